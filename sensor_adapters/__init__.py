@@ -1,0 +1,1 @@
+"""Bytes to readings: sources, decoders and log readers."""

@@ -1,0 +1,1 @@
+"""Arrays in, predictors out. Importing this package or `trainer.interface` does not import torch."""

@@ -1,0 +1,186 @@
+"""The interface that every method offers, and the plain values that cross it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Features = Mapping[str, Floats]
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """A group of features that come and go together. Feature names are unique over all sensors."""
+
+    name: str
+    features: tuple[str, ...]
+    shape: tuple[int, ...] | None = None  # of an array sensor, whose features are its cells in row order
+    replaces: str | None = None
+
+
+class Frame(NamedTuple):
+    """The sensors that are online at one moment, each with its unscaled features and NaN for a missing one.
+
+    `stamp` is any number that never falls from one frame to the next. Labels refer to frames by it.
+    `newcomers` are the sensors that have joined during the overlap under way.
+    """
+
+    stamp: float
+    features: Features
+    generation: int = 1
+    newcomers: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Options:
+    """What every method may be told."""
+
+    seed: int = 0
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    effort: float = 1.0  # scales the number of training steps
+    archive: Path | None = None  # the folder for what is kept of retired sensors; a temporary one otherwise
+    archive_bytes: int = 64 << 20
+
+
+@dataclass(frozen=True)
+class Frozen:
+    """A predictor, with frames and torch's answers to them that a runtime checks it against before serving it.
+
+    `model` is ONNX: input `features` (float32, batch x features, unscaled, NaN where missing), output `probabilities`,
+    and JSON metadata `features` and `classes`. It lists only the features that it can use, and says nothing of value
+    about a frame that has none of them.
+    """
+
+    model: bytes
+    probe: Floats
+    expected: Floats
+
+
+@dataclass(frozen=True)
+class Estimator:
+    """Reconstructs the features of dead sensors from the live ones. It replaces any earlier estimator.
+
+    `model` is ONNX: input `features` as in `Frozen`, output `estimates` (unscaled), and JSON metadata `features`,
+    `estimates` (feature names) and `errors` (for each, the root mean square error on overlap frames not fitted to).
+    """
+
+    model: bytes
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that a learner found out. `details` can be written as JSON."""
+
+    event: Literal["handover_ready", "drift", "sensor_changed"]
+    sensor: str | None = None
+    details: Mapping[str, Any] = field(default_factory=dict)
+
+
+Update = Frozen | Estimator | Notice
+
+
+class ClassReadiness(TypedDict):
+    state: Literal["ready", "weak", "untested"]
+    frames: int  # overlap frames of this class on which the newcomers were tested
+    needed: int  # frames it takes for a verdict
+    agreement: float | None
+
+
+class Handover(TypedDict):
+    """How well the newcomers alone agree with the old model, on frames not yet trained on."""
+
+    newcomers: list[str]
+    ready: bool
+    frames: int
+    agreement: float | None
+    classes: dict[str, ClassReadiness]
+
+
+class Report(TypedDict, total=False):
+    """A learner's account of itself. It can be written as JSON, and a method leaves out what it does not have."""
+
+    device: str
+    steps: int
+    kept_frames: int
+    kept_labels: dict[str, int]
+    experts: dict[str, float]  # weights of the "old" and the "new" classifier, and any others
+    depths: list[float]  # hedge weights, shallowest first
+    handover: Handover | None  # during an overlap
+    untested: list[str]  # classes that the present sensors took over without having been seen on
+
+
+class LatentPoints(NamedTuple):
+    """The same overlap frames in the shared subspace, as the old and the new sensors place them."""
+
+    old: Floats
+    new: Floats
+    classes: list[str]  # of each frame, by its label or else by the old model
+
+
+class State(NamedTuple):
+    """All that a learner needs to go on exactly as it would have. `meta` can be written as JSON."""
+
+    arrays: dict[str, NDArray[Any]]
+    meta: dict[str, Any]
+
+
+class Learner(ABC):
+    """An online classifier over sensors that come and go.
+
+    Call `declare` once, then for each frame `predict`, `observe`, `label` if there is one, and `learn`.
+    """
+
+    #: Whether `take_updates` yields ONNX predictors. Without them a method can be replayed but not served.
+    exports: bool = False
+
+    @abstractmethod
+    def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
+        """Name the classes and the sensors that may appear. When called again, keeps all that still applies."""
+
+    @abstractmethod
+    def predict(self, features: Features) -> Floats | None:
+        """Probabilities in the order of the declared classes, or None where there is no model for these sensors."""
+
+    @abstractmethod
+    def observe(self, frame: Frame) -> None:
+        """Take in a frame, as yet unlabelled. The arrays are copied where they are kept."""
+
+    @abstractmethod
+    def label(self, name: str | None, first: float, last: float) -> int:
+        """Label the frames with stamps from `first` to `last`, and return how many of them are still kept.
+
+        Saying it twice changes nothing, another name corrects it, and None withdraws it.
+        Raises ValueError for a class that was not declared.
+        """
+
+    @abstractmethod
+    def learn(self, steps: int | None = None) -> bool:
+        """Do the training that is due, or about `steps` steps of it, and return whether more is due.
+
+        What is due depends on the frames and labels alone, never on a clock. The call is cheap when nothing is.
+        """
+
+    def take_updates(self) -> list[Update]:
+        """What `learn` has produced since the last call, oldest first. The call is cheap."""
+        return []
+
+    def report(self) -> Report:
+        return {}
+
+    def latent_points(self) -> LatentPoints | None:
+        """For the overlap under way or else the last one, where the method has a latent subspace."""
+        return None
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def restore(self, state: State) -> None:
+        """Continue from `state`, on a learner that was just created. Call `declare` afterwards."""
