@@ -1,0 +1,84 @@
+"""The `log` section of the sensor map."""
+
+from __future__ import annotations
+
+import re
+from datetime import timedelta, timezone, tzinfo
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import Field, field_validator
+
+from sensor_adapters.settings import Settings
+
+LogFormat = Literal["auto", "table", "wide", "long", "influx", "json", "mqtt", "serial"]
+
+_OFFSET = re.compile(r"(?:UTC|GMT)?\s*([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
+
+
+def find_zone(name: str) -> tzinfo:
+    """The zone for an IANA name or an offset such as `+01:00`. Raises ValueError for anything else."""
+    if name.upper() in ("UTC", "GMT", "Z"):
+        return timezone.utc
+    if (match := _OFFSET.fullmatch(name)) and int(match[2]) < 24:
+        offset = timedelta(hours=int(match[2]), minutes=int(match[3] or 0))
+        return timezone(-offset if match[1] == "-" else offset)
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {name!r}; give a name such as Europe/Berlin, or +01:00") from None
+
+
+class LogOptions(Settings):
+    """How to read logs, where recognition is not enough. Each key is also an option of replay, inspect and init."""
+
+    format: LogFormat = "auto"
+    """The kind of log. `table` is `wide` (a column for each channel) or `long` (a row for each value)."""
+    encoding: str | None = None
+    """The text encoding, such as `cp1250`. UTF-8, UTF-16 and Windows-1252 are recognised."""
+    separator: str | None = Field(None, min_length=1)
+    """The character between a table's cells, or `tab` or `space`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark."""
+    time: str | None = None
+    """The column or JSON key that holds the time."""
+    time_format: str | None = None
+    """How times are written: `s`, `ms`, `us`, `ns`, `excel` (days since 1900), or a strptime pattern."""
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    """The order of day, month and year in dates such as 03/04/26."""
+    timezone: str | None = None
+    """The zone of times that name none, such as `Europe/Berlin` or `+01:00`. UTC unless the log states one."""
+    rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    """Rows a second, for a log with no times."""
+    start: str | None = None
+    """When a log with no dates began, as an ISO 8601 date or time. Otherwise 1970-01-01."""
+    label: str | None = None
+    """The column or JSON key that holds labels. Otherwise the one called `label`."""
+    labels: str | None = None
+    """A separate table of labels, with the columns `time,label` or `start,end,label`."""
+    columns: dict[str, str] = Field(default_factory=dict)
+    """Names in the log, each with the `sensor.channel` that it holds, where the two differ."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            find_zone(name)
+        return name
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "".encode(name or "utf-8")
+        except LookupError:
+            raise ValueError(f"unknown encoding {name!r}") from None
+        return name
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, text: str | None) -> str | None:
+        text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
+        if text is not None and (len(text) != 1 or text in '\r\n"'):
+            raise ValueError("a separator is one character, or `tab` or `space`")
+        return text
