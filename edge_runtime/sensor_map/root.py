@@ -1,0 +1,50 @@
+"""The whole map, and the checks that span its sections."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from pydantic import Field
+
+from edge_runtime.sensor_map.dashboard import DashboardSettings
+from edge_runtime.sensor_map.learner import LearnerSettings
+from edge_runtime.sensor_map.outputs import OutputSettings
+from edge_runtime.sensor_map.service import ServiceSettings
+from edge_runtime.sensor_map.task import TaskSettings
+from sensor_adapters.logs.options import LogOptions
+from sensor_adapters.sensors import ENROLLED_MARK, LabelSettings, SensorSettings
+from sensor_adapters.settings import Settings
+from sensor_adapters.sources.settings import SourceSettings
+from sensor_adapters.units import Name
+
+
+class SensorMap(Settings):
+    """A task, its sensors and its outputs."""
+
+    version: Literal[1] = 1
+    """The version of this format."""
+    task: TaskSettings
+    """What is predicted, and how often."""
+    learner: LearnerSettings = Field(default_factory=LearnerSettings)
+    """The method, and the hardware that it runs on."""
+    sources: dict[Name, SourceSettings] = {}
+    """Ports, brokers and buses, by name. Replay needs none."""
+    sensors: dict[Name, SensorSettings] = Field(min_length=1)
+    """Every sensor that may appear, by name. Being listed does not make one online."""
+    labels: LabelSettings | None = None
+    """Where labels arrive."""
+    outputs: tuple[OutputSettings, ...] = ()
+    """Where predictions and events go."""
+    log: LogOptions = Field(default_factory=LogOptions)
+    """How to read a log, where that is not recognised."""
+    service: ServiceSettings = Field(default_factory=ServiceSettings)
+    """How `run` looks after itself."""
+    dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
+    """The web page of a running gateway."""
+
+    def sensor(self, name: str) -> SensorSettings | None:
+        """The settings of a sensor that is listed, or that a wildcard has enrolled. The wildcard itself is no sensor."""
+        if listed := self.sensors.get(name):
+            return None if listed.enrol else listed
+        wildcard = self.sensors.get(name.rpartition(ENROLLED_MARK)[0])
+        return wildcard if wildcard and wildcard.enrol else None

@@ -1,0 +1,35 @@
+"""The `task` section: what is predicted, and how often."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator
+
+from sensor_adapters.settings import Settings
+from sensor_adapters.units import Delay, Duration, Name, Timeout
+
+
+class TaskSettings(Settings):
+    """What is predicted, and how often."""
+
+    name: Name = "task"
+    """Shown in the status and the dashboard."""
+    classes: Annotated[tuple[Name, ...], Field(min_length=2)]
+    """The names that a label may have."""
+    every: Duration | Literal["message"] = 1.0
+    """One frame per period. `message` makes a frame of each message."""
+    window: Duration | None = None
+    """Summarise each channel over this span. Otherwise a frame has its newest reading."""
+    settle: Delay | None = None
+    """Sensors that start or die within this span do so together. By default the longest finite timeout."""
+    longest_overlap: Timeout = 7 * 86400.0
+    """An overlap in which no sensor dies ends after this long."""
+
+    @field_validator("classes")
+    @classmethod
+    def _distinct(cls, classes: tuple[str, ...]) -> tuple[str, ...]:
+        for name in classes:
+            if classes.count(name) > 1:
+                raise ValueError(f"{name!r} is listed twice")
+        return classes

@@ -1,0 +1,7 @@
+"""How much input is accepted. What goes past a limit is refused and counted."""
+
+PAYLOAD_BYTES = 65_536  # of a line or a message, unless its source sets `max_payload`
+NESTING = 32  # levels of a JSON payload or a map
+CHANNELS = 4096  # of one sensor, the cells of an array included
+SAMPLES = 16_384  # of one channel in one message
+ENROLLED = 256  # sensors that one wildcard may enrol

@@ -1,0 +1,197 @@
+"""The settings of a sensor, its channels, and the labels."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, FiniteFloat, PositiveInt, field_validator, model_validator
+
+from sensor_adapters import limits
+from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.units import Duration, Name, Timeout
+
+NumberType = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
+Order = Literal["big", "little"]
+
+#: Joins the name of a wildcard's entry in the map to the name of a sensor that it has enrolled.
+ENROLLED_MARK = ":"
+
+
+class ChannelSettings(Settings):
+    """One quantity that a sensor measures."""
+
+    field: str | None = None
+    """Where the payload holds it: a JSON path such as `AM2301.Temperature` or `axes[0]`, a key, a named group, or a
+    position counted from 1. The default is the channel's name, or the position after the previous channel's."""
+    scale: FiniteFloat = 1.0
+    """The reading is the raw value times `scale` plus `offset`."""
+    offset: FiniteFloat = 0.0
+    """Added after scaling."""
+    unit: str | None = None
+    """The unit of the reading. A payload may repeat it after the number."""
+    range: tuple[float, float] | None = None
+    """The lowest and highest plausible reading, after scaling. Others are dropped and counted."""
+    invalid: tuple[float, ...] = ()
+    """Raw values that stand for an error, such as a DS18B20's 85 and -127. They are dropped and counted."""
+    states: dict[Name, FiniteFloat] = {}
+    """Numbers for words, beyond the usual true, on, open and their opposites."""
+    type: NumberType = "uint16"
+    """Binary and Modbus: how the number is stored."""
+    address: Annotated[int, Field(ge=0, le=65535)] | None = None
+    """Binary: the offset in bytes from the start of the packet. Modbus: the register, from 0. The default is straight
+    after the previous channel."""
+
+    @field_validator("invalid", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: object) -> object:
+        return [value] if isinstance(value, int | float | str) else value
+
+    @field_validator("range")
+    @classmethod
+    def _low_first(cls, value: tuple[float, float] | None) -> tuple[float, float] | None:
+        if value is not None and not value[0] < value[1]:
+            raise ValueError("write the lower limit first")
+        return value
+
+
+class AvailabilitySettings(Settings):
+    """The topic on which a sensor says whether it is there."""
+
+    topic: str
+    """With a wildcard sensor, its `+` levels stand for the same ones as in the sensor's topic."""
+    online: Name = "online"
+    """The payload, or the `state` in a JSON payload, that means present. Case is ignored."""
+    offline: Name = "offline"
+    """Likewise for absent."""
+
+
+class TimeSettings(Settings):
+    """The device's own timestamp in a payload."""
+
+    field: str
+    """Where the payload holds it: Unix time in s, ms, µs or ns, or ISO 8601."""
+    timezone: str = "UTC"
+    """The zone of timestamps that name none, such as `Europe/Berlin`."""
+    tolerance: Duration = 60.0
+    """A timestamp further than this from the gateway's clock is counted, and the time of arrival used."""
+
+
+class PacketSettings(Settings):
+    """The layout of a fixed binary packet."""
+
+    length: Annotated[int, Field(ge=1, le=limits.PAYLOAD_BYTES)]
+    """Bytes in a packet, header and checksum included."""
+    header: str = ""
+    """The bytes that start a packet, in hexadecimal: `"42 4D"`. A serial port needs them to find the start."""
+    checksum: Literal["none", "sum8", "sum16", "xor8", "crc16-modbus"] = "none"
+    """Held in the last bytes of the packet, and taken over all the bytes before."""
+
+
+class SensorSettings(Settings):
+    """A group of channels that come and go together."""
+
+    source: Name | None = None
+    """The source that it is read from. Replay needs none."""
+    topic: str | None = None
+    """MQTT: its topic, which may have wildcards."""
+    format: str | None = None
+    """`json`, `csv`, `kv`, `number`, `regex`, `nmea`, `binary`, or a decoder from another package. By default each
+    payload is taken as whichever of the first four it looks like."""
+    channels: dict[Name, ChannelSettings]
+    """A list of names, or a mapping from each name to its `field` or to its settings."""
+    timeout: Timeout = 60.0
+    """It is dead after this long without a reading. Use `never` with `availability` if it reports only on change."""
+    replaces: Name | None = None
+    """A hint that it takes over from that sensor."""
+    shape: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)] | None = None
+    """Makes its one channel an array, such as `[8, 8]` for a thermal camera. One payload fills all cells."""
+    stuck: Duration | None = None
+    """Readings that repeat exactly for this long are no longer proof of life."""
+    availability: AvailabilitySettings | None = None
+    """MQTT: its availability topic, alone or with the settings below."""
+    enrol: Annotated[int, Field(ge=0, le=limits.ENROLLED)] = 0
+    """MQTT: each topic that matches the wildcards becomes a sensor of its own, named `NAME:LEVEL`, up to this many."""
+    prefix: str | None = None
+    """Only payloads that start with this text are its own. The text is removed before decoding."""
+    match: dict[str, Name] = {}
+    """Only payloads in which these fields have these values are its own, as in `{model: Acurite-606TX, id: 42}`."""
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    """`csv` and `kv`: what stands between fields. By default a semicolon, tab, comma or spaces."""
+    decimal: Literal[".", ","] = "."
+    """The decimal mark of numbers in text."""
+    pattern: str | None = None
+    """`regex`: a regular expression with a group for each channel."""
+    sentence: str | None = None
+    """`nmea`: the sentence, with its talker (`WIMWV`) or without (`MWV`)."""
+    packet: PacketSettings | None = None
+    """`binary`: the layout of a packet."""
+    byte_order: Order = "big"
+    """Binary and Modbus: the order of bytes in a number, or in a register."""
+    word_order: Order = "big"
+    """Modbus: the order of registers in a longer number."""
+    device_id: Annotated[int, Field(ge=0, le=255)] = 1
+    """Modbus: the device's address on the bus."""
+    table: Literal["holding", "input", "coil", "discrete"] = "holding"
+    """Modbus: the table that its channels are in."""
+    sample_rate: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    """Samples a second, where a JSON payload holds an array of them. The last is at the time of the payload."""
+    time: TimeSettings | None = None
+    """The field with the device's own timestamp, alone or with the settings below."""
+    options: dict[str, Any] = {}
+    """Passed to a decoder or source from another package."""
+
+    @cached_property
+    def channel_names(self) -> tuple[str, ...]:
+        """In the order of the map. The cells of an array are `NAME_ROW_COLUMN`, from 0 and in row order."""
+        if self.shape is None or len(self.channels) > 1:
+            return tuple(self.channels)
+        (name,) = self.channels
+        return tuple("_".join([name, *map(str, cell)]) for cell in itertools.product(*map(range, self.shape)))
+
+    @field_validator("channels", mode="before")
+    @classmethod
+    def _channels_as_mapping(cls, value: object) -> object:
+        if isinstance(value, list | tuple):
+            pairs = [
+                pair for item in value for pair in (item.items() if isinstance(item, dict) else [(str(item), None)])
+            ]
+            value = dict(pairs)
+            if len(value) < len(pairs):
+                names = [name for name, _ in pairs]
+                raise ValueError(f"{next(n for n in names if names.count(n) > 1)!r} is listed twice")
+        if not isinstance(value, dict) or not value:
+            raise ValueError("list at least one channel, as in [x, y, z]")
+        return {name: {"field": to} if isinstance(to, str | int) else to or {} for name, to in value.items()}
+
+    @field_validator("availability", mode="before")
+    @classmethod
+    def _topic_alone(cls, value: object) -> object:
+        return {"topic": value} if isinstance(value, str) else value
+
+    @field_validator("time", mode="before")
+    @classmethod
+    def _field_alone(cls, value: object) -> object:
+        return {"field": value} if isinstance(value, str | int) else value
+
+    @model_validator(mode="after")
+    def _check_size(self) -> SensorSettings:
+        cells = len(self.channels) if self.shape is None else math.prod(self.shape)
+        if cells > limits.CHANNELS:
+            raise BadKey("shape" if self.shape else "channels", f"a sensor has at most {limits.CHANNELS} channels")
+        if len(self.channels) not in (1, cells):
+            raise BadKey("shape", f"{cells} cells need one channel for all or one each, not {len(self.channels)}")
+        return self
+
+
+class LabelSettings(Settings):
+    """Where labels arrive. A payload is a class name, or JSON with `label` and optionally `from` and `to`."""
+
+    source: Name | None = None
+    """The source that they are read from."""
+    topic: str | None = None
+    """MQTT: their topic."""
+    prefix: str | None = None
+    """Only payloads that start with this text are labels. Needed on a port that sensors use too."""

@@ -1,0 +1,1 @@
+"""Live sources: serial ports, MQTT brokers and Modbus devices."""

@@ -1,0 +1,159 @@
+"""The settings of each type of source."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Discriminator, Field, PositiveInt, SecretStr, Tag, model_validator
+
+from sensor_adapters import limits
+from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.units import Duration, MapPath, Size
+
+TcpPort = Annotated[int, Field(ge=1, le=65535)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class _PortSettings(Settings):
+    port: Text
+    """A path, best under `/dev/serial/by-id` or `by-path` and with `*` if need be, or USB ids as `usb:2341:0043` with
+    an optional `:SERIAL`. It is looked up again at every reconnection."""
+    baud: PositiveInt = 9600
+    """Bits a second."""
+    data_bits: Literal[5, 6, 7, 8] = 8
+    """Bits in a character."""
+    parity: Literal["none", "even", "odd", "mark", "space"] = "none"
+    """The parity bit."""
+    stop_bits: Annotated[float, Field(ge=1, le=2, multiple_of=0.5)] = 1
+    """1, 1.5 or 2."""
+
+
+class SerialSettings(_PortSettings):
+    """A serial port."""
+
+    type: Literal["serial"]
+    poll: Text | None = None
+    """Sent to a device that speaks only when asked. Write it in double quotes with its line end: `"READ\\r\\n"`."""
+    poll_every: Duration = 1.0
+    """The time between polls."""
+    terminator: Text | None = None
+    """What ends a line. By default CR, LF or both."""
+    max_payload: Size = limits.PAYLOAD_BYTES
+    """Longer lines are dropped and counted."""
+
+
+class TlsSettings(Settings):
+    """TLS to a broker, whose certificate and name are always verified."""
+
+    ca_file: MapPath | None = None
+    """The authority that signed the broker's certificate. By default the system's authorities."""
+    cert_file: MapPath | None = None
+    """The client's certificate."""
+    key_file: MapPath | None = None
+    """The client's private key, unencrypted, if it is not in `cert_file`."""
+
+
+class MqttSettings(Settings):
+    """An MQTT broker. Sensors, labels and outputs share one connection to it."""
+
+    type: Literal["mqtt"]
+    host: Text = "localhost"
+    """The broker's name or address."""
+    port: TcpPort = 1883
+    """8883 by default with `tls`."""
+    protocol: Literal["3.1.1", "5"] = "3.1.1"
+    """The version of MQTT."""
+    client_id: str | None = None
+    """With an id of its own, the gateway has the broker keep labels for it while it is away. By default a random id."""
+    username: str | None = None
+    """The name to log in with."""
+    password: SecretStr | None = None
+    """Prefer one of the next two, so that the map can be shared."""
+    password_file: MapPath | None = None
+    """A file that holds the password. It is read again at every reconnection."""
+    password_env: str | None = None
+    """An environment variable that holds the password."""
+    tls: TlsSettings | None = None
+    """`true`, or the settings below."""
+    keepalive: Annotated[Duration, Field(ge=1, le=65535)] = 30.0
+    """A connection that is silent for this long is tested."""
+    max_payload: Size = limits.PAYLOAD_BYTES
+    """Longer messages are dropped and counted."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthands(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        value = dict(value)
+        if "protocol" in value:
+            value["protocol"] = {"5.0": "5", "311": "3.1.1"}.get(text := str(value["protocol"]), text)
+        if isinstance(value.get("tls"), bool | str):
+            words: dict[str, Any] = {"true": {}, "yes": {}, "on": {}, "false": None, "no": None, "off": None}
+            value["tls"] = words.get(str(value["tls"]).lower(), value["tls"])
+        if value.get("tls") is not None:
+            value.setdefault("port", 8883)
+        return value
+
+    @model_validator(mode="after")
+    def _check(self) -> MqttSettings:
+        given = [key for key in ("password", "password_file", "password_env") if getattr(self, key) is not None]
+        if len(given) > 1:
+            raise BadKey(given[1], f"give either this or {given[0]}")
+        if given and self.username is None:
+            raise BadKey(given[0], "needs a username")
+        if "/" in self.host or self.host.count(":") == 1:
+            raise BadKey("host", "write the name alone, and use the keys port, tls and username for the rest")
+        if self.tls and self.tls.key_file and not self.tls.cert_file:
+            raise BadKey(("tls", "key_file"), "needs a cert_file")
+        return self
+
+
+class _PollSettings(Settings):
+    poll_every: Duration = 1.0
+    """The time between two readings of each sensor."""
+    reply_timeout: Duration = 1.0
+    """How long to wait for a device's answer."""
+
+
+class ModbusRtuSettings(_PollSettings, _PortSettings):
+    """Modbus devices on a serial line."""
+
+    type: Literal["modbus-rtu"]
+
+
+class ModbusTcpSettings(_PollSettings):
+    """A Modbus device or gateway on the network."""
+
+    type: Literal["modbus-tcp"]
+    host: Text
+    """Its name or address."""
+    port: TcpPort = 502
+    """Its TCP port."""
+
+
+class PluginSettings(Settings):
+    """A source from another package."""
+
+    type: str
+    """The name of its entry point."""
+    options: dict[str, Any] = {}
+    """Passed to it."""
+
+
+BUILT_IN = ("serial", "mqtt", "modbus-rtu", "modbus-tcp")
+
+
+def _kind(value: Any) -> str:
+    kind = value.get("type") if isinstance(value, dict) else getattr(value, "type", None)
+    return str(kind) if kind in BUILT_IN else "plugin"
+
+
+SourceSettings = Annotated[
+    Annotated[SerialSettings, Tag("serial")]
+    | Annotated[MqttSettings, Tag("mqtt")]
+    | Annotated[ModbusRtuSettings, Tag("modbus-rtu")]
+    | Annotated[ModbusTcpSettings, Tag("modbus-tcp")]
+    | Annotated[PluginSettings, Tag("plugin")],
+    Discriminator(_kind),
+]
