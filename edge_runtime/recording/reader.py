@@ -1,0 +1,165 @@
+"""Reads recordings, a file torn by a power cut included."""
+
+from __future__ import annotations
+
+import json
+import math
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from edge_runtime.recording.entries import FOLDER, HEADER_KEY, SUFFIX, VERSION, Entry, decode
+from sensor_adapters.errors import InputError
+from sensor_adapters.readings import Batch, Label, Reading
+from sensor_adapters.rejects import Rejects
+
+BLOCK = 4096  # compressed bytes, which cannot unpack to more than a few megabytes
+LONGEST_LINE = 4 << 20
+BATCH_ROWS = 1024
+
+
+def file_number(path: Path) -> int:
+    number = path.name.partition("-")[0]
+    return int(number) if number.isdecimal() else 0
+
+
+def recording_files(path: Path) -> list[Path]:
+    """The recordings of a folder or a state directory, oldest first, or the file itself."""
+    if not path.is_dir():
+        return [path]
+    folder = path / FOLDER if (path / FOLDER).is_dir() else path
+    return sorted(folder.glob(f"*{SUFFIX}"), key=lambda file: (file_number(file), file.name))
+
+
+def is_recording(path: str | Path) -> bool:
+    """Whether this is a recording, under any name, or a folder or state directory that has some."""
+    path = Path(path)
+    if path.is_dir():
+        return bool(recording_files(path))
+    if not path.is_file():
+        return False  # Looking into a pipe would use it up.
+    try:
+        with path.open("rb") as file:
+            return path.name.endswith(SUFFIX) or HEADER_KEY.encode() in _unpacker().decompress(file.read(BLOCK), 40)
+    except (OSError, zlib.error):
+        return False
+
+
+def _unpacker() -> zlib._Decompress:
+    return zlib.decompressobj(wbits=31)
+
+
+class Recordings:
+    """The entries of some recordings in the order in which they were made. It can be read more than once."""
+
+    def __init__(self, paths: Iterable[str | Path], rejects: Rejects | None = None) -> None:
+        files = dict.fromkeys(file for path in paths for file in recording_files(Path(path)))
+        self._files = sorted(files, key=file_number)
+        self._rejects = rejects or Rejects()
+        try:
+            self._size = sum(file.stat().st_size for file in self._files)
+        except OSError as error:
+            raise InputError(f"{error.filename}: {error.strerror}") from None
+        self._read = 0
+
+    @property
+    def progress(self) -> float:
+        return min(self._read / self._size, 1.0) if self._size else 1.0
+
+    def __iter__(self) -> Iterator[Entry]:
+        self._read, latest = 0, -math.inf
+        for path in self._files:
+            lines = self._lines(path)
+            if (header := next(lines, None)) is not None:
+                _check_header(path, header)
+            for number, line in enumerate(lines, 2):
+                try:
+                    entry = decode(line)
+                except ValueError:
+                    self._rejects.add(path.name, "damaged line", line.decode(errors="replace"), line=number)
+                    continue
+                if entry.time < latest:
+                    self._rejects.add(path.name, "out of order", line=number)
+                    continue
+                latest = entry.time
+                yield entry
+
+    def _lines(self, path: Path) -> Iterator[bytes]:
+        rest = b""
+        for block in self._blocks(path):
+            *lines, rest = (rest + block).split(b"\n")
+            yield from lines
+            rest = rest[:LONGEST_LINE]
+        if rest:
+            self._rejects.add(path.name, "torn last line")
+
+    def _blocks(self, path: Path) -> Iterator[bytes]:
+        unpacker = _unpacker()
+        try:
+            with path.open("rb") as file:
+                while not unpacker.eof and (block := file.read(BLOCK)):
+                    self._read += len(block)
+                    before = unpacker.copy()
+                    try:
+                        yield unpacker.decompress(block)
+                    except zlib.error:
+                        yield from _salvage(before, block)
+                        self._rejects.add(path.name, "damaged end of file")
+                        return
+        except FileNotFoundError:
+            self._rejects.add(path.name, "rotated away while being read")
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
+
+
+def _salvage(unpacker: zlib._Decompress, block: bytes) -> Iterator[bytes]:
+    """What comes before the damage, which zlib withholds when it is given the block in one piece."""
+    for index in range(len(block)):
+        try:
+            yield unpacker.decompress(block[index : index + 1])
+        except zlib.error:
+            return
+
+
+def _check_header(path: Path, line: bytes) -> None:
+    try:
+        version = int(json.loads(line)[HEADER_KEY])
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{path}: not a recording of edge-runtime") from None
+    if version > VERSION:
+        raise InputError(f"{path}: recording format {version} is newer than this edge-runtime reads; upgrade it")
+
+
+class RecordingBatches:
+    """The readings and labels of some recordings, in the form that a log reader gives."""
+
+    def __init__(self, recordings: Recordings) -> None:
+        self._recordings = recordings
+
+    @property
+    def progress(self) -> float:
+        return self._recordings.progress
+
+    def __iter__(self) -> Iterator[Batch]:
+        entries = iter(self._recordings)
+        while chunk := list(islice(entries, BATCH_ROWS)):
+            readings = [entry for entry in chunk if isinstance(entry, Reading)]
+            columns = tuple(dict.fromkeys((each.sensor, channel) for each in readings for channel in each.values))
+            position = {column: index for index, column in enumerate(columns)}
+            values = np.full((len(readings), len(columns)), np.nan)
+            for row, reading in zip(values, readings, strict=True):
+                row[[position[reading.sensor, channel] for channel in reading.values]] = list(reading.values.values())
+            labels = tuple(entry for entry in chunk if isinstance(entry, Label))
+            yield Batch(np.array([reading.time for reading in readings], dtype=np.float64), columns, values, labels)
+
+
+def read_recordings(paths: Iterable[str | Path], rejects: Rejects | None = None) -> Recordings:
+    """`paths` are files, folders of them, or state directories."""
+    return Recordings(paths, rejects)
+
+
+def recording_batches(paths: Iterable[str | Path], rejects: Rejects | None = None) -> RecordingBatches:
+    return RecordingBatches(Recordings(paths, rejects))

@@ -1,0 +1,1 @@
+"""The live service: the serving process, and the trainer's process beside it."""
