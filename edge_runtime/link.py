@@ -1,0 +1,70 @@
+"""The line between the pipeline and a learner, which may be in another process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from trainer.interface import Frame, Learner, Report, Sensor, Update
+
+if TYPE_CHECKING:
+    from edge_runtime.predictor import Predictor
+
+
+class Declaration(NamedTuple):
+    """The classes and sensors of the map. A learner needs the newest one before any other message."""
+
+    classes: tuple[str, ...]
+    sensors: tuple[Sensor, ...]
+
+
+class Labelling(NamedTuple):
+    """A class for the frames with stamps from `first` to `last`, all sent already. None withdraws it."""
+
+    name: str | None
+    first: float
+    last: float
+
+
+Message = Declaration | Frame | Labelling
+
+
+def deliver(message: Message, learner: Learner) -> None:
+    if isinstance(message, Frame):
+        learner.observe(message)
+    elif isinstance(message, Labelling):
+        learner.label(message.name, message.first, message.last)
+    else:
+        learner.declare(message.classes, message.sensors)
+
+
+class TrainerLink(Protocol):
+    def send(self, message: Message) -> None:
+        """Pass a message on. Live, this never blocks. The arrays of a frame are never changed afterwards."""
+
+    def poll(self) -> Sequence[Update | Predictor]:
+        """What the learner has produced since the last call, oldest first. Called for every frame, so it is cheap.
+
+        In place of a `Frozen` it may give the result of `Predictors.prepare`, which spares the serving thread the work.
+        """
+
+    def report(self) -> Report:
+        """The learner's latest account of itself."""
+
+
+class InStep:
+    """A learner in this process that does all its due training before the next frame, so a seed fixes the result."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+
+    def send(self, message: Message) -> None:
+        deliver(message, self._learner)
+
+    def poll(self) -> Sequence[Update]:
+        while self._learner.learn():
+            pass
+        return self._learner.take_updates()
+
+    def report(self) -> Report:
+        return self._learner.report()

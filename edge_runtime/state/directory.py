@@ -1,0 +1,137 @@
+"""A state directory: named parts, each written atomically with its previous copy kept."""
+
+from __future__ import annotations
+
+import fcntl
+import itertools
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from edge_runtime.state.encoding import Damaged, decode, encode, refuse_newer
+from sensor_adapters.errors import InputError
+from trainer.interface import State
+
+log = logging.getLogger(__name__)
+
+_LOCK_TRIES = 10  # `in_use` holds the lock for an instant, which must not turn a starting service away
+
+
+def default_state_dir() -> Path:
+    """systemd's state directory inside a unit, and otherwise the user's own."""
+    if given := os.environ.get("EDGE_RUNTIME_STATE_DIR") or os.environ.get("STATE_DIRECTORY", "").split(":")[0]:
+        return Path(given)
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edge-runtime"
+
+
+def write_atomically(path: Path, data: bytes, previous: Path | None = None) -> None:
+    """After a power cut, `path` is whole: as it was or as it should be. What it held moves to `previous`."""
+    temporary = path.with_name(f"{path.name}.tmp")
+    try:
+        with temporary.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if previous is not None and path.exists():
+            path.replace(previous)
+        temporary.replace(path)
+    except OSError:
+        if temporary.exists():
+            temporary.unlink()
+        raise
+    with _opened(path.parent) as folder:
+        os.fsync(folder)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+class StateDir:
+    """Holds only a path, so any thread or process may have one. Each part has one writer."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @property
+    def archive(self) -> Path:
+        """Where the learner keeps what it knows of retired sensors."""
+        return self.path / "archive"
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Create the directory and keep other processes out. Refuses state of a newer format."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot create the state directory {self.path}: {error.strerror}") from error
+        # The lock is on the directory itself, so it works on a read-only disk and ends with the process.
+        with _opened(self.path) as descriptor:
+            for _ in range(_LOCK_TRIES):
+                if _try_lock(descriptor, fcntl.LOCK_EX):
+                    break
+                time.sleep(0.02)
+            else:
+                raise InputError(f"another edge-runtime is using {self.path}. Stop it, or give another --state-dir.")
+            for path in self.path.glob("*.state"):
+                with path.open("rb") as file:
+                    refuse_newer(file.read(256), str(path))
+            yield
+
+    def in_use(self) -> bool:
+        """Whether a process holds the lock."""
+        if not self.path.is_dir():
+            return False
+        with _opened(self.path) as descriptor:
+            return not _try_lock(descriptor, fcntl.LOCK_SH)
+
+    def save(self, part: str, state: State) -> None:
+        """Raises OSError on a full or read-only disk, and leaves the copies that were there."""
+        current, previous = self._copies(part)
+        current.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(current, encode(state), previous)
+
+    def load(self, part: str, *, repair: bool = True) -> State | None:
+        """The newest good copy, if any. With `repair`, which is for the part's writer, damaged ones are set aside."""
+        for path in self._copies(part):
+            try:
+                return decode(path.read_bytes(), str(path))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except Damaged as error:
+                where = self._set_aside(path) if repair else ""
+                log.warning("%s is damaged (%s)%s. Falling back to an earlier copy, if any.", path, error, where)
+        return None
+
+    def remove(self, part: str) -> None:
+        for path in reversed(self._copies(part)):
+            path.unlink(missing_ok=True)
+
+    def _copies(self, part: str) -> tuple[Path, Path]:
+        return self.path / f"{part}.state", self.path / f"{part}.previous.state"
+
+    def _set_aside(self, path: Path) -> str:
+        names = (self.path / "damaged" / f"{path.name}.{number}" for number in itertools.count(1))
+        target = next(name for name in names if not name.exists())
+        try:
+            target.parent.mkdir(exist_ok=True)
+            path.replace(target)
+        except OSError as error:
+            return f" and cannot be set aside ({error.strerror})"
+        return f" and was set aside as {target}"

@@ -1,0 +1,47 @@
+"""Makes and saves learners. This is the one module that reaches torch, and only when a learner is made."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from edge_runtime.state import StateDir
+from sensor_adapters.errors import InputError
+from trainer.interface import Learner, Options, State
+
+if TYPE_CHECKING:
+    from edge_runtime.sensor_map.learner import LearnerSettings
+
+
+def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -> Learner:
+    """A learner that goes on from what `state_dir` holds, if anything. Its first message must be a `Declaration`."""
+    from trainer.methods import METHODS, create
+
+    if settings.method not in METHODS:
+        raise InputError(f"there is no method {settings.method!r}. Choose from: {', '.join(METHODS)}")
+    saved = state_dir.load("learner") if state_dir else None
+    if saved:
+        refuse_other_method(saved.meta["method"], settings.method)
+    options = Options(
+        seed=settings.seed,
+        device=settings.device,
+        effort=settings.effort,
+        archive=state_dir.archive if state_dir else None,
+        archive_bytes=int(settings.archive_mb * 2**20),
+    )
+    learner = create(settings.method, options)
+    if saved:
+        learner.restore(State(saved.arrays, saved.meta["learner"]))
+    return learner
+
+
+def save_learner(learner: Learner, settings: LearnerSettings, state_dir: StateDir) -> None:
+    arrays, meta = learner.state()
+    state_dir.save("learner", State(arrays, {"method": settings.method, "learner": meta}))
+
+
+def refuse_other_method(saved: str, wanted: str) -> None:
+    if saved != wanted:
+        raise InputError(
+            f"the saved model was learned by {saved}, and {wanted} cannot take it over. "
+            f"Keep the method {saved}, or give another --state-dir to start afresh."
+        )
