@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from sensor_adapters.settings import Settings
-from sensor_adapters.units import Name
+from sensor_adapters.units import Duration, MapPath, Name, Size
 
 
 class MqttOutputSettings(Settings):
@@ -18,15 +17,32 @@ class MqttOutputSettings(Settings):
     source: Name
     """The MQTT source whose connection is used."""
     topic: str
-    """Publishes under it: `/prediction`, `/event` and `/status`."""
+    """Publishes under it: `/prediction`, `/event`, `/status`, `/estimate` and `/late`."""
+    qos: Annotated[int, Field(ge=0, le=1)] = 0
+    """Of current predictions. Those that may not have reached the broker are spooled at either level."""
+    expiry: Duration | None = None
+    """How long a prediction counts as current. By default two frame periods, and at least 5s."""
+    spool: Size = 16_000_000
+    """The most that predictions take on disk while the broker is away. With 0 they are dropped."""
+
+    @field_validator("topic")
+    @classmethod
+    def _publishable(cls, topic: str) -> str:
+        if not topic.strip("/") or not topic.isprintable() or topic.startswith("$") or set(topic) & set("+#"):
+            raise ValueError("write a topic such as plant/pump, with no wildcard and no leading $")
+        return topic.rstrip("/")
 
 
 class JsonlOutputSettings(Settings):
-    """Appends to a JSON Lines file."""
+    """Appends predictions to a JSON Lines file."""
 
     type: Literal["jsonl"]
-    path: Path
-    """The file."""
+    path: MapPath
+    """The file, or `-` for standard output."""
+    records: Annotated[tuple[Literal["prediction", "event", "estimate"], ...], Field(min_length=1)] = ("prediction",)
+    """What is written: any of `prediction`, `event` and `estimate`."""
+    max_size: Size = 64_000_000
+    """At this size the file is renamed to `PATH.1`, in place of the one before. With 0 it grows without end."""
 
 
 OutputSettings = Annotated[MqttOutputSettings | JsonlOutputSettings, Field(discriminator="type")]
