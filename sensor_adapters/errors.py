@@ -14,3 +14,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"did you mean {known[close[0]]!r}?"
     return f"choose from {', '.join(known.values())}" if known else "there are none"
+
+
+class BadPayload(ValueError):
+    """A payload or a field that cannot be read. The message is counted as the cause, so it never quotes the input."""

@@ -36,7 +36,7 @@ class ChannelSettings(Settings):
     """The lowest and highest plausible reading, after scaling. Others are dropped and counted."""
     invalid: tuple[float, ...] = ()
     """Raw values that stand for an error, such as a DS18B20's 85 and -127. They are dropped and counted."""
-    states: dict[Name, FiniteFloat] = {}
+    states: dict[Name, FiniteFloat] = Field(default_factory=dict)
     """Numbers for words, beyond the usual true, on, open and their opposites."""
     type: NumberType = "uint16"
     """Binary and Modbus: how the number is stored."""
@@ -116,7 +116,7 @@ class SensorSettings(Settings):
     """MQTT: each topic that matches the wildcards becomes a sensor of its own, named `NAME:LEVEL`, up to this many."""
     prefix: str | None = None
     """Only payloads that start with this text are its own. The text is removed before decoding."""
-    match: dict[str, Name] = {}
+    match: dict[str, Name] = Field(default_factory=dict)
     """Only payloads in which these fields have these values are its own, as in `{model: Acurite-606TX, id: 42}`."""
     separator: Annotated[str, Field(min_length=1)] | None = None
     """`csv` and `kv`: what stands between fields. By default a semicolon, tab, comma or spaces."""
@@ -140,7 +140,7 @@ class SensorSettings(Settings):
     """Samples a second, where a JSON payload holds an array of them. The last is at the time of the payload."""
     time: TimeSettings | None = None
     """The field with the device's own timestamp, alone or with the settings below."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """Passed to a decoder or source from another package."""
 
     @cached_property

@@ -27,7 +27,7 @@ class SensorMap(Settings):
     """What is predicted, and how often."""
     learner: LearnerSettings = Field(default_factory=LearnerSettings)
     """The method, and the hardware that it runs on."""
-    sources: dict[Name, SourceSettings] = {}
+    sources: dict[Name, SourceSettings] = Field(default_factory=dict)
     """Ports, brokers and buses, by name. Replay needs none."""
     sensors: dict[Name, SensorSettings] = Field(min_length=1)
     """Every sensor that may appear, by name. Being listed does not make one online."""
@@ -43,7 +43,7 @@ class SensorMap(Settings):
     """The web page of a running gateway."""
 
     def sensor(self, name: str) -> SensorSettings | None:
-        """The settings of a sensor that is listed, or that a wildcard has enrolled. The wildcard itself is no sensor."""
+        """The settings of a listed or enrolled sensor. The wildcard that enrols is itself no sensor."""
         if listed := self.sensors.get(name):
             return None if listed.enrol else listed
         wildcard = self.sensors.get(name.rpartition(ENROLLED_MARK)[0])

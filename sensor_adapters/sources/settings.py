@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 from typing import Annotated, Any, Literal
+from urllib.parse import unquote, urlsplit
 
 from pydantic import Discriminator, Field, PositiveInt, SecretStr, Tag, model_validator
 
 from sensor_adapters import limits
+from sensor_adapters.errors import InputError
 from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.topics import check_filter
 from sensor_adapters.units import Duration, MapPath, Size
 
 TcpPort = Annotated[int, Field(ge=1, le=65535)]
 Text = Annotated[str, Field(min_length=1)]
 
 
-class _PortSettings(Settings):
+class PortSettings(Settings):
+    """What every serial line needs."""
+
     port: Text
     """A path, best under `/dev/serial/by-id` or `by-path` and with `*` if need be, or USB ids as `usb:2341:0043` with
     an optional `:SERIAL`. It is looked up again at every reconnection."""
@@ -28,7 +33,7 @@ class _PortSettings(Settings):
     """1, 1.5 or 2."""
 
 
-class SerialSettings(_PortSettings):
+class SerialSettings(PortSettings):
     """A serial port."""
 
     type: Literal["serial"]
@@ -64,7 +69,7 @@ class MqttSettings(Settings):
     protocol: Literal["3.1.1", "5"] = "3.1.1"
     """The version of MQTT."""
     client_id: str | None = None
-    """With an id of its own, the gateway has the broker keep labels for it while it is away. By default a random id."""
+    """For a broker that grants access by id. By default a random one."""
     username: str | None = None
     """The name to log in with."""
     password: SecretStr | None = None
@@ -109,6 +114,23 @@ class MqttSettings(Settings):
         return self
 
 
+def mqtt_from_url(url: str) -> tuple[MqttSettings, str]:
+    """The broker and the topic filter in `mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][/TOPIC]`."""
+    try:
+        parts = urlsplit(url if "://" in url else f"mqtt://{url}", allow_fragments=False)
+        if parts.scheme not in ("mqtt", "mqtts", "tcp", "ssl") or not parts.hostname:
+            raise ValueError
+        given = {"port": parts.port, "username": parts.username, "password": parts.password}
+        keys = {key: unquote(str(value)) for key, value in given.items() if value is not None}
+        topic = unquote(parts.path[1:]) or "#"
+        check_filter(topic)
+        tls = parts.scheme in ("mqtts", "ssl")
+        return MqttSettings.model_validate({"type": "mqtt", "host": parts.hostname, "tls": tls, **keys}), topic
+    except ValueError:
+        # The URL is not repeated, since it may hold a password.
+        raise InputError("write the broker as mqtt[s]://[USER[:PASSWORD]@]HOST[:PORT][/TOPIC]") from None
+
+
 class _PollSettings(Settings):
     poll_every: Duration = 1.0
     """The time between two readings of each sensor."""
@@ -116,7 +138,7 @@ class _PollSettings(Settings):
     """How long to wait for a device's answer."""
 
 
-class ModbusRtuSettings(_PollSettings, _PortSettings):
+class ModbusRtuSettings(_PollSettings, PortSettings):
     """Modbus devices on a serial line."""
 
     type: Literal["modbus-rtu"]
@@ -137,7 +159,7 @@ class PluginSettings(Settings):
 
     type: str
     """The name of its entry point."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = Field(default_factory=dict)
     """Passed to it."""
 
 

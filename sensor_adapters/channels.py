@@ -1,0 +1,62 @@
+"""One channel: where its value lies among the fields, and how that becomes a reading."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from sensor_adapters.decoders.json import follow, parse_path
+from sensor_adapters.decoders.values import to_number
+from sensor_adapters.errors import BadPayload
+from sensor_adapters.sensors import ChannelSettings
+
+
+class Field:
+    """A place in decoded payloads, by name and by position."""
+
+    def __init__(self, key: str, position: int = 0) -> None:
+        self.key = key
+        self.position = int(key) if key.isdecimal() and not position else position
+        self._path = parse_path(key)
+
+    def find(self, fields: dict[str, Any] | list[Any]) -> Any:
+        """The value, or None. Where `fields` is a list of rows, a list with the value in each."""
+        if isinstance(fields, dict):
+            if self.key in fields:
+                return fields[self.key]
+            return follow(fields, self._path) if len(self._path) > 1 else fields.get(str(self.position))
+        if self.key.startswith("["):
+            return follow(fields, self._path)
+        if fields and isinstance(fields[0], dict | list):
+            return [self.find(row) if isinstance(row, dict | list) else None for row in fields]
+        return fields[self.position - 1] if 0 < self.position <= len(fields) else None
+
+
+class Channel:
+    def __init__(self, name: str, field: Field, settings: ChannelSettings, decimal: str) -> None:
+        self.name = name
+        self.field = field
+        self._settings = settings
+        self._decimal = decimal
+        self._states = {word.lower(): number for word, number in settings.states.items()}
+        #: Whether every finite number is a reading as it stands.
+        self.plain = settings.scale == 1 and not (settings.offset or settings.range or settings.invalid or self._states)
+
+    def convert(self, raw: Any) -> float | None:
+        """The reading, or None for an empty field. Raises BadPayload."""
+        if raw is None or (isinstance(raw, str) and not raw.strip()):
+            return None
+        settings = self._settings
+        if settings.unit and isinstance(raw, str):
+            raw = raw.strip().removesuffix(settings.unit) or raw
+        number = self._states.get(str(raw).strip().lower()) if self._states else None
+        if number is None and (number := to_number(raw, self._decimal)) is None:
+            raise BadPayload("not a number")
+        if number in settings.invalid:
+            raise BadPayload("invalid value")
+        number = number * settings.scale + settings.offset
+        if not math.isfinite(number):
+            raise BadPayload("not finite")
+        if settings.range and not settings.range[0] <= number <= settings.range[1]:
+            raise BadPayload("out of range")
+        return number

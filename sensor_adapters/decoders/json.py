@@ -1,0 +1,76 @@
+"""JSON as devices write it, and paths into it."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from sensor_adapters import limits
+from sensor_adapters.errors import BadPayload
+
+Path = tuple[str, ...]
+
+_STRING = r'"(?:[^"\\]|\\.)*"?'
+_STRING_OR_BRACKET = re.compile(rf"{_STRING}|([\[\]{{}}])", re.DOTALL)
+_STRING_OR_WORD = re.compile(rf'{_STRING}|([^\s"\[\]{{}}:,]+)', re.DOTALL)
+_LITERAL = re.compile(r"true|false|null|-?(?:0|[1-9]\d{0,300})(?:\.\d+)?(?:[eE][-+]?\d+)?", re.ASCII)
+_STEP = re.compile(r"[^.\[\]]+")
+_decode = json.JSONDecoder(strict=False).decode
+
+
+def decode_json(text: str) -> Any:
+    """A bare word such as `nan` or `ovf` becomes a string, so that it costs its own field and not the message."""
+    if text.count("{") + text.count("[") > limits.NESTING and _depth(text) > limits.NESTING:
+        raise BadPayload("nested too deeply")
+    try:
+        return _decode(text)
+    except ValueError:
+        try:
+            return _decode(_STRING_OR_WORD.sub(_quote_word, text))
+        except ValueError:
+            raise BadPayload("not JSON") from None
+
+
+def _depth(text: str) -> int:
+    steps = (1 if bracket in "[{" else -1 for bracket in _STRING_OR_BRACKET.findall(text) if bracket)
+    return max(itertools.accumulate(steps), default=0)
+
+
+def _quote_word(match: re.Match[str]) -> str:
+    return match[0] if match[1] is None or _LITERAL.fullmatch(match[1]) else json.dumps(match[1])
+
+
+def parse_path(field: str) -> Path:
+    """`a.b[0]`, `$.a.b[0]` and `a.b.0` are the same path. The step `*` takes every element of an array."""
+    return tuple(_STEP.findall(field.removeprefix("$.")))
+
+
+def follow(value: Any, path: Path) -> Any:
+    """What lies at the end of `path`, or None."""
+    for index, step in enumerate(path):
+        if isinstance(value, dict):
+            if step not in value:
+                return value.get(".".join(path[index:]))  # a last key with dots of its own, such as PM2.5
+            value = value[step]
+        elif isinstance(value, list) and step == "*":
+            return [follow(element, path[index + 1 :]) for element in value]
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Every value that is neither an object nor an array, with its path."""
+    if isinstance(value, dict):
+        for key, element in value.items():
+            yield from leaves(element, f"{path}.{key}" if path else key)
+    elif isinstance(value, list):
+        for index, element in enumerate(value):
+            yield from leaves(element, f"{path}[{index}]")
+    else:
+        yield path, value

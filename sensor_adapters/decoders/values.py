@@ -1,0 +1,75 @@
+"""Single values in payloads: text, numbers, states and timestamps."""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+from datetime import datetime, timezone, tzinfo
+
+from pydantic import TypeAdapter
+
+from sensor_adapters.errors import BadPayload
+
+STATES = {
+    **dict.fromkeys(("true", "on", "yes", "open", "opened", "high", "detected", "occupied", "active", "wet"), 1.0),
+    **dict.fromkeys(("false", "off", "no", "closed", "close", "low", "clear", "unoccupied", "inactive", "dry"), 0.0),
+}
+_WITH_UNIT = re.compile(
+    r"([-+]?\d+(?:\.\d*)?) ?(?:%(?:RH|rH)?|[°*]?[CF]|°|K|[hkM]?Pa|m?bar|psi|[mk]?[VAW]|k?Wh|k?Hz|rpm|pp[mb]|lu?x"
+    r"|dB[Am]?|[mck]?m|[mk]?g|m?m/s|km/h|[uµ]g/m[3³])"
+)
+_PADDING = " \t\r\n\0\x02\x03\ufeff"  # NUL from C strings, and STX and ETX from instruments
+_LAST_TIME = 2.5e11  # the year 9892
+
+
+def to_text(payload: bytes) -> str:
+    """Without padding. Bytes that are not UTF-8, such as a display's degree sign, spoil only their own field."""
+    try:
+        return payload.decode().strip(_PADDING)
+    except UnicodeDecodeError:
+        return payload.decode("latin-1").strip(_PADDING)
+
+
+def to_number(value: object, decimal: str = ".") -> float | None:
+    """The number or state that a field holds, or None. It may be NaN or infinite."""
+    if isinstance(value, str):
+        text = value.strip()
+        if decimal == ",":
+            text = text.replace(",", ".")
+        try:
+            return None if "_" in text else float(text)
+        except ValueError:
+            match = _WITH_UNIT.fullmatch(text)
+            return float(match[1]) if match else STATES.get(text.lower())
+    if isinstance(value, int | float):
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
+    return None
+
+
+@functools.cache
+def _datetimes() -> TypeAdapter[datetime]:
+    # Python 3.10's own parser refuses `Z` and most fractions of a second.
+    return TypeAdapter(datetime)
+
+
+def to_time(value: object, zone: tzinfo = timezone.utc) -> float:
+    """Unix seconds, from ISO 8601 or from Unix time in s, ms, µs or ns."""
+    try:
+        if isinstance(value, bool) or not isinstance(value, str | int | float):
+            raise ValueError
+        try:
+            seconds = float(value)
+        except ValueError:
+            moment = _datetimes().validate_python(value)
+            seconds = (moment if moment.tzinfo else moment.replace(tzinfo=zone)).timestamp()
+        for _ in range(3):
+            seconds = seconds / 1000 if seconds >= _LAST_TIME else seconds
+        if not 0 <= seconds < _LAST_TIME:
+            raise ValueError
+    except (ValueError, OverflowError):
+        raise BadPayload("not a time") from None
+    return seconds

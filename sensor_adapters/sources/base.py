@@ -1,0 +1,101 @@
+"""What all sources share: a thread that keeps a connection up for ever."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from sensor_adapters.rejects import Rejects
+from sensor_adapters.routing import Router
+from sensor_adapters.settings import Settings
+
+log = logging.getLogger(__name__)
+
+SettingsT = TypeVar("SettingsT", bound=Settings)
+
+FIRST_RETRY = 0.1
+LONGEST_RETRY = 3.0
+STOP_WAIT = 1.5  # a name lookup cannot be interrupted, so a thread that takes longer is left to end by itself
+
+
+class Source(ABC, Generic[SettingsT]):
+    """A subclass, in this package or another, writes `session`. Any error in it is reported, and it is called again."""
+
+    def __init__(
+        self, name: str, settings: SettingsT, rejects: Rejects, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.name = name
+        self.settings = settings
+        self.rejects = rejects
+        self.clock = clock
+        self.router = Router({}, None, lambda item: None, rejects)
+        self.stopping = threading.Event()
+        self.connected = False
+        self.connects = 0
+        self.error: str | None = None
+        self.quiet = False  # whether failures go unlogged, for a caller that shows `error` itself
+        self._thread: threading.Thread | None = None
+
+    @abstractmethod
+    def session(self) -> None:
+        """Connect, call `opened`, and `deliver` payloads until `stopping` is set. Close everything on the way out."""
+
+    def opened(self) -> None:
+        self.connects += 1
+        self.connected, self.error = True, None
+        log.info("%s: connected", self.name)
+
+    def deliver(self, payload: bytes, topic: str | None = None, retained: bool = False) -> None:
+        self.guarded(self.router.feed, self.clock(), payload, topic, retained)
+
+    def guarded(self, function: Callable[..., object], *arguments: Any) -> None:
+        """Call it, so that a fault in a decoder or a listener costs one payload and not the connection."""
+        try:
+            function(*arguments)
+        except Exception as error:
+            log.debug("%s: a payload could not be handled", self.name, exc_info=True)
+            self.rejects.add(self.name, "internal error", repr(error))
+
+    def route(self, router: Router) -> None:
+        """Send payloads to `router` from now on, without closing the connection."""
+        self.router = router
+
+    def start(self) -> None:
+        """Start the thread, or start it again if it has died."""
+        if not self.stopping.is_set() and not (self._thread and self._thread.is_alive()):
+            if self._thread:
+                log.error("%s: its thread has died and is started again", self.name)
+            self._thread = threading.Thread(target=self._run, name=f"source {self.name}", daemon=True)
+            self._thread.start()
+
+    def interrupt(self) -> None:
+        """Ask the thread to end, without waiting for it."""
+        self.stopping.set()
+
+    def stop(self, wait: float = STOP_WAIT) -> None:
+        self.interrupt()
+        if self._thread and self._thread is not threading.current_thread():
+            self._thread.join(wait)
+
+    def _run(self) -> None:
+        delay = FIRST_RETRY
+        while not self.stopping.is_set():
+            began, connects = time.monotonic(), self.connects
+            try:
+                self.session()
+            except Exception as error:  # termios.error, for one, is no OSError
+                self._report(str(error) or repr(error))
+            finally:
+                self.connected = False
+            lasted = self.connects > connects and time.monotonic() - began > 2 * delay
+            delay = FIRST_RETRY if lasted else min(2 * delay, LONGEST_RETRY)
+            self.stopping.wait(delay)
+
+    def _report(self, message: str) -> None:
+        if message != self.error and not (self.quiet or self.stopping.is_set()):
+            log.warning("%s: %s; retrying", self.name, message)
+        self.error = message

@@ -1,0 +1,268 @@
+"""One connection to a broker, shared by sensors, labels and outputs.
+
+It drives paho's network loop itself, for two reasons. Listeners are called outside paho's locks, so they may take
+their own and publish. And each connection has a new client, so nothing published before a break is sent after it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import select
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from paho.mqtt.client import Client, MQTTMessage, error_string
+from paho.mqtt.packettypes import PacketTypes
+
+from sensor_adapters import limits
+from sensor_adapters.rejects import Rejects
+from sensor_adapters.routing import Router
+from sensor_adapters.sources import mqtt_client
+from sensor_adapters.sources.backlog import Backlog
+from sensor_adapters.sources.base import Source
+from sensor_adapters.sources.settings import MqttSettings
+from sensor_adapters.topics import wildcard_levels, without_overlaps
+
+T = TypeVar("T")
+Hook = Callable[[], object]
+Listener = Callable[[str, bytes, bool], object]
+
+_READ_AHEAD = 1024  # messages read in one turn of the loop
+_DECODE_FOR = 0.005  # seconds of decoding in one turn
+_FAREWELL = 1.0  # seconds for which a stopping connection waits for acknowledgements
+
+
+class MqttConnection(Source[MqttSettings]):
+    """Every method may be called from any thread. Listeners and hooks are called from the connection's own."""
+
+    def __init__(
+        self, name: str, settings: MqttSettings, rejects: Rejects, clock: Callable[[], float] = time.time
+    ) -> None:
+        super().__init__(name, settings, rejects, clock)
+        self._lock = threading.Lock()
+        self._client: Client | None = None  # while publishing is possible
+        self._waker: socket.socket | None = None
+        self._will: tuple[str, str | bytes] | None = None
+        self._listeners: list[tuple[str, Listener]] = []
+        self._connect_hooks: list[Hook] = []
+        self._disconnect_hooks: list[Hook] = []
+        self._unacknowledged: dict[int, Hook | None] = {}
+        self._events: deque[Hook] = deque()  # from paho's callbacks, to be run outside them
+        self._backlog = Backlog()
+        self._received = 0
+        self._resubscribe = True
+        self._subscribed: dict[str, int] = {}
+        self._requests: dict[int | None, list[str]] = {}
+
+    def publish(
+        self,
+        topic: str,
+        payload: str | bytes,
+        qos: int = 0,
+        retain: bool = False,
+        expiry: float | None = None,
+        on_ack: Hook | None = None,
+    ) -> bool:
+        """Never blocks. Returns False when the broker is away or too far behind. `expiry` needs MQTT 5.
+
+        `on_ack` is called once the broker has the message, or with QoS 0 once it is sent. It is not after a break.
+        """
+        expires = None
+        if expiry is not None and math.isfinite(expiry):
+            expires = mqtt_client.properties(
+                self.settings, PacketTypes.PUBLISH, MessageExpiryInterval=math.ceil(expiry)
+            )
+        with self._lock:
+            if self._client is None or len(self._unacknowledged) >= limits.UNACKNOWLEDGED:
+                return False
+            sent = self._client.publish(topic, payload, qos, retain, expires)
+            if sent.rc:
+                return False
+            self._unacknowledged[sent.mid] = on_ack
+        if threading.current_thread() is not self._thread:
+            self._wake()
+        return True
+
+    def set_will(self, topic: str, payload: str | bytes) -> None:
+        """Have this retained when the connection ends, cleanly or not. A new will takes a reconnection."""
+        self._will = (topic, payload)
+        self._wake()
+
+    def subscribe(self, pattern: str, listener: Listener) -> Hook:
+        """Call `listener(topic, payload, retained)` for each message. Like the hooks, it returns what undoes it."""
+        return self._register(self._listeners, (pattern, listener))
+
+    def on_connect(self, hook: Hook) -> Hook:
+        return self._register(self._connect_hooks, hook)
+
+    def on_disconnect(self, hook: Hook) -> Hook:
+        return self._register(self._disconnect_hooks, hook)
+
+    def route(self, router: Router) -> None:
+        super().route(router)
+        self._changed()
+
+    def interrupt(self) -> None:
+        super().interrupt()
+        self._wake()
+
+    def session(self) -> None:
+        client, will = mqtt_client.new_client(self.settings), self._will
+        if will:
+            client.will_set(*will, qos=1, retain=True)
+        self._attach(client)
+        woken, self._waker = socket.socketpair()
+        with woken, self._waker:
+            self._waker.setblocking(False)
+            try:
+                mqtt_client.connect(client, self.settings)
+                while not self.stopping.is_set() and self._will == will:
+                    self._turn(client, woken)
+                self._say_farewell(client, woken, will)
+            except OSError as error:
+                raise OSError(f"{self.settings.host}:{self.settings.port}: {error.strerror or error}") from None
+            finally:
+                self._detach(client)
+
+    def _register(self, registry: list[T], entry: T) -> Hook:
+        def undo() -> None:
+            with contextlib.suppress(ValueError):
+                registry.remove(entry)
+            self._changed()
+
+        registry.append(entry)
+        self._changed()
+        return undo
+
+    def _changed(self) -> None:
+        self._resubscribe = True
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waker:
+            with contextlib.suppress(OSError):  # closed, or awake already
+                self._waker.send(b"!")
+
+    def _attach(self, client: Client) -> None:
+        later = self._events.append
+        client.on_socket_register_write = lambda *_: None  # its presence keeps paho from writing in other threads
+        client.on_message = self._on_message
+        client.on_connect = lambda _c, _u, _flags, reason, _p: later(lambda: self._accepted(client, reason))
+        client.on_subscribe = lambda _c, _u, mid, reasons, _p: later(lambda: self._granted(mid, reasons))
+        client.on_publish = lambda _c, _u, mid, reason, _p: later(lambda: self._acknowledged(mid, reason))
+
+    def _detach(self, client: Client) -> None:
+        with self._lock:
+            self._client = None
+            self._unacknowledged.clear()
+        if stream := client.socket():
+            stream.close()
+        self._events.clear()
+        self._requests.clear()
+        self._subscribed = {}
+        was_connected, self.connected = self.connected, False
+        for hook in tuple(self._disconnect_hooks) if was_connected else ():
+            self.guarded(hook)
+        while self._backlog and not self.stopping.is_set():
+            self._decode_some()
+
+    def _turn(self, client: Client, woken: socket.socket, wait: float = 1.0) -> None:
+        if self._resubscribe and self._client:
+            self._update_subscriptions(client)
+        stream: Any = client.socket()
+        if stream is None:
+            raise ConnectionError("the connection was lost")
+        busy = self._backlog or self._events or (self.settings.tls and stream.pending())
+        poller = select.poll()
+        poller.register(woken, select.POLLIN)
+        poller.register(stream, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+        if woken.fileno() in dict(poller.poll(0 if busy else wait * 1000)):
+            woken.recv(4096)
+        failure = self._read_some(client)
+        while self._events:
+            self._events.popleft()()
+        self._decode_some()
+        if failure := failure or (client.want_write() and client.loop_write()) or client.loop_misc():
+            raise ConnectionError(error_string(failure).rstrip(".").lower())
+
+    def _read_some(self, client: Client) -> Any:
+        """Reading is cheaper than decoding, so it runs ahead, and finds other topics' messages behind a flood."""
+        for _ in range(_READ_AHEAD):
+            before = self._received + len(self._events)
+            if self._backlog.full:
+                break
+            if failure := client.loop_read():
+                return failure
+            if self._received + len(self._events) == before:
+                break
+        return None
+
+    def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
+        self._received += 1
+        if len(message.payload) > self.settings.max_payload:
+            self.rejects.add(self.name, f"a message of more than {self.settings.max_payload} bytes", message.topic)
+        elif not self._backlog.put((message.topic, message.payload, message.retain)):
+            self.rejects.add(self.name, "a topic floods faster than it can be decoded", message.topic)
+
+    def _decode_some(self) -> None:
+        until = time.monotonic() + _DECODE_FOR
+        while self._backlog and time.monotonic() < until:
+            topic, payload, retained = self._backlog.take()
+            self.deliver(payload, topic, retained)
+            for pattern, listener in tuple(self._listeners):
+                if wildcard_levels(pattern, topic) is not None:
+                    self.guarded(listener, topic, payload, retained)
+
+    def _accepted(self, client: Client, reason: Any) -> None:
+        if reason.is_failure:
+            raise ConnectionError(f"the broker refused: {str(reason).lower()}")
+        self._client = client
+        self._update_subscriptions(client)
+        if not self._requests:
+            self._ready()
+
+    def _update_subscriptions(self, client: Client) -> None:
+        self._resubscribe = False
+        wanted = without_overlaps({**self.router.filters(), **{pattern: 1 for pattern, _ in tuple(self._listeners)}})
+        if new := [(pattern, qos) for pattern, qos in wanted.items() if self._subscribed.get(pattern) != qos]:
+            self._requests[client.subscribe(new)[1]] = [pattern for pattern, _ in new]
+        if old := [pattern for pattern in self._subscribed if pattern not in wanted]:
+            client.unsubscribe(old)
+        self._subscribed = wanted
+
+    def _granted(self, mid: int, reasons: list[Any]) -> None:
+        for pattern, reason in zip(self._requests.pop(mid, ()), reasons, strict=False):
+            if reason.is_failure:
+                self.rejects.add(self.name, "the broker refused a subscription", pattern)
+        if not self.connected:
+            self._ready()
+
+    def _ready(self) -> None:
+        """Only now is it connected, so that whoever sees it online can send it something."""
+        self.opened()
+        for hook in tuple(self._connect_hooks):
+            self.guarded(hook)
+
+    def _acknowledged(self, mid: int, reason: Any) -> None:
+        with self._lock:
+            on_ack = self._unacknowledged.pop(mid, None)
+        if reason.is_failure:  # sending it again would not help, so it still counts as dealt with
+            self.rejects.add(self.name, "the broker refused a message", str(reason))
+        if on_ack:
+            self.guarded(on_ack)
+
+    def _say_farewell(self, client: Client, woken: socket.socket, will: tuple[str, str | bytes] | None) -> None:
+        """A broker discards the will of a client that leaves cleanly, so it is published here."""
+        if will and not self.publish(*will, qos=1, retain=True):
+            return
+        until = time.monotonic() + _FAREWELL
+        while self._unacknowledged and (left := until - time.monotonic()) > 0:
+            self._turn(client, woken, left)
+        if not self._unacknowledged:
+            client.disconnect()
+            client.loop_write()

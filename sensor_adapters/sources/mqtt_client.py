@@ -1,0 +1,82 @@
+"""Setting up a paho client: the protocol, the login and TLS."""
+
+from __future__ import annotations
+
+import math
+import os
+import secrets
+import socket
+import ssl
+from typing import Any
+
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from sensor_adapters import limits
+from sensor_adapters.sources.settings import MqttSettings, TlsSettings
+
+# Messages a little over `max_payload` arrive and are counted. An MQTT 5 broker withholds those that are far over.
+_PACKET_MARGIN = 4_000_000
+
+
+def read_password(settings: MqttSettings) -> str | None:
+    """Raises OSError where the file or the variable is missing."""
+    if settings.password_file:
+        try:
+            return settings.password_file.read_text("utf-8-sig", errors="replace").rstrip("\r\n")
+        except OSError as error:
+            raise OSError(f"password_file {settings.password_file}: {error.strerror}") from None
+    if settings.password_env:
+        if settings.password_env not in os.environ:
+            raise OSError(f"password_env: the variable {settings.password_env} is not set")
+        return os.environ[settings.password_env]
+    return settings.password.get_secret_value() if settings.password else None
+
+
+def tls_context(tls: TlsSettings) -> ssl.SSLContext:
+    """Raises OSError, naming the file that is at fault."""
+    key = "ca_file"
+    try:
+        context = ssl.create_default_context(cafile=tls.ca_file)
+        # Python 3.13 turned this on. It refuses authorities made as Mosquitto's manual shows, which 3.12 accepts.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        if tls.cert_file:
+            key = "key_file" if tls.key_file and not os.access(tls.key_file, os.R_OK) else "cert_file"
+            context.load_cert_chain(tls.cert_file, tls.key_file, password="")  # never prompt
+    except OSError as error:
+        reason = (
+            "not PEM, or its key is encrypted or does not fit" if isinstance(error, ssl.SSLError) else error.strerror
+        )
+        raise OSError(f"tls.{key} {getattr(tls, key)}: {reason}") from None
+    return context
+
+
+def new_client(settings: MqttSettings) -> Client:
+    """The session is always clean: a label that a broker kept for an hour would land on the wrong frame."""
+    client_id = settings.client_id or f"edgeruntime{secrets.token_hex(6)}"
+    client = Client(CallbackAPIVersion.VERSION2, client_id, protocol=MQTTv5 if settings.protocol == "5" else MQTTv311)
+    client.max_queued_messages_set(limits.UNACKNOWLEDGED)
+    if settings.username is not None:
+        client.username_pw_set(settings.username, read_password(settings))
+    if settings.tls:
+        client.tls_set_context(tls_context(settings.tls))
+    return client
+
+
+def connect(client: Client, settings: MqttSettings) -> None:
+    limit = properties(settings, PacketTypes.CONNECT, MaximumPacketSize=settings.max_payload + _PACKET_MARGIN)
+    client.connect(settings.host, settings.port, math.ceil(settings.keepalive), properties=limit)
+    if isinstance(stream := client.socket(), socket.socket):
+        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+def properties(settings: MqttSettings, packet: int, **values: Any) -> Properties | None:
+    """None under MQTT 3.1.1, which has none."""
+    if settings.protocol != "5":
+        return None
+    made = Properties(packet)
+    for name, value in values.items():
+        setattr(made, name, value)
+    return made
