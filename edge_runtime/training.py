@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from edge_runtime.state import StateDir
-from sensor_adapters.errors import InputError
+from sensor_adapters.errors import InputError, suggest
 from trainer.interface import Learner, Options, State
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -
     from trainer.methods import METHODS, create
 
     if settings.method not in METHODS:
-        raise InputError(f"there is no method {settings.method!r}. Choose from: {', '.join(METHODS)}")
+        raise InputError(f"there is no method {settings.method!r}; {suggest(settings.method, METHODS)}")
     saved = state_dir.load("learner") if state_dir else None
     if saved:
         refuse_other_method(saved.meta["method"], settings.method)
@@ -26,7 +26,7 @@ def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -
         device=settings.device,
         effort=settings.effort,
         archive=state_dir.archive if state_dir else None,
-        archive_bytes=int(settings.archive_mb * 2**20),
+        archive_bytes=settings.archive_size,
     )
     learner = create(settings.method, options)
     if saved:
@@ -34,9 +34,10 @@ def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -
     return learner
 
 
-def save_learner(learner: Learner, settings: LearnerSettings, state_dir: StateDir) -> None:
+def save_learner(learner: Learner, settings: LearnerSettings, state_dir: StateDir, stamp: float | None = None) -> None:
+    """No frame after `stamp` has reached the learner, and none up to it should be sent again."""
     arrays, meta = learner.state()
-    state_dir.save("learner", State(arrays, {"method": settings.method, "learner": meta}))
+    state_dir.save("learner", State(arrays, {"method": settings.method, "stamp": stamp, "learner": meta}))
 
 
 def refuse_other_method(saved: str, wanted: str) -> None:

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from sensor_adapters.settings import Settings
+from sensor_adapters.units import Size
 
 
 class LearnerSettings(Settings):
@@ -12,9 +15,15 @@ class LearnerSettings(Settings):
 
     method: str = "old3s-l"
     """The learning method."""
-    seed: int = 0
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the result of a replay."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """Where torch trains."""
     provider: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
     """Where ONNX Runtime predicts."""
+    effort: Annotated[float, Field(gt=0, le=100)] = 1.0
+    """Scales the number of training steps."""
+    archive_size: Size = 64 << 20
+    """The most disk space for what is kept of retired sensors."""
+    cpu_budget: Annotated[float, Field(gt=0, le=1)] = 0.5
+    """The share of one core that a live trainer may use."""

@@ -25,6 +25,21 @@ class TaskSettings(Settings):
     """Sensors that start or die within this span do so together. By default the longest finite timeout."""
     longest_overlap: Timeout = 7 * 86400.0
     """An overlap in which no sensor dies ends after this long."""
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
+    """A prediction with less confidence than this becomes `unknown`."""
+    hold: Delay | None = None
+    """The predicted class changes only once another has led for this long, with a `class_changed` event."""
+    label_requests: Annotated[int, Field(ge=0, le=86400)] = 0
+    """Ask for labels of doubtful frames, at most this many times a day."""
+    virtual_sensors: bool = False
+    """After a handover, publish estimates of what the dead sensors would have read."""
+
+    @field_validator("every", "window")
+    @classmethod
+    def _measurable(cls, span: float | str | None) -> float | str | None:
+        if isinstance(span, float) and span < 1e-6:
+            raise ValueError("must be at least a microsecond")
+        return span
 
     @field_validator("classes")
     @classmethod

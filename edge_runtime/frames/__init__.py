@@ -1,0 +1,1 @@
+"""Readings of any rate to frames on one clock."""

@@ -1,0 +1,62 @@
+"""Takes batches apart: by sensor, by time, or into the items that they stand for."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensor_adapters.readings import Batch, Item, Reading
+
+
+class Columns(NamedTuple):
+    sensor: str
+    channels: tuple[str, ...]
+    indices: NDArray[np.intp]
+
+
+@lru_cache(maxsize=2)
+def _by_sensor(columns: tuple[tuple[str, str], ...]) -> list[Columns]:
+    groups: dict[str, dict[str, int]] = {}
+    for index, (sensor, channel) in enumerate(columns):
+        groups.setdefault(sensor, {})[channel] = index
+    return [Columns(sensor, tuple(group), np.array(list(group.values()))) for sensor, group in groups.items()]
+
+
+def reporting(batch: Batch) -> list[Columns]:
+    """The columns of each sensor that has a reading in the batch."""
+    used = ~np.isnan(batch.values).all(axis=0)
+    names = {batch.columns[index][0] for index in np.flatnonzero(used).tolist()}
+    return [columns for columns in _by_sensor(batch.columns) if columns.sensor in names]
+
+
+def items(batch: Batch) -> Iterator[Item]:
+    """In time order. Where rows share a time, each is followed by one of that time's labels."""
+    labels = deque(batch.labels)
+    groups = [(sensor, list(zip(names, at.tolist(), strict=True))) for sensor, names, at in reporting(batch)]
+    for time, cells in zip(batch.times.tolist(), batch.values, strict=True):
+        while labels and labels[0].time < time:
+            yield labels.popleft()
+        row = cells.tolist()
+        for sensor, channels in groups:
+            if values := {channel: row[index] for channel, index in channels if not math.isnan(row[index])}:
+                yield Reading(time, sensor, values)
+        if labels and labels[0].time == time:
+            yield labels.popleft()
+    yield from labels
+
+
+def split(batch: Batch, time: float) -> tuple[Batch, Batch]:
+    """What is before `time`, and the rest."""
+    row = int(batch.times.searchsorted(time))
+    label = bisect_left(batch.labels, time, key=lambda each: each.time)
+    return (
+        Batch(batch.times[:row], batch.columns, batch.values[:row], batch.labels[:label]),
+        Batch(batch.times[row:], batch.columns, batch.values[row:], batch.labels[label:]),
+    )

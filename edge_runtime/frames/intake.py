@@ -1,0 +1,110 @@
+"""One sensor's readings on their way in: put in the order of its channels, checked, and buffered."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.frames.newest import Newest, Times
+from edge_runtime.frames.summary import STATISTICS, Doubles
+from edge_runtime.frames.window import Window
+from edge_runtime.micros import NEVER, micros
+from sensor_adapters.rejects import Rejects
+from sensor_adapters.sensors import SensorSettings
+from trainer.interface import Sensor
+
+LARGEST = 1e37  # features are float32
+
+
+def describe(name: str, settings: SensorSettings, window: float | None) -> Sensor:
+    """The sensor as a learner sees it. An array keeps its cells as they are, since their arrangement is the signal."""
+    features = [f"{name}.{channel}" for channel in settings.channel_names]
+    if window is not None and settings.shape is None:
+        features = [f"{channel}.{statistic}" for channel in features for statistic in STATISTICS]
+    return Sensor(name, tuple(features), settings.shape, settings.replaces)
+
+
+class Intake:
+    """Times are microseconds."""
+
+    def __init__(self, name: str, settings: SensorSettings, window: float | None, rejects: Rejects) -> None:
+        self.readings = 0
+        self.timeout = micros(settings.timeout)
+        self.positions = {channel: position for position, channel in enumerate(settings.channel_names)}
+        self._reject = partial(rejects.add, name)
+        self._stuck_after = None if settings.stuck is None else micros(settings.stuck)
+        self._repeated = [math.nan] * len(self.positions)
+        self._changed = 0
+        self.buffer: Newest | Window = Newest(len(self.positions), self.timeout)
+        span = None if window is None or settings.shape is not None else micros(window)
+        if span is not None:
+            overflowed = partial(self._reject, "too many readings in one window")
+            self.buffer = Window(len(self.positions), span, self.timeout == NEVER, overflowed)
+        #: State can pass between two intakes of the same layout.
+        self.layout = [list(self.positions), span]
+
+    def row(self, values: Mapping[str, float]) -> tuple[list[float], int]:
+        """The values in the order of the channels, with NaN for the rest, and how many there are."""
+        row, count = [math.nan] * len(self.positions), 0
+        for channel, value in values.items():
+            position = self.positions.get(channel)
+            if position is None:
+                self._reject("channel not in the map", channel)
+            elif -LARGEST <= value <= LARGEST:
+                row[position] = value
+                count += 1
+            else:
+                self._reject("value out of range", f"{channel}={value}")
+        return row, count
+
+    def rows(self, times: Times, rows: Doubles) -> tuple[Times, Doubles]:
+        """Like `row` for many, which are in the order of the channels already. Changes `rows`."""
+        too_large = np.abs(rows) > LARGEST
+        if not too_large.any():
+            return times, rows
+        self._reject("value out of range", str(rows[too_large][0]), count=int(too_large.sum()))
+        rows[too_large] = np.nan
+        left = ~np.isnan(rows).all(axis=1)
+        return times[left], rows[left]
+
+    def add(self, time: int, row: Sequence[float], count: int) -> bool:
+        """Returns whether the reading is proof of life."""
+        if self._stuck_after is not None and self._is_stuck(time, row, self._stuck_after):
+            return False
+        self.readings += 1
+        self.buffer.add(time, row, count == len(row))
+        return True
+
+    def extend(self, times: Times, rows: Doubles, now: int) -> Iterator[tuple[int, int]]:
+        """Returns the first and last time of each run of readings in which no gap is longer than the timeout."""
+        if (after := self._stuck_after) is not None:
+            moving = [not self._is_stuck(*each, after) for each in zip(times.tolist(), rows.tolist(), strict=True)]
+            times, rows = times[moving], rows[moving]
+        if not len(times):
+            return iter(())
+        self.readings += len(times)
+        self.buffer.extend(times, rows, now)
+        gaps = np.flatnonzero(np.diff(times) > self.timeout)
+        return zip([int(times[0]), *times[gaps + 1].tolist()], [*times[gaps].tolist(), int(times[-1])], strict=True)
+
+    def _is_stuck(self, time: int, row: Sequence[float], after: int) -> bool:
+        for position, value in enumerate(row):
+            if not math.isnan(value) and value != self._repeated[position]:
+                self._repeated[position], self._changed = value, time
+        if time - self._changed < after:
+            return False
+        self._reject("stuck value")
+        return True
+
+    def state(self, now: int) -> dict[str, NDArray[Any]]:
+        own = {"repeated": np.array(self._repeated, np.float64), "changed": np.array(self._changed)}
+        return {**self.buffer.state(now), **own}
+
+    def restore(self, state: dict[str, NDArray[Any]]) -> None:
+        self.buffer.restore(state)
+        self._repeated, self._changed = state["repeated"].tolist(), int(state["changed"])

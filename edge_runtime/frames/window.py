@@ -1,0 +1,114 @@
+"""A sensor's readings over a sliding span, summarised for each frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.frames.newest import Times
+from edge_runtime.frames.summary import STATISTICS, Doubles, as_features, merge, summarise
+from trainer.interface import Floats
+
+BLOCK = 256  # readings. A long window is merged from blocks, each summarised once, and its two ragged ends.
+LONG = 4 * BLOCK
+MOST_VALUES = 1 << 21  # in one sensor's window; past that, it keeps the newest readings
+
+
+class Window:
+    """Times are microseconds. Readings are numbered from the sensor's first, which fixes where blocks begin."""
+
+    def __init__(self, channels: int, span: int, holds: bool, overflowed: Callable[[], None]) -> None:
+        """With `holds`, for a sensor that reports only on change, its last reading stands in for an empty window."""
+        self._span, self._holds, self._overflowed = span, holds, overflowed
+        self._most = max(MOST_VALUES // (channels + 1), LONG)
+        self._times: Times = np.empty(0, np.int64)
+        self._series: Doubles = np.empty((channels, 0))
+        self._length = 0
+        self._dropped = 0  # the number of the reading at index 0
+        self._forgotten = 0  # readings before this number no longer count
+        self._blocks: Doubles = np.empty((0, channels, len(STATISTICS)))
+        self._first_block = 0
+        self._held: Doubles = np.full(channels, np.nan)  # each channel's newest value among the dropped readings
+
+    def add(self, time: int, row: Sequence[float], whole: bool) -> None:
+        if self._length == len(self._times):
+            self._make_room(1, time)
+        self._times[self._length] = time
+        self._series[:, self._length] = row
+        self._length += 1
+
+    def extend(self, times: Times, rows: Doubles, now: int) -> None:
+        """The readings may lie ahead of `now`, before which there will be no more frames."""
+        if self._length + len(times) > len(self._times):
+            self._make_room(len(times), now)
+        added = slice(self._length, self._length + len(times))
+        self._times[added], self._series[:, added], self._length = times, rows.T, added.stop
+
+    def features(self, time: int) -> Floats | None:
+        """None if there has been no reading since `forget`."""
+        start, end = self._bounds(time)
+        if self._dropped + end == self._forgotten:
+            return None
+        if end - start >= self._most:
+            self._overflowed()
+        summary = summarise(self._series[:, start:end]) if end - start <= LONG else self._summarise_long(start, end)
+        features = as_features(summary)
+        if self._holds and np.isnan(features).any():
+            held = as_features(summarise(self._newest(start)[:, None]))
+            return np.where(np.isnan(features), held, features)
+        return features
+
+    def forget(self, time: int) -> None:
+        """Drop the readings up to `time`."""
+        self._keep_from(self._bounds(time)[1], room=0)
+        self._forgotten, self._blocks = self._dropped, self._blocks[:0].copy()
+
+    def _bounds(self, time: int) -> tuple[int, int]:
+        start, end = self._times[: self._length].searchsorted((time - self._span, time), "right").tolist()
+        return max(start, end - self._most), end
+
+    def _make_room(self, more: int, now: int) -> None:
+        start = self._bounds(now)[0]
+        self._keep_from(start, room=more + (self._length - start) // 2 + 16)
+
+    def _keep_from(self, start: int, room: int) -> None:
+        if self._holds:
+            self._held = self._newest(start)
+        kept = self._length - start
+        times, series = np.empty(kept + room, np.int64), np.empty((len(self._series), kept + room))
+        times[:kept], series[:, :kept] = self._times[start : self._length], self._series[:, start : self._length]
+        self._times, self._series, self._length, self._dropped = times, series, kept, self._dropped + start
+
+    def _newest(self, end: int) -> Doubles:
+        backwards = np.column_stack([self._held, self._series[:, :end]])[:, ::-1]
+        newest: Doubles = backwards[np.arange(len(backwards)), np.argmin(np.isnan(backwards), axis=1)]
+        return newest
+
+    def _summarise_long(self, start: int, end: int) -> Doubles:
+        first, last = -(-(self._dropped + start) // BLOCK), (self._dropped + end) // BLOCK
+        blocks = self._blocks[first - self._first_block :]
+        left, new, right = (block * BLOCK - self._dropped for block in (first, first + len(blocks), last))
+        if new < right:
+            channels = len(self._series)
+            fresh = summarise(self._series[:, new:right].reshape(-1, BLOCK)).reshape(channels, -1, len(STATISTICS))
+            blocks = np.concatenate([blocks, fresh.swapaxes(0, 1)])
+        self._blocks, self._first_block = blocks, first
+        ends = [summarise(self._series[:, start:left]), summarise(self._series[:, right:end])]
+        return merge(np.concatenate([blocks, ends]))
+
+    def state(self, now: int) -> dict[str, NDArray[Any]]:
+        start = self._bounds(now)[0]
+        return {
+            "times": self._times[start : self._length].copy(),
+            "series": self._series[:, start : self._length].copy(),
+            "numbers": np.array([self._dropped + start, self._forgotten]),
+            "held": self._newest(start) if self._holds else self._held,
+        }
+
+    def restore(self, state: dict[str, NDArray[Any]]) -> None:
+        self._times, self._series, self._held = state["times"], state["series"], state["held"]
+        self._length = len(self._times)
+        self._dropped, self._forgotten = state["numbers"].tolist()

@@ -1,0 +1,5 @@
+"""Predictions out of ONNX Runtime: sessions, the check before a swap, and virtual sensors."""
+
+from edge_runtime.predictor.predictors import Predictor, Predictors
+
+__all__ = ["Predictor", "Predictors"]

@@ -1,0 +1,142 @@
+"""The predictor that is served, and how the next one takes its place."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.predictor.providers import choose_provider, first_line, open_checked
+from edge_runtime.predictor.session import Session
+from sensor_adapters.rejects import Rejects
+from trainer.interface import Features, Floats, Frozen, Sensor, State
+
+log = logging.getLogger(__name__)
+
+
+class Predictor(NamedTuple):
+    """A model that has passed its check, ready to be swapped in."""
+
+    frozen: Frozen
+    session: Session
+    version: int = 0
+    time: float = 0.0  # of the swap
+    generation: int = 0
+
+    def state(self) -> State:
+        model, probe, expected = np.frombuffer(self.frozen.model, np.uint8), self.frozen.probe, self.frozen.expected
+        meta = {"version": self.version, "time": self.time, "generation": self.generation}
+        return State({"model": model, "probe": probe, "expected": expected}, meta)
+
+
+class Predictors:
+    """`prepare` may be called from any thread, and the rest from the one that serves."""
+
+    def __init__(self, provider: str, rejects: Rejects) -> None:
+        self.version = 0  # of the one that is served
+        self.classes: tuple[str, ...] = ()  # in the order of `predict`'s probabilities
+        self.newest: Predictor | None = None
+        self.last_version = 0
+        self.refused = 0
+        self._wanted, self._rejects = provider, rejects
+        self._chosen: str | None = None
+        self._pinned: Predictor | None = None
+        self._serving: Predictor | None = None
+        self._declared: Sequence[str] = ()
+        self._sensors: Mapping[str, Sensor] = {}
+        self._kept: list[int] | None = None  # the classes still in the map, where the model has others too
+
+    @property
+    def pinned(self) -> int | None:
+        return self._pinned.version if self._pinned else None
+
+    @property
+    def provider(self) -> str | None:
+        return self._serving.session.provider if self._serving else None
+
+    def configure(self, provider: str, classes: Sequence[str], sensors: Mapping[str, Sensor]) -> None:
+        """A change of provider takes effect at the next swap."""
+        if provider != self._wanted:
+            self._wanted, self._chosen = provider, None
+        self._declared, self._sensors = classes, sensors
+        self._serve()
+
+    def prepare(self, frozen: Frozen) -> Predictor | None:
+        """Load a model and check it. None, with a message, if it must not be served."""
+        try:
+            return Predictor(frozen, self._open(frozen))
+        except Exception as error:
+            self.refused += 1
+            self._rejects.add("predictor", "refused, so the last good one stays", first_line(error))
+            return None
+
+    def _open(self, frozen: Frozen) -> Session:
+        if chosen := self._chosen:
+            try:
+                return open_checked(frozen, chosen)
+            except Exception:
+                if chosen == "cpu":
+                    raise
+        session = choose_provider(frozen, self._wanted)
+        self._chosen = session.provider
+        return session
+
+    def swap(self, predictor: Predictor, time: float, generation: int) -> None:
+        self.last_version += 1
+        self.newest = predictor._replace(version=self.last_version, time=time, generation=generation)
+        self._serve()
+
+    def restore(self, saved: State) -> None:
+        """Make what `Predictor.state` returned the newest, if it passes the check again."""
+        self.last_version = max(self.last_version, saved.meta["version"])
+        self.newest = self._reload(saved)
+        self._serve()
+
+    def pin(self, saved: State | None) -> None:
+        """Serve this one whatever the trainer sends, or with None go back to the newest."""
+        self._pinned = self._reload(saved) if saved else None
+        self._serve()
+
+    def _reload(self, saved: State) -> Predictor | None:
+        predictor = self.prepare(
+            Frozen(saved.arrays["model"].tobytes(), saved.arrays["probe"], saved.arrays["expected"])
+        )
+        return predictor._replace(**saved.meta) if predictor else None
+
+    def _serve(self) -> None:
+        self._serving = self._pinned or self.newest
+        self.version = self._serving.version if self._serving else 0
+        if self._serving:
+            self._serving.session.bind(self._sensors)
+            classes = self._serving.session.metadata("classes")
+            kept = [index for index, name in enumerate(classes) if name in self._declared]
+            self.classes = tuple(classes[index] for index in kept)
+            self._kept = None if len(kept) == len(classes) else kept
+
+    def uses(self, sensor: str) -> bool:
+        return self._serving is not None and bool(self.classes) and self._serving.session.uses(sensor)
+
+    def predict(self, features: Features) -> Floats | None:
+        """None where there is no model, or the frame has nothing that it can use."""
+        if self._serving is None or not self.classes:
+            return None
+        try:
+            probabilities = self._serving.session.run_frame(features)
+        except Exception as error:
+            if self._serving.session.provider == "cpu":
+                self._rejects.add("predictor", "failed on a frame", first_line(error))
+                return None
+            self._leave_gpu(error)
+            return self.predict(features)
+        if probabilities is None or self._kept is None:
+            return probabilities
+        kept = probabilities[self._kept]
+        return kept / total if (total := kept.sum()) > 0 else None
+
+    def _leave_gpu(self, error: Exception) -> None:
+        log.warning("predicting with %s failed (%s); using cpu", self.provider, first_line(error))
+        self._chosen = "cpu"
+        self.newest, self._pinned = (each and self._reload(each.state()) for each in (self.newest, self._pinned))
+        self._serve()

@@ -1,0 +1,92 @@
+"""An ONNX model that takes a frame."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from trainer.interface import Features, Floats, Sensor
+
+PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
+_OPTIONS = {"cuda": {"use_tf32": "0"}}  # TF32 is too coarse to pass the check against torch
+_FALLS_TO = {"tensorrt": ["cuda", "cpu"], "cuda": ["cpu"], "cpu": []}
+
+_Index = slice | NDArray[np.intp]
+
+
+class Session:
+    """Raises whatever ONNX Runtime does, whose errors share no base but Exception."""
+
+    def __init__(self, model: bytes, provider: str) -> None:
+        if PROVIDERS[provider] not in onnxruntime.get_available_providers():
+            raise RuntimeError("this build of onnxruntime does not have it")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+        options.enable_cpu_mem_arena = False  # it would keep the memory of the check's large batch
+        options.log_severity_level = 4  # failures are raised, and logged once by the caller
+        providers = [(PROVIDERS[name], _OPTIONS.get(name, {})) for name in [provider, *_FALLS_TO[provider]]]
+        self._session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)
+        if self._session.get_providers()[0] != PROVIDERS[provider]:
+            raise RuntimeError("its libraries or its GPU could not be loaded")
+        self._outputs = [self._session.get_outputs()[0].name]
+        self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.provider = provider
+        self._positions = {feature: position for position, feature in enumerate(self.metadata("features"))}
+        self._row = np.empty((1, len(self._positions)), np.float32)
+        self._sensors: Mapping[str, Sensor] = {}
+        self._wiring: dict[tuple[str, str], tuple[_Index, _Index] | None] = {}
+
+    def metadata(self, key: str) -> list[Any]:
+        return list(json.loads(self._metadata[key]))
+
+    def run(self, rows: Floats) -> Floats:
+        outputs: list[Floats] = self._session.run(self._outputs, {"features": rows})
+        return outputs[0]
+
+    def bind(self, sensors: Mapping[str, Sensor]) -> None:
+        """Say what the features in a frame are."""
+        self._sensors, self._wiring = sensors, {}
+
+    def uses(self, sensor: str) -> bool:
+        return self._wire(sensor, sensor) is not None
+
+    def run_frame(self, features: Features) -> Floats | None:
+        """None where the frame has no value that the model can use."""
+        row = self._row[0]
+        row.fill(np.nan)
+        for name, values in features.items():
+            if wiring := self._wire(name, name):
+                row[wiring[0]] = values[wiring[1]]
+        if np.isnan(row).all():
+            # With no survivors, a newcomer stands in for the sensor that it replaces.
+            for name, values in features.items():
+                replaced = self._sensors[name].replaces
+                if replaced and (wiring := self._wire(name, replaced)):
+                    row[wiring[0]] = values[wiring[1]]
+            if np.isnan(row).all():
+                return None
+        output: Floats = self.run(self._row)[0]
+        return output
+
+    def _wire(self, sensor: str, role: str) -> tuple[_Index, _Index] | None:
+        """Where the sensor's features go if it plays the sensor `role`, and which of them."""
+        key = (sensor, role)
+        if key not in self._wiring:
+            names = [role + feature.removeprefix(sensor) for feature in self._sensors[sensor].features]
+            known = [index for index, name in enumerate(names) if name in self._positions]
+            places = [self._positions[names[index]] for index in known]
+            usable = known and (sensor == role or len(known) == len(names))
+            self._wiring[key] = (_as_index(places), _as_index(known)) if usable else None
+        return self._wiring[key]
+
+
+def _as_index(positions: list[int]) -> _Index:
+    run = range(positions[0], positions[-1] + 1)
+    return slice(run.start, run.stop) if positions == list(run) else np.array(positions)

@@ -1,0 +1,75 @@
+"""Virtual sensors: what dead sensors would have read, reconstructed from the live ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from edge_runtime.predictor.providers import first_line
+from edge_runtime.predictor.session import Session
+from edge_runtime.records import Estimate
+from sensor_adapters.rejects import Rejects
+from trainer.interface import Features, Sensor, State
+
+
+class VirtualSensors:
+    """Keeps the learner's newest estimator, and loads it only when estimates are asked for."""
+
+    def __init__(self, rejects: Rejects) -> None:
+        self._rejects = rejects
+        self._model = b""
+        self._sensors: Mapping[str, Sensor] = {}
+        self._session: Session | None = None
+        self._outputs: dict[str, list[tuple[int, str, float]]] = {}  # position, name and error, by sensor
+
+    def configure(self, sensors: Mapping[str, Sensor]) -> None:
+        self._sensors, self._session = sensors, None
+
+    def take(self, model: bytes) -> None:
+        self._model, self._session = model, None
+
+    def estimates(self, time: float, features: Features) -> Iterator[Estimate]:
+        """For the sensors that the estimator covers and the frame lacks."""
+        if not self._model:
+            return
+        try:
+            session = self._session or self._load()
+            absent = [sensor for sensor in self._outputs if sensor not in features]
+            row = session.run_frame(features) if absent else None
+        except Exception as error:
+            self._rejects.add("virtual sensors", "estimator refused", first_line(error))
+            self.take(b"")
+            return
+        if row is None:
+            return
+        for sensor in absent:
+            usable = [output for output in self._outputs[sensor] if math.isfinite(row[output[0]] + output[2])]
+            if usable:
+                values = {name: _rounded(row[position]) for position, name, _ in usable}
+                yield Estimate(time, sensor, values, {name: error for _, name, error in usable})
+
+    def _load(self) -> Session:
+        session = Session(self._model, "cpu")
+        session.bind(self._sensors)
+        owners = {feature: sensor.name for sensor in self._sensors.values() for feature in sensor.features}
+        self._outputs = {}
+        outputs = zip(session.metadata("estimates"), session.metadata("errors"), strict=True)
+        for position, (feature, error) in enumerate(outputs):
+            if owner := owners.get(feature):
+                self._outputs.setdefault(owner, []).append(
+                    (position, feature.removeprefix(f"{owner}."), _rounded(error))
+                )
+        self._session = session
+        return session
+
+    def state(self) -> State:
+        return State({"model": np.frombuffer(self._model, np.uint8)}, {})
+
+    def restore(self, state: State) -> None:
+        self.take(state.arrays["model"].tobytes())
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.7g}")

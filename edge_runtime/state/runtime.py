@@ -1,0 +1,68 @@
+"""The serving side's part of a state directory. Nothing here needs torch."""
+
+from __future__ import annotations
+
+import logging
+from typing import TYPE_CHECKING
+
+from edge_runtime.state.directory import StateDir
+from edge_runtime.state.parts import part
+from edge_runtime.state.shelf import Shelf
+from sensor_adapters.errors import InputError
+from trainer.interface import State
+
+if TYPE_CHECKING:
+    from edge_runtime.pipeline import Pipeline
+    from edge_runtime.sensor_map import SensorMap
+
+log = logging.getLogger(__name__)
+
+RUNTIME = "runtime"
+
+
+def save_runtime(state_dir: StateDir, state: State) -> None:
+    """Write what `Pipeline.state` returned, and keep its predictor for a rollback."""
+    state_dir.save(RUNTIME, state)
+    if state.meta["predictor"]:
+        Shelf(state_dir).put(part(state, "predictor"))
+
+
+def restore_runtime(pipeline: Pipeline, state_dir: StateDir) -> bool:
+    """Continue from what the directory holds, and return whether that was more than a predictor."""
+    shelf, predictors = Shelf(state_dir), pipeline.predictors
+    if state := state_dir.load(RUNTIME):
+        pipeline.restore(state)
+    if predictors.newest is None and (kept := shelf.newest()):
+        log.warning("serving predictor %d, the newest good one in %s", kept.meta["version"], state_dir.path)
+        predictors.restore(kept)
+    # After a fall back to an earlier copy, no version number may come to mean two predictors.
+    predictors.last_version = max([predictors.last_version, *shelf.versions()])
+    follow_pin(pipeline, state_dir)
+    return state is not None
+
+
+def follow_pin(pipeline: Pipeline, state_dir: StateDir) -> None:
+    pipeline.predictors.pin(Shelf(state_dir).pinned())
+    if version := pipeline.predictors.pinned:
+        log.warning("predictor %d is pinned: nothing newer is served until `edge-runtime models unpin`", version)
+
+
+def read_runtime(state_dir: StateDir) -> State:
+    """For commands that only look."""
+    if state := state_dir.load(RUNTIME, repair=False):
+        return state
+    raise InputError(f"{state_dir.path} holds no state. Give the --state-dir that `run` or `replay` was given.")
+
+
+def served_predictor(state_dir: StateDir) -> State | None:
+    """The saved predictor that a service would start with."""
+    shelf, state = Shelf(state_dir), state_dir.load(RUNTIME, repair=False)
+    return shelf.pinned() or (part(state, "predictor") if state and state.meta["predictor"] else shelf.newest())
+
+
+def saved_map(state_dir: StateDir) -> SensorMap | None:
+    """The task and sensors that the state was saved with. It has no sources or outputs."""
+    from edge_runtime.sensor_map import SensorMap
+
+    state = state_dir.load(RUNTIME, repair=False)
+    return SensorMap.model_validate(state.meta["map"]) if state else None

@@ -1,0 +1,64 @@
+"""The last few predictors, kept so that one can be served again."""
+
+from __future__ import annotations
+
+import re
+
+from edge_runtime.state.directory import StateDir
+from sensor_adapters.errors import InputError
+from trainer.interface import State
+
+KEPT = 5
+KEPT_GENERATIONS = 3  # earlier generations, of which the last predictor stays as well
+_FOLDER = "predictors"
+_PINNED = "pinned"
+_NAME = re.compile(r"v(\d+)-generation(\d+)\.state")
+
+
+class Shelf:
+    """Holds what `Predictor.state` returns. The pinned predictor is a copy, so it outlasts the others."""
+
+    def __init__(self, state_dir: StateDir) -> None:
+        self._state_dir = state_dir
+
+    def versions(self) -> dict[int, int]:
+        """The generation of each version, oldest first."""
+        names = (_NAME.fullmatch(path.name) for path in (self._state_dir.path / _FOLDER).glob("*.state"))
+        return dict(sorted((int(name[1]), int(name[2])) for name in names if name))
+
+    def put(self, predictor: State) -> None:
+        version, kept = predictor.meta["version"], self.versions()
+        if version in kept:
+            return
+        kept[version] = predictor.meta["generation"]
+        self._state_dir.save(_part(version, kept[version]), predictor)
+        last_of_each = list({generation: each for each, generation in kept.items()}.values())
+        for each in set(list(kept)[:-KEPT]).difference(last_of_each[-KEPT_GENERATIONS - 1 :]):
+            self._state_dir.remove(_part(each, kept[each]))
+
+    def get(self, version: int) -> State | None:
+        generation = self.versions().get(version)
+        return None if generation is None else self._state_dir.load(_part(version, generation), repair=False)
+
+    def newest(self) -> State | None:
+        return next(filter(None, map(self.get, reversed(self.versions()))), None)
+
+    def pinned(self) -> State | None:
+        return self._state_dir.load(_PINNED, repair=False)
+
+    def pin(self, version: int) -> None:
+        pinned = self.pinned()
+        if pinned and pinned.meta["version"] == version:
+            return
+        predictor = self.get(version)
+        if predictor is None:
+            kept = ", ".join(map(str, self.versions())) or "none"
+            raise InputError(f"there is no good copy of predictor {version} in {self._state_dir.path} (kept: {kept})")
+        self._state_dir.save(_PINNED, predictor)
+
+    def unpin(self) -> None:
+        self._state_dir.remove(_PINNED)
+
+
+def _part(version: int, generation: int) -> str:
+    return f"{_FOLDER}/v{version}-generation{generation}"
