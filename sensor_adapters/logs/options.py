@@ -9,7 +9,9 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field, field_validator
 
+from sensor_adapters.logs.dates import parse_stamp
 from sensor_adapters.settings import Settings
+from sensor_adapters.units import MapPath, Name
 
 LogFormat = Literal["auto", "table", "wide", "long", "influx", "json", "mqtt", "serial"]
 
@@ -40,7 +42,7 @@ class LogOptions(Settings):
     """The character between a table's cells, or `tab` or `space`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark."""
-    time: str | None = None
+    time: Name | None = None
     """The column or JSON key that holds the time."""
     time_format: str | None = None
     """How times are written: `s`, `ms`, `us`, `ns`, `excel` (days since 1900), or a strptime pattern."""
@@ -52,11 +54,11 @@ class LogOptions(Settings):
     """Rows a second, for a log with no times."""
     start: str | None = None
     """When a log with no dates began, as an ISO 8601 date or time. Otherwise 1970-01-01."""
-    label: str | None = None
+    label: Name | None = None
     """The column or JSON key that holds labels. Otherwise the one called `label`."""
-    labels: str | None = None
+    labels: MapPath | None = None
     """A separate table of labels, with the columns `time,label` or `start,end,label`."""
-    columns: dict[str, str] = Field(default_factory=dict)
+    columns: dict[Name, str] = Field(default_factory=dict)
     """Names in the log, each with the `sensor.channel` that it holds, where the two differ."""
 
     @field_validator("timezone")
@@ -81,4 +83,21 @@ class LogOptions(Settings):
         text = {"tab": "\t", "\\t": "\t", "space": " "}.get(text or "", text)
         if text is not None and (len(text) != 1 or text in '\r\n"'):
             raise ValueError("a separator is one character, or `tab` or `space`")
+        return text
+
+    @field_validator("start", mode="before")
+    @classmethod
+    def _whole_date(cls, value: object) -> str | None:
+        if value is None:
+            return None
+        stamp = parse_stamp(text := str(value))
+        if not (text[:4].isdecimal() and stamp and isinstance(stamp.day, int)):
+            raise ValueError(f"{text!r} is not a date; write it like 2026-03-14 or 2026-03-14T13:00:00Z")
+        return text
+
+    @field_validator("time_format")
+    @classmethod
+    def _known_time_format(cls, text: str | None) -> str | None:
+        if text not in (None, "s", "ms", "us", "ns", "excel") and "%" not in (text or ""):
+            raise ValueError("write s, ms, us, ns, excel, or a pattern such as %d.%m.%Y %H:%M")
         return text

@@ -1,0 +1,230 @@
+"""From paths to text: folders, standard input, archives, compression and encodings."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import re
+import shutil
+import sys
+import tarfile
+import tempfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from sensor_adapters.errors import InputError
+
+CHUNK = 1 << 18  # characters read at once
+LONGEST_LINE = 1 << 22
+
+_COMPRESSED: dict[bytes, Callable[[Any], Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_UNSUPPORTED = {
+    b"\x28\xb5\x2f\xfd": "is compressed with Zstandard; pipe it in with `zstd -dc FILE | edge-runtime ... -`",
+    b"7z\xbc\xaf": "is a 7-Zip archive; unpack it first",
+    b"\xd0\xcf\x11\xe0": "is an Excel workbook; save it as CSV",
+    b"PAR1": "is a Parquet file; export it as CSV",
+    b"SQLite format": "is an SQLite database; export the table as CSV",
+}
+_BOMS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
+_COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
+_NOT_LOGS = (".md", ".yaml", ".yml", ".pdf", ".png", ".jpg", ".html")
+
+
+class NoRows(InputError):
+    """A file with nothing to read, which is no error among others that have."""
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+# Deciding byte by byte also serves a file whose first accent comes late, or that two programs have written to.
+codecs.register_error("edge-runtime-cp1252", _as_windows_1252)
+
+
+class LogFile:
+    """One file or member of an archive, which can be read any number of times."""
+
+    def __init__(self, name: str, path: Path, encoding: str | None, member: str | None = None) -> None:
+        self.name, self._path, self._encoding, self._member = name, path, encoding, member
+        self.size = path.stat().st_size
+        self.position = 0  # in the stored bytes
+        self.damage: str | None = None  # why the last reading ended early
+
+    def pieces(self) -> Iterator[str]:
+        """The text, cut anywhere, with `\\n` for every kind of line end and without NULs or colour codes."""
+        self.damage = None
+        try:
+            with self._open() as (stored, stream):
+                decoder = None
+                while data := self._read(stream):
+                    decoder = decoder or self._decoder(data)
+                    self.position = stored.tell()
+                    yield _cleaned(decoder.decode(data))
+                if decoder:
+                    yield _cleaned(decoder.decode(b"", final=True))
+        except (*_DAMAGE, UnicodeError, NotImplementedError) as error:
+            raise InputError(f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+
+    def chunks(self) -> Iterator[tuple[int, str]]:
+        """Whole lines, with the number of the first. An overlong line is cut, and marked so that it is refused."""
+        number, rest = 1, ""
+        for piece in self.pieces():
+            text = rest + piece
+            end = _last_line_end(text)
+            text, rest = text[:end], text[end:]
+            if len(rest) > LONGEST_LINE:
+                rest = "(overlong line) \ufffd"
+            if text:
+                yield number, text
+                number += text.count("\n")
+        if rest and not self.damage:
+            yield number, rest + "\n"
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank, stripped, with their numbers."""
+        for first, text in self.chunks():
+            for number, line in enumerate(text.split("\n"), first):
+                if line := line.strip():
+                    yield number, line
+
+    def head(self) -> list[str]:
+        """The first lines, from which the format is recognised."""
+        text = ""
+        for piece in self.pieces():
+            text += piece
+            if len(text) > LONGEST_LINE or (len(text) > CHUNK // 2 and text.count("\n") > 20):
+                text = text[: text.rfind("\n") + 1] or text
+                break
+        if len(_CONTROL.findall(text[:4096])) > 0.05 * len(text[:4096]) + 8:
+            raise InputError(f"{self.name}: is not a text file")
+        if not text.strip():
+            raise NoRows(f"{self.name}: is damaged: {self.damage}" if self.damage else f"{self.name}: is empty")
+        return text.split("\n")[:1000]
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[IO[bytes], Any]]:
+        with ExitStack() as stack:
+            stream: Any
+            stream = stored = stack.enter_context(self._path.open("rb"))
+            if self._member is not None and _is_zip(self._path):
+                stream = stack.enter_context(stack.enter_context(zipfile.ZipFile(stored)).open(self._member))
+            elif self._member is not None:
+                archive = stack.enter_context(tarfile.open(fileobj=stored))
+                stream = archive.extractfile(next(each for each in archive if each.name == self._member))
+            magic = stream.peek(16)
+            for start, unpack in _COMPRESSED.items():
+                if magic.startswith(start):
+                    stream = stack.enter_context(unpack(stream))
+            for start, advice in _UNSUPPORTED.items():
+                if magic.startswith(start):
+                    raise InputError(f"{self.name}: {advice}")
+            yield stored, stream
+
+    def _read(self, stream: io.BufferedIOBase) -> bytes:
+        """In small steps, so that a file torn by a power cut gives all that it has."""
+        data = bytearray()
+        try:
+            while not self.damage and len(data) < CHUNK and (more := stream.read1(CHUNK - len(data))):
+                data += more
+        except _DAMAGE as error:
+            self.damage = str(error)
+        return bytes(data)
+
+    def _decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
+        encoding = self._encoding or next((name for bom, name in _BOMS if start.startswith(bom)), None)
+        even, odd = start[0:512:2].count(0), start[1:512:2].count(0)
+        if encoding is None and abs(even - odd) > len(start[:512]) / 4:
+            encoding = "utf-16-be" if even > odd else "utf-16-le"
+        errors = "replace" if encoding else "edge-runtime-cp1252"
+        return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding or "utf-8")(errors), translate=True)
+
+
+def _cleaned(text: str) -> str:
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
+    return text.replace("\0", "").replace("\x1a", "")
+
+
+def _last_line_end(text: str) -> int:
+    """Where to cut: after the last line, or a few before where that avoids cutting a quoted cell in two."""
+    end = last = text.rfind("\n") + 1
+    inside = text.count('"', 0, end) % 2
+    for _ in range(20):
+        if not inside:
+            return end
+        before = text.rfind("\n", 0, max(end - 1, 0)) + 1
+        inside ^= text.count('"', before, end) % 2
+        end = before
+    return last
+
+
+def _is_zip(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PK\x03\x04"
+
+
+def _members(name: str, path: Path) -> list[str] | None:
+    """The files in an archive, or None if it is not one."""
+    if _is_zip(path):
+        with zipfile.ZipFile(path) as archive:
+            if any(member.flag_bits & 1 for member in archive.infolist()):
+                raise InputError(f"{name}: is encrypted; unpack it first")
+            members = [member.filename for member in archive.infolist() if not member.is_dir()]
+        if "xl/workbook.xml" in members or "content.xml" in members:
+            raise InputError(f"{name}: is a spreadsheet; save it as CSV")
+        return members
+    try:
+        with tarfile.open(path) as tar:
+            return [member.name for member in tar if member.isfile()] or None
+    except _DAMAGE:
+        return None
+
+
+def _may_be_log(name: str) -> bool:
+    hidden = any(part.startswith((".", "__MACOSX")) for part in Path(name).parts)
+    return not hidden and not name.lower().endswith(_NOT_LOGS) and not Path(name).name.upper().startswith("README")
+
+
+def find_files(given: str | Path, encoding: str | None, scratch: Callable[[], Path]) -> list[LogFile]:
+    """The logs at a path. `-` is standard input. A pipe is copied into `scratch()`, as it can be read only once."""
+    name, path = str(given), Path(given)
+    try:
+        if name == "-" or not (path.is_file() or path.is_dir()):
+            with ExitStack() as stack:
+                pipe = sys.stdin.buffer if name == "-" else stack.enter_context(path.open("rb"))
+                if pipe.isatty():
+                    raise InputError(f"{name}: is a terminal or a port, not a log; `init --serial` listens to a port")
+                copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=scratch(), delete=False))
+                shutil.copyfileobj(pipe, copy)
+            name, path = "stdin" if name == "-" else name, Path(copy.name)
+        if path.is_dir():
+            inside = sorted(child for child in path.iterdir() if child.is_file() and _may_be_log(child.name))
+            files = [file for child in inside for file in find_files(child, encoding, scratch)]
+        elif (members := _members(name, path)) is not None:
+            files = [LogFile(f"{name}/{each}", path, encoding, each) for each in members if _may_be_log(each)]
+        else:
+            files = [LogFile(name, path, encoding)]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"{name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    if not files:
+        raise InputError(f"{name}: holds no logs")
+    return files

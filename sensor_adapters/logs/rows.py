@@ -1,0 +1,130 @@
+"""Batches from logs that give a few values at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensor_adapters.logs.cells import Cells, label_name
+from sensor_adapters.logs.context import MOST_COLUMNS, PARTS, Column, Context
+from sensor_adapters.logs.order import CELLS, EMPTY
+from sensor_adapters.logs.times import Times
+from sensor_adapters.logs.words import LABEL, fold
+from sensor_adapters.readings import Batch, Label
+
+
+def scatter(
+    times: NDArray[np.float64], ids: NDArray[np.intp], values: NDArray[np.float64], columns: Sequence[Column]
+) -> Iterator[Batch]:
+    """Batches from single values, each with its time and the index of its column."""
+    keep = np.flatnonzero(np.isfinite(times) & np.isfinite(values))
+    if (np.diff(times[keep]) <= 0).all() and len(keep) and times[keep[0]] > times[keep[-1]]:
+        keep = keep[::-1]
+    keep = keep[np.lexsort((ids[keep], times[keep]))]
+    # A series' second value at one time goes in a second row.
+    places = np.arange(len(keep))
+    fresh = (np.diff(times[keep], prepend=-np.inf) != 0) | (np.diff(ids[keep], prepend=-1) != 0)
+    repeat = places - np.maximum.accumulate(np.where(fresh, places, 0))
+    order = np.lexsort((repeat, times[keep]))
+    keep, repeat = keep[order], repeat[order]
+    times, ids, values = times[keep], ids[keep], values[keep]
+    starts = (np.diff(times, prepend=-np.inf) != 0) | (np.diff(repeat, prepend=-1) != 0)
+    rows = np.cumsum(starts) - 1
+    step = max(CELLS // max(len(np.unique(ids)), 1), 1)
+    for first in range(0, int(starts.sum()), step):
+        part = slice(*np.searchsorted(rows, [first, first + step]))
+        used, place = np.unique(ids[part], return_inverse=True)
+        block = np.full((rows[part][-1] - first + 1, len(used)), np.nan)
+        block[rows[part] - first, place] = values[part]
+        yield Batch(times[part][starts[part]], tuple(columns[index] for index in used), block)
+
+
+class Series:
+    """Numbers the series of a file as they appear, and knows which of them holds labels."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._ids: dict[Column, int] = {}
+        self.columns: list[Column] = []
+        self.labels: set[int] = set()
+
+    def id(self, column: Column) -> int:
+        if (known := self._ids.get(column)) is not None:
+            return known
+        if len(self.columns) >= MOST_COLUMNS:
+            raise self._context.error(
+                f"has over {MOST_COLUMNS} series, such as {' '.join(column).replace(PARTS, ' ').strip()!r}; "
+                "remove the column or key that gives each row a name of its own"
+            )
+        self._ids[column] = len(self.columns)
+        origin, name = column
+        names = {fold(name), fold(origin + name), fold(name.rpartition(".")[2])}
+        if name == "value":
+            names |= {fold(origin), fold(origin.rpartition("/")[2])}
+        wanted = self._context.options.label
+        if names & ({fold(wanted)} if wanted else set(LABEL)):
+            self.labels.add(len(self.columns))
+        self.columns.append(column)
+        return len(self.columns) - 1
+
+
+class Rows:
+    """Collects records one by one, and reads their times many at once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._series, self._cells = Series(context), Cells(context)
+        self.times = Times(context)
+        self._clear()
+
+    def _clear(self) -> None:
+        self._stamps: list[str] = []
+        self._lines: list[int] = []
+        self._keys: list[int | None] = []
+        self._known: dict[int, float] = {}
+        self._rows: list[int] = []
+        self._ids: list[int] = []
+        self._values: list[float] = []
+        self._labels: list[tuple[int, str]] = []
+
+    @property
+    def full(self) -> bool:
+        return len(self._values) + len(self._stamps) > CELLS // 4
+
+    def begin(self, line: int, time: str | float) -> None:
+        """Start a record, with its time as written or in Unix seconds."""
+        if not isinstance(time, str):
+            self._known[len(self._stamps)] = time
+        self._stamps.append(time if isinstance(time, str) else "")
+        self._lines.append(line)
+        self._keys.append(None)
+
+    def add(self, column: Column, value: float | str) -> None:
+        index, row = self._series.id(column), len(self._stamps) - 1
+        if self._keys[row] is None:
+            self._keys[row] = index
+        if index in self._series.labels:
+            self._labels.append((row, str(value)))
+            return
+        self._rows.append(row)
+        self._ids.append(index)
+        self._values.append(self._cells.read_one(value, self._lines[row], column) if isinstance(value, str) else value)
+
+    def flush(self) -> Iterator[Batch]:
+        written = [row for row in range(len(self._stamps)) if row not in self._known]
+        times = np.empty(len(self._stamps))
+        times[list(self._known)] = np.round(list(self._known.values()), 6)
+        times[written] = self.times.read(
+            [self._stamps[row] for row in written],
+            [self._lines[row] for row in written],
+            [self._keys[row] for row in written],
+        )
+        for row in np.flatnonzero(np.isnan(times)).tolist():
+            self._context.skip(self._lines[row], "unreadable time", self._stamps[row])
+        named = ((float(times[row]), label_name(text)) for row, text in self._labels)
+        yield EMPTY._replace(labels=tuple(Label(time, name) for time, name in named if name and not np.isnan(time)))
+        ids, values = np.array(self._ids, dtype=np.intp), np.array(self._values, dtype=np.float64)
+        yield from scatter(times[self._rows], ids, values, self._series.columns)
+        self._clear()

@@ -1,0 +1,245 @@
+"""Reads tables, wide or long, a chunk and then a column at a time."""
+
+from __future__ import annotations
+
+import csv
+import unicodedata
+from collections.abc import Iterator, Sequence
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
+from sensor_adapters.logs.context import PARTS, Context
+from sensor_adapters.logs.header import COMMENTS, Header, distinct, find_header, split_line, trimmed
+from sensor_adapters.logs.layout import find_layout
+from sensor_adapters.logs.order import EMPTY
+from sensor_adapters.logs.rows import Series, scatter
+from sensor_adapters.logs.times import Times
+from sensor_adapters.readings import Batch, Label
+
+Columns = Sequence[Sequence[str]]
+
+_LONGEST_CELL = 20  # lines
+
+
+class Splitter:
+    """Cuts lines into columns of text, and counts the lines that do not fit."""
+
+    def __init__(self, context: Context, header: Header) -> None:
+        self._context, self._header = context, header
+        self._width, self._separator = len(header.names), header.separator
+        self._above = {tuple(row) for row in header.above}
+
+    def split(self, first: int, lines: list[str]) -> tuple[Sequence[int], Columns]:
+        """The number of each row's line, and the columns."""
+        if columns := self._split_regular(lines):
+            return range(first, first + len(lines)), columns
+        numbered = list(self._split_each(first, lines))
+        return [number for number, _ in numbered], list(zip(*(row for _, row in numbered), strict=True))
+
+    def refuse(self, line: int, cause: str, cells: Sequence[str]) -> None:
+        """Count a row, unless it is empty, a comment, or the title or header over again."""
+        row = trimmed(list(cells))
+        if row and tuple(row) not in self._above and not row[0].startswith(COMMENTS):
+            self._context.skip(line, cause, self._separator.join(row))
+
+    def _split_regular(self, lines: list[str]) -> Columns | None:
+        separator, width = self._separator, self._width
+        text = separator.join(lines)
+        if separator == " " or not lines:
+            return None
+        if '"' in text:
+            try:
+                rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error:
+                return None
+            found = len(rows[0])
+            if len(rows) < len(lines) or set(map(len, rows)) != {found}:
+                return None
+            columns: Columns = list(zip(*rows, strict=True))
+        else:
+            found = lines[0].count(separator) + 1
+            if set(map(str.count, lines, repeat(separator))) != {found - 1}:
+                return None
+            cells = text.split(separator)
+            columns = [cells[index::found] for index in range(found)]
+        return None if found < width or any(map(any, columns[width:])) else columns[:width]
+
+    def _split_each(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
+        resume = 0
+        for index, line in enumerate(lines):
+            if index < resume:
+                continue
+            row = split_line(line, self._separator)
+            if line.count('"') % 2 and (joined := self._quoted_lines(lines[index : index + _LONGEST_CELL])):
+                row, resume = joined[0], index + joined[1]
+            if len(row) < self._width and not (self._header.ragged and len(row) > 1):
+                self.refuse(first + index, "too few cells", row)
+            elif len(row) > self._width and any(map(str.strip, row[self._width :])):
+                self.refuse(first + index, "too many cells", row)
+            else:
+                yield first + index, row[: self._width] + [""] * (self._width - len(row))
+
+    def _quoted_lines(self, lines: list[str]) -> tuple[list[str], int] | None:
+        """A row with a line break in a quoted cell, and its number of lines. A stray quote swallows nothing."""
+        end = next((index for index in range(1, len(lines)) if lines[index].count('"') % 2), None)
+        if end is None or any(line.count(self._separator) >= self._width - 1 for line in lines[1:end]):
+            return None
+        row = split_line(" ".join(lines[: end + 1]), self._separator)
+        whole = all(line.count(self._separator) >= self._width - 1 for line in (lines[0], lines[end]))
+        return (row, end + 1) if len(trimmed(row)) <= self._width <= len(row) and not whole else None
+
+
+class _Table:
+    """The rows under one header."""
+
+    def __init__(self, context: Context, header: Header) -> None:
+        self._context, self.header = context, header
+        self.layout = layout = find_layout(context, header)
+        self._splitter, self._series = Splitter(context, header), Series(context)
+        sample = [row[index] for row in header.sample[:50] for index in layout.values[:100]]
+        self._cells = Cells(context, header.separator, sample)
+        units = [*header.units, *[""] * len(header.names)]
+        self._times = Times(context, " ".join(f"{header.names[index]} {units[index]}" for index in layout.time))
+        self._names = {index: header.names[index] or str(index + 1) for index in layout.values}
+        self._spellings: dict[str, str] = {}
+        self._keys: dict[tuple[str, ...], tuple[str, ...]] = {}
+        self._origin = _logger_name(header)
+        context.findings.titles.add(self._origin)
+        for index, name in self._names.items():
+            if unit := units[index].strip("()[]"):
+                context.findings.units[self._origin, name] = unit
+        kind = (
+            "MQTT capture" if layout.payload is not None else "wide table" if layout.channel is None else "long table"
+        )
+        context.findings.formats[kind] = None
+
+    def read(self, first: int, text: list[str]) -> Iterator[Batch]:
+        layout = self.layout
+        lines, columns = self._splitter.split(first, text)
+        if not lines:
+            return
+        keyed = [*layout.origin, *([] if layout.channel is None else [layout.channel])]
+        keys = list(map(self._key, zip(*(columns[index] for index in keyed), strict=True))) if keyed else None
+        times = self._read_times(lines, columns, keys)
+        if len(good := np.flatnonzero(~np.isnan(times)).tolist()) < len(times):
+            for row in np.flatnonzero(np.isnan(times)).tolist():
+                self._splitter.refuse(lines[row], "unreadable time", [column[row] for column in columns])
+            times, lines, keys = times[good], [lines[row] for row in good], keys and [keys[row] for row in good]
+            columns = [[column[row] for row in good] for column in columns]
+        labels = () if layout.label is None else _labels(times, columns[layout.label])
+        if keys is not None:
+            yield EMPTY._replace(labels=tuple(dict.fromkeys(labels)))
+            yield from self._read_keyed(times, lines, columns, keys)
+            return
+        used = [index for index in layout.values if any(columns[index])]
+        names = tuple((self._origin, self._names[index]) for index in used)
+        values = np.empty((len(used), len(times)))
+        for place, (index, name) in enumerate(zip(used, names, strict=True)):
+            values[place] = self._cells.read(columns[index], lines, lambda _, name=name: name)  # type: ignore[misc]
+        yield Batch(times, names, values.T, labels)
+
+    def _key(self, cells: tuple[str, ...]) -> tuple[str, ...]:
+        """With the spelling that each name had first, as `Env` and `env` are one sensor."""
+        if (key := self._keys.get(cells)) is None:
+            names = [" ".join(unicodedata.normalize("NFKC", cell).split()) for cell in cells]
+            key = tuple(self._spellings.setdefault(name.casefold() if len(name) > 2 else name, name) for name in names)
+            self._keys[cells] = key
+        return key
+
+    def _read_times(
+        self, lines: Sequence[int], columns: Columns, keys: list[tuple[str, ...]] | None
+    ) -> NDArray[np.float64]:
+        parts = [columns[index] for index in self.layout.time]
+        if not parts:
+            # A row without numbers is no sample, and takes no time.
+            data = np.array([any(kind_of(cell) == Kind.NUMBER for cell in row) for row in zip(*columns, strict=True)])
+            times = np.full(len(lines), np.nan)
+            times[data] = self._times.count(int(data.sum()))
+            return times
+        cells: Sequence[str] = parts[0]
+        if len(parts) == 2:  # a spreadsheet may give the date a midnight
+            dates = (date.strip().removesuffix(" 00:00:00") for date in parts[0])
+            cells = [f"{d} {c.strip()}" if d and c.strip() else "" for d, c in zip(dates, parts[1], strict=True)]
+        elif len(parts) > 2:
+            padded = ([cell.strip().zfill(2) for cell in (*row, "0", "0", "0")] for row in zip(*parts, strict=True))
+            cells = ["{}-{}-{} {}:{}:{}".format(*row) for row in padded]
+        return self._times.read(cells, lines, keys)
+
+    def _read_keyed(
+        self, times: NDArray[np.float64], lines: Sequence[int], columns: Columns, keys: list[tuple[str, ...]]
+    ) -> Iterator[Batch]:
+        layout, series = self.layout, self._series
+        found: list[tuple[NDArray[np.intp], NDArray[np.float64]]] = []
+        for index in layout.values:
+            whole = {key: (*key, self._names[index]) if layout.channel is None else key for key in dict.fromkeys(keys)}
+            known = {key: series.id((PARTS.join(filter(None, full[:-1])), full[-1])) for key, full in whole.items()}
+            ids, cells = [known[key] for key in keys], columns[index]
+            if series.labels:
+                yield EMPTY._replace(
+                    labels=_labels(times, [c * (i in series.labels) for c, i in zip(cells, ids, strict=True)])
+                )
+                cells = [cell * (each not in series.labels) for cell, each in zip(cells, ids, strict=True)]
+            if layout.unit is not None:
+                units = dict(zip(ids, columns[layout.unit], strict=True))
+                self._context.findings.units |= {series.columns[i]: u.strip() for i, u in units.items() if u.strip()}
+            values = self._cells.read(cells, lines, lambda row, ids=ids: series.columns[ids[row]])  # type: ignore[misc]
+            found.append((np.array(ids, dtype=np.intp), values))
+        if found:
+            all_ids, all_values = (np.stack(part, axis=1).ravel() for part in zip(*found, strict=True))
+            yield from scatter(np.repeat(times, len(found)), all_ids, all_values, series.columns)
+
+
+def _labels(times: NDArray[np.float64], cells: Sequence[str]) -> tuple[Label, ...]:
+    names = {cell: label_name(cell) for cell in set(cells)}
+    if not any(names.values()):
+        return ()
+    return tuple(Label(time, name) for time, cell in zip(times.tolist(), cells, strict=True) if (name := names[cell]))
+
+
+def _logger_name(header: Header) -> str:
+    """A Campbell station's name, or a HOBO plot's title."""
+    top = header.above[0] if header.above else []
+    if len(top) > 1 and top[0] in ("TOA5", "TOACI1"):
+        return top[1]
+    return top[0].removeprefix("Plot Title:").strip() if top and top[0].startswith("Plot Title:") else ""
+
+
+def _later_headers(table: _Table, lines: list[str]) -> Iterator[int]:
+    """The lines that have the name of the time column as a cell, as where exports were put end to end."""
+    header = table.header
+    name = header.names[table.layout.time[0]].lower() if table.layout.time and header.named else ""
+    if name and name in "\n".join(lines).lower():
+        for index, line in enumerate(lines):
+            if name in line.lower():
+                row = trimmed(split_line(line, header.separator))
+                kinds = {kind_of(cell) for cell in row}
+                if name in map(str.lower, row) and len(row) > 1 and not kinds & {Kind.NUMBER, Kind.TIME}:
+                    yield index
+
+
+def read_table(context: Context, head: list[str]) -> Iterator[Batch]:
+    header = find_header(context, head)
+    table = _Table(context, header)
+    for first, text in context.file.chunks():
+        lines = text.split("\n")[max(header.start - first, 0) : -1]
+        first, done = max(first, header.start), 0
+        for index in list(_later_headers(table, lines)):
+            names = distinct(trimmed(split_line(lines[index], header.separator)))
+            if names == table.header.names and table.layout.time:
+                continue  # refused in silence, like the rows above it
+            yield from table.read(first + done, lines[done:index])
+            rows = (trimmed(split_line(line, header.separator)) for line in lines[index + 1 : index + 101])
+            sample = [row + [""] * (len(names) - len(row)) for row in _until_blank(rows) if len(row) <= len(names)]
+            again = Header(header.separator, names, 0, sample, [], [*header.above, names], ragged=header.ragged)
+            table, done = _Table(context, again), index + 1
+        yield from table.read(first + done, lines[done:])
+
+
+def _until_blank(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    for row in rows:
+        if not row:
+            return
+        yield row

@@ -1,0 +1,88 @@
+"""What logs call their columns and keys, and the units that they write into the names."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from functools import lru_cache
+
+
+def _words(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+# All folded, and the likeliest first.
+TIME = _words(
+    "time timestamp datetime dateandtime datetimestamp lastchanged lastupdated tst ts createdat receivedat recordedat "
+    "measuredat observedat loggedat eventtime logtime sampletime measurementtime systemtime localtime unixtime "
+    "unixtimestamp epoch epochtime unix utc isotime timeofday zeit zeitstempel zeitpunkt uhrzeit datumzeit datumuhrzeit "
+    "horodatage heure hora fechahora tijd tiempo temps ora tid czas date datum fecha dato lastseen created "
+    "elapsed elapsedtime secondselapsed reltime relativetime millis micros"
+)
+#: Time only where the values agree, as `t` may as well be a temperature.
+MAYBE_TIME = _words("t s sec secs seconds ms milliseconds us dt")
+DATE_PARTS = (
+    _words("year yyyy jahr"),
+    _words("month mo monat"),
+    _words("day dd tag"),
+    _words("hour hh hr stunde"),
+    _words("minute min"),
+    _words("second ss sec sekunde"),
+)
+SENSOR = _words(
+    "measurement model sensor sensorid sensorname entityid entity device deviceid devicename deveui node nodeid station "
+    "stationid host hostname mac machine machineid asset logger probe topic source location site room id"
+)
+CHANNEL = _words(
+    "field channel metric variable parameter param quantity measure signal tagname tag key name type property attribute "
+    "item kanal messgroesse"
+)
+VALUE = _words("value state reading val v wert messwert valeur valor valore waarde numericvalue")
+LABEL = _words("label labels")
+LIKELY_LABEL = _words("class activity target condition")
+UNIT = _words("unit units uom unitofmeasurement einheit")
+#: Numbers about a row rather than readings, whatever their values.
+BOOKKEEPING = _words("record rownumber rowid unnamed0 entryid")
+#: Bookkeeping where the values count up.
+COUNTER = _words("no nr n num number index idx i id row line seq sequence sample samplenumber scan lfdnr pos")
+
+_UNIT = (
+    r"[°º] ?[CFK]?|℃|℉|deg ?[CF]?|%(?: ?r\.?[HF]\.?)?|‰|[hkM]?Pa|m?bar|psi|mmHg|inHg|pp[mb]|lu?x|dB[Am]?|[kM]?Hz|rpm|"
+    r"[mk]?[VAW]|k?Wh|[µμum]?g/m[3³]|mg/[lL]|[mck]?m(?:/s[2²]?|/h)?|mph|rad/s|deg/s|W/m[2²]|[lL]/min|m[3³]/h|[µμum]?s|"
+    r"kg|[µμu]T|[µμum]S/cm"
+)
+_IS_UNIT = re.compile(rf"[(\[].*[)\]]|{_UNIT}|[CFKg-]|TS|RN")
+_BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])")
+_TRAILING_UNIT = re.compile(rf"(?:,\s*([^,]{{1,12}})|\s+(?:in\s+|/\s*)?(?![VAWsm]$)({_UNIT}))$")
+
+
+def fold(name: str) -> str:
+    """A name without its case, punctuation and spaces."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_unit(text: str) -> bool:
+    return bool(_IS_UNIT.fullmatch(text.strip()))
+
+
+def split_unit(name: str) -> tuple[str, str | None]:
+    """`Temp, °C (LGR S/N: 1001)` is Temp in °C."""
+    units = [text for match in _BRACKETS.finditer(name) if 0 < len(text := match[1] or match[2] or "") <= 12]
+    bare = _BRACKETS.sub("", name).strip()
+    if match := _TRAILING_UNIT.search(bare):
+        bare, units = bare[: match.start()], [match[1] or match[2]]
+    return (bare, units[0] if units else None) if bare else (name, None)
+
+
+@lru_cache(maxsize=4096)
+def keyword(name: str) -> str:
+    """A column's name as the lists above have it."""
+    return fold(split_unit(name)[0])
+
+
+@lru_cache(maxsize=4096)
+def time_rank(name: str) -> int | None:
+    """How surely a name means the time, 0 being surest. `time_ms` and `Timestamp UTC` count."""
+    word = keyword(name)
+    shorter = re.sub(r"(?:utc|gmt\d*|local|iso(?:8601)?|unix|epoch|in)?(?:[mnuμ]?s|sec|seconds|millis|min)?$", "", word)
+    return next((TIME.index(each) for each in (word, shorter) if each in TIME), None)
