@@ -1,0 +1,56 @@
+"""Is it safe to unplug the old sensors? Decided from frames that the newcomers had not been trained on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from trainer.interface import ClassReadiness, Handover
+
+WINDOW = 30  # the newest frames of each class count, since the first ones met an untrained network
+NEEDED = 5  # frames of a class before there is a verdict on it
+CLASS_READY = 0.7
+FEWEST_FRAMES = 60
+READY = 0.75
+
+
+@dataclass
+class Trial:
+    """The newcomers' answers on their own, against a label or else the old model. Can be written as JSON."""
+
+    newcomers: list[str] = field(default_factory=list)
+    outcomes: dict[str, list[bool]] = field(default_factory=dict)
+    counts: dict[str, int] = field(default_factory=dict)
+    announced: bool = False
+
+    def record(self, expected: Sequence[str], answered: Sequence[str]) -> None:
+        for name, answer in zip(expected, answered, strict=True):
+            self.counts[name] = self.counts.get(name, 0) + 1
+            # A common class keeps more frames, as long as those are the newer half of its frames.
+            window = max(NEEDED, min(max(WINDOW, self.counts[name] // 4), self.counts[name] // 2 + 1, 10 * WINDOW))
+            self.outcomes[name] = [*self.outcomes.get(name, []), name == answer][-window:]
+
+    def _readiness(self, name: str) -> ClassReadiness:
+        frames = self.counts.get(name, 0)
+        agreement = float(np.mean(self.outcomes[name])) if frames else None
+        if agreement is None or frames < NEEDED:
+            return {"state": "untested", "frames": frames, "needed": NEEDED, "agreement": agreement}
+        state = "ready" if agreement >= CLASS_READY else "weak"
+        return {"state": state, "frames": frames, "needed": NEEDED, "agreement": agreement}  # type: ignore[typeddict-item]
+
+    def verdict(self, classes: Sequence[str]) -> Handover:
+        """Ready takes two classes told apart. One class proves nothing, nor does a guess at the commonest."""
+        each = {name: self._readiness(name) for name in classes}
+        seen = [(entry["agreement"], entry["frames"]) for entry in each.values() if entry["agreement"] is not None]
+        frames = sum(count for _, count in seen)
+        agreement = sum(share * count for share, count in seen) / frames if frames else None
+        tested = [entry["agreement"] or 0.0 for entry in each.values() if entry["state"] != "untested"]
+        ready = (
+            frames >= FEWEST_FRAMES
+            and sum(entry["state"] == "ready" for entry in each.values()) >= 2
+            and sum(sorted(count for _, count in seen)[:-1]) >= FEWEST_FRAMES / 3
+            and min(agreement or 0.0, float(np.mean(tested))) >= READY
+        )
+        return {"newcomers": self.newcomers, "ready": ready, "frames": frames, "agreement": agreement, "classes": each}

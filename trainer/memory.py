@@ -1,0 +1,232 @@
+"""The frames that a learner keeps, all in bounded space."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trainer.interface import Floats, Frame, State
+from trainer.layout import Bools, Ints, Layout, rearranged
+
+NO_LABEL = -1
+RECENT, SPARE, KEPT = 4096, 4096, 12288  # frames, while they are narrow
+VALUES_PER_FRAME = 1024  # wider frames make the buffers shorter in proportion
+SPARE_STRIDE = 32
+MOST_HOPS = 2
+
+
+@dataclass
+class Rows:
+    """Frames to train on. Each has a label, or the probabilities that the old classifier gave it, or both."""
+
+    serial: Ints  # the frame's number in the stream
+    stamp: NDArray[np.float64]
+    values: Floats
+    real: Bools  # for each sensor, whether it reported; its values are otherwise NaN or translated
+    label: Ints
+    taught: Floats  # all 0 where the old classifier gave nothing
+    hops: Ints  # how often the frame has been passed on since its last real sensor retired
+
+    def __len__(self) -> int:
+        return len(self.serial)
+
+    def __getitem__(self, index: Any) -> Rows:
+        return Rows(**{name: array[index] for name, array in self.arrays().items()})
+
+    def __add__(self, other: Rows) -> Rows:
+        return Rows(**{name: np.concatenate([array, getattr(other, name)]) for name, array in self.arrays().items()})
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @property
+    def useful(self) -> Bools:
+        return np.asarray((self.label != NO_LABEL) | self.taught.any(axis=1))
+
+    @property
+    def targets(self) -> Floats:
+        known = np.eye(self.taught.shape[1], dtype=np.float32)[self.label]
+        return np.where((self.label != NO_LABEL)[:, None], known, self.taught)
+
+
+class Ring:
+    """The newest frames, kept so that a late label still finds them."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self.serial = np.full(size, -1, dtype=np.int64)
+        self.stamp = np.full(size, np.nan)
+        self.values = np.full((size, width), np.nan, dtype=np.float32)
+        self.label = np.full(size, NO_LABEL, dtype=np.int64)
+        self.wanted = np.zeros(size, dtype=bool)  # worth keeping, and not yet filed
+        self.examined = np.zeros(size, dtype=bool)
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return vars(self)
+
+    def relaid(self, size: int, stride: int, source: Layout, target: Layout) -> Ring:
+        ring = Ring(size, target.width)
+        newest = np.argsort(self.serial, kind="stable")[-size:]
+        newest = newest[self.serial[newest] >= 0]
+        for name, array in self.arrays().items():
+            part = target.take(array[newest], source) if name == "values" else array[newest]
+            ring.arrays()[name][self.serial[newest] // stride % size] = part
+        return ring
+
+
+class Memory:
+    """Every recent frame, a thin sample of older ones, and a class-balanced store of those worth training on."""
+
+    def __init__(self) -> None:
+        self.layout = Layout()
+        self.classes: tuple[str, ...] = ()
+        self.count = 0  # frames observed
+        self.recent, self.spare = Ring(RECENT, 0), Ring(SPARE, 0)
+        self.kept = self.rows(self.recent, np.arange(0))
+        self.frequency = np.zeros(0)  # of each class among all labels, which eviction does not change
+
+    def _size(self, frames: int) -> int:
+        return max(256, frames * VALUES_PER_FRAME // max(self.layout.width, VALUES_PER_FRAME))
+
+    def relay(self, layout: Layout) -> None:
+        """Change the columns. Frames with nothing left in them go, as do those translated too many times over."""
+        source, kept, self.layout = self.layout, self.kept, layout
+        self.recent = self.recent.relaid(self._size(RECENT), 1, source, layout)
+        self.spare = self.spare.relaid(self._size(SPARE), SPARE_STRIDE, source, layout)
+        kept.values = layout.take(kept.values, source)
+        kept.real = rearranged(kept.real, source.sensors, layout.sensors, False)
+        if source.names - layout.names:
+            kept.hops += ~kept.real.any(axis=1)
+        self.kept = kept[(kept.hops <= MOST_HOPS) & layout.present(kept.values).any(axis=1)]
+
+    def add_classes(self, classes: Sequence[str]) -> None:
+        """Classes are never forgotten, so that taking one out of the map and putting it back loses nothing."""
+        wider = (*self.classes, *(name for name in classes if name not in self.classes))
+        self.kept.taught = rearranged(self.kept.taught, self.classes, wider, 0)
+        self.frequency = rearranged(self.frequency, self.classes, wider, 0)
+        self.classes = wider
+
+    def state(self) -> State:
+        stores: dict[str, Ring | Rows] = {"recent": self.recent, "spare": self.spare, "kept": self.kept}
+        arrays = {f"{name}.{key}": a.copy() for name, store in stores.items() for key, a in store.arrays().items()}
+        meta = {"sensors": self.layout.as_json(), "classes": self.classes, "count": self.count}
+        return State({**arrays, "frequency": self.frequency.copy()}, meta)
+
+    def restore(self, state: State) -> None:
+        arrays, meta = state
+        self.layout, self.classes = Layout.from_json(meta["sensors"]), tuple(meta["classes"])
+        self.count, self.frequency = meta["count"], arrays["frequency"].copy()
+        for name in ("recent", "spare", "kept"):
+            store = getattr(self, name)
+            vars(store).update({key: arrays[f"{name}.{key}"].copy() for key in store.arrays()})
+
+    def add(self, frame: Frame, wanted: bool) -> None:
+        self._write(self.recent, self.count, frame, wanted)
+        if self.count % SPARE_STRIDE == 0:
+            self._write(self.spare, self.count // SPARE_STRIDE, frame, False)
+        self.count += 1
+
+    def _write(self, ring: Ring, place: int, frame: Frame, wanted: bool) -> None:
+        place %= len(ring.serial)
+        ring.serial[place], ring.stamp[place], ring.label[place] = self.count, frame.stamp, NO_LABEL
+        ring.wanted[place], ring.examined[place] = wanted, False
+        row, slices = ring.values[place], self.layout.slices
+        row.fill(np.nan)
+        for name, values in frame.features.items():
+            row[slices[name]] = values
+
+    def label(self, label: int, first: float, last: float) -> tuple[int, int]:
+        """Returns how many of these frames are still here, and how many of them had another label or none."""
+        ring, size = self.recent, len(self.recent.serial)
+        newest = (self.count - 1) % size
+        if label != NO_LABEL and ring.stamp[newest - 1] < first <= ring.stamp[newest] <= last:
+            news = int(ring.label[newest] != label)  # the usual case, and worth not searching for
+            ring.label[newest], ring.wanted[newest] = label, ring.wanted[newest] or news
+            return 1, news
+        found, changed = [], []
+        for store in (self.recent, self.spare, self.kept):
+            inside = (store.stamp >= first) & (store.stamp <= last)
+            differs = inside & (store.label != label)
+            store.label[inside] = label
+            if isinstance(store, Ring):
+                store.wanted |= differs & (label != NO_LABEL)
+            found.append(store.serial[inside])
+            changed.append(store.serial[differs])
+        return len(np.unique(np.concatenate(found))), len(np.unique(np.concatenate(changed)))
+
+    def rows(self, ring: Ring, places: NDArray[Any]) -> Rows:
+        values = ring.values[places]
+        values[np.isinf(values)] = np.nan
+        taught, hops = np.zeros((len(values), len(self.classes)), np.float32), np.zeros(len(values), np.int64)
+        real = self.layout.present(values)
+        return Rows(ring.serial[places], ring.stamp[places], values, real, ring.label[places], taught, hops)
+
+    def since(self, serial: int) -> Rows:
+        """The recent frames from number `serial` on, oldest first."""
+        size = len(self.recent.serial)
+        places = np.arange(max(serial, self.count - size, 0), self.count) % size
+        return self.rows(self.recent, places[self.recent.serial[places] >= 0])
+
+    def unexamined(self) -> Rows:
+        """The wanted frames that have been neither trained on nor asked for before, oldest first."""
+        ring = self.recent
+        places = np.flatnonzero(ring.wanted & ~ring.examined)
+        ring.examined[places] = True
+        return self.rows(ring, places[np.argsort(ring.serial[places])])
+
+    def merge(self, rows: Rows) -> None:
+        """Add frames of sensors that the store lacks. A frame that is there already gains their columns."""
+        _, new, known = np.intersect1d(rows.serial, self.kept.serial, return_indices=True)
+        self.kept.values[known] = np.where(np.isnan(rows.values[new]), self.kept.values[known], rows.values[new])
+        self.kept.real[known] |= rows.real[new]
+        self.kept.hops[known] = 0
+        self.kept += rows[np.delete(np.arange(len(rows)), new)]
+
+    def stand_in(self, name: str, original: str) -> bool:
+        """Give a sensor the history of another, if the two have the same channels."""
+        layout = self.layout
+        ours, theirs = ([f.removeprefix(n) for f in layout.sensors[n].features] for n in (name, original))
+        if sorted(ours) != sorted(theirs):
+            return False
+        rows = ~self.kept.real[:, layout.flags([name])][:, 0]
+        history = self.kept.values[rows, layout.slices[original]]
+        self.kept.values[rows, layout.slices[name]] = rearranged(history, theirs, ours, np.nan)
+        self.kept.real[:, layout.flags([name])] |= self.kept.real[:, layout.flags([original])]
+        return True
+
+    def sightings(self) -> tuple[Ints, Ints]:
+        """Of the kept frames with a target: how many each sensor has of each class, and how many with a label."""
+        kept = self.kept
+        known = np.eye(len(self.classes), dtype=np.float32)[kept.targets.argmax(axis=1)] * kept.useful[:, None]
+        counts = kept.real.T.astype(np.float32) @ known
+        return counts.astype(np.int64), kept.real[kept.label != NO_LABEL].sum(axis=0)
+
+    def file(self) -> None:
+        """Move the wanted frames to the store. Has to be called before the ring of recent frames comes round."""
+        for ring in (self.recent, self.spare):
+            places = np.flatnonzero(ring.wanted)
+            if len(places):
+                ring.wanted[places] = False
+                _, new, known = np.intersect1d(ring.serial[places], self.kept.serial, return_indices=True)
+                self.kept.label[known] = ring.label[places[new]]
+                fresh = self.rows(ring, np.delete(places, new))
+                labels = fresh.label[fresh.label != NO_LABEL]
+                self.frequency += np.bincount(labels, minlength=len(self.classes))
+                self.kept += fresh[fresh.real.any(axis=1)]
+
+    def trim(self, random: np.random.Generator, spare: bool) -> None:
+        """Drop frames with no target unless told to `spare` them, then thin out the largest classes, old and translated frames first."""
+        kept = self.kept
+        useful = kept.useful | spare
+        if useful.all() and len(kept) <= self._size(KEPT):
+            return
+        # Labelled and taught frames are balanced apart, so that a long overlap cannot push out the labels.
+        group = 2 * kept.targets.argmax(axis=1) + (kept.label == NO_LABEL)
+        age = (self.count - kept.serial) * (1 + 3 * kept.hops) * random.exponential(size=len(kept))
+        order = np.lexsort((age, group))
+        order = order[useful[order]]
+        rank = np.arange(len(order)) - np.searchsorted(group[order], group[order])
+        self.kept = kept[np.sort(order[np.argsort(rank, kind="stable")[: self._size(KEPT)]])]
