@@ -4,13 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-from functools import cached_property
+import re
+from collections import Counter
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, FiniteFloat, PositiveInt, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, PositiveInt, field_validator, model_validator
 
 from sensor_adapters import limits
-from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.logs.options import find_zone
+from sensor_adapters.settings import BadKey, Settings, Shorthand
+from sensor_adapters.topics import check_filter
 from sensor_adapters.units import Duration, Name, Timeout
 
 NumberType = Literal["int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64", "float32", "float64"]
@@ -19,11 +23,38 @@ Order = Literal["big", "little"]
 #: Joins the name of a wildcard's entry in the map to the name of a sensor that it has enrolled.
 ENROLLED_MARK = ":"
 
+_TEXT = {"type": "string"}
+_POSITION = {"type": "integer", "x-kind": "text"}
+_CHANNEL_LIST = {"type": "array", "items": {"type": ["string", "number", "boolean", "object"]}}
+
+
+def _from_hex(value: object) -> object:
+    return int(value, 16) if isinstance(value, str) and re.fullmatch("0[xX][0-9a-fA-F]{1,16}", value) else value
+
+
+def _checked_topic(topic: str) -> str:
+    check_filter(topic)
+    return topic
+
+
+@lru_cache(maxsize=64)
+def _cell_names(channel: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+    return tuple("_".join([channel, *map(str, cell)]) for cell in itertools.product(*map(range, shape)))
+
+
+def _text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+Topic = Annotated[str, AfterValidator(_checked_topic)]
+FieldName = Annotated[str, Field(min_length=1), Shorthand(_POSITION)]
+_Hex = BeforeValidator(_from_hex)
+
 
 class ChannelSettings(Settings):
     """One quantity that a sensor measures."""
 
-    field: str | None = None
+    field: FieldName | None = None
     """Where the payload holds it: a JSON path such as `AM2301.Temperature` or `axes[0]`, a key, a named group, or a
     position counted from 1. The default is the channel's name, or the position after the previous channel's."""
     scale: FiniteFloat = 1.0
@@ -34,13 +65,13 @@ class ChannelSettings(Settings):
     """The unit of the reading. A payload may repeat it after the number."""
     range: tuple[float, float] | None = None
     """The lowest and highest plausible reading, after scaling. Others are dropped and counted."""
-    invalid: tuple[float, ...] = ()
+    invalid: Annotated[tuple[Annotated[float, _Hex], ...], Shorthand({"type": "number"})] = ()
     """Raw values that stand for an error, such as a DS18B20's 85 and -127. They are dropped and counted."""
     states: dict[Name, FiniteFloat] = Field(default_factory=dict)
     """Numbers for words, beyond the usual true, on, open and their opposites."""
     type: NumberType = "uint16"
     """Binary and Modbus: how the number is stored."""
-    address: Annotated[int, Field(ge=0, le=65535)] | None = None
+    address: Annotated[int, Field(ge=0, le=65535), _Hex] | None = None
     """Binary: the offset in bytes from the start of the packet. Modbus: the register, from 0. The default is straight
     after the previous channel."""
 
@@ -60,7 +91,7 @@ class ChannelSettings(Settings):
 class AvailabilitySettings(Settings):
     """The topic on which a sensor says whether it is there."""
 
-    topic: str
+    topic: Topic
     """With a wildcard sensor, its `+` levels stand for the same ones as in the sensor's topic."""
     online: Name = "online"
     """The payload, or the `state` in a JSON payload, that means present. Case is ignored."""
@@ -71,12 +102,18 @@ class AvailabilitySettings(Settings):
 class TimeSettings(Settings):
     """The device's own timestamp in a payload."""
 
-    field: str
+    field: FieldName
     """Where the payload holds it: Unix time in s, ms, µs or ns, or ISO 8601."""
     timezone: str = "UTC"
     """The zone of timestamps that name none, such as `Europe/Berlin`."""
     tolerance: Duration = 60.0
     """A timestamp further than this from the gateway's clock is counted, and the time of arrival used."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str) -> str:
+        find_zone(name)
+        return name
 
 
 class PacketSettings(Settings):
@@ -89,18 +126,28 @@ class PacketSettings(Settings):
     checksum: Literal["none", "sum8", "sum16", "xor8", "crc16-modbus"] = "none"
     """Held in the last bytes of the packet, and taken over all the bytes before."""
 
+    @field_validator("header")
+    @classmethod
+    def _hexadecimal(cls, header: str) -> str:
+        try:
+            return bytes.fromhex(header.lower().replace("0x", "")).hex(" ")
+        except ValueError:
+            raise ValueError('write two hexadecimal digits for each byte, as in "42 4D"') from None
+
 
 class SensorSettings(Settings):
     """A group of channels that come and go together."""
 
     source: Name | None = None
     """The source that it is read from. Replay needs none."""
-    topic: str | None = None
+    topic: Topic | None = None
     """MQTT: its topic, which may have wildcards."""
     format: str | None = None
     """`json`, `csv`, `kv`, `number`, `regex`, `nmea`, `binary`, or a decoder from another package. By default each
     payload is taken as whichever of the first four it looks like."""
-    channels: dict[Name, ChannelSettings]
+    channels: Annotated[
+        dict[Name, Annotated[ChannelSettings, Shorthand(_TEXT, _POSITION, {"type": "null"})]], Shorthand(_CHANNEL_LIST)
+    ]
     """A list of names, or a mapping from each name to its `field` or to its settings."""
     timeout: Timeout = 60.0
     """It is dead after this long without a reading. Use `never` with `availability` if it reports only on change."""
@@ -110,7 +157,7 @@ class SensorSettings(Settings):
     """Makes its one channel an array, such as `[8, 8]` for a thermal camera. One payload fills all cells."""
     stuck: Duration | None = None
     """Readings that repeat exactly for this long are no longer proof of life."""
-    availability: AvailabilitySettings | None = None
+    availability: Annotated[AvailabilitySettings, Shorthand(_TEXT)] | None = None
     """MQTT: its availability topic, alone or with the settings below."""
     enrol: Annotated[int, Field(ge=0, le=limits.ENROLLED)] = 0
     """MQTT: each topic that matches the wildcards becomes a sensor of its own, named `NAME:LEVEL`, up to this many."""
@@ -132,39 +179,44 @@ class SensorSettings(Settings):
     """Binary and Modbus: the order of bytes in a number, or in a register."""
     word_order: Order = "big"
     """Modbus: the order of registers in a longer number."""
-    device_id: Annotated[int, Field(ge=0, le=255)] = 1
+    device_id: Annotated[int, Field(ge=0, le=255), _Hex] = 1
     """Modbus: the device's address on the bus."""
     table: Literal["holding", "input", "coil", "discrete"] = "holding"
     """Modbus: the table that its channels are in."""
     sample_rate: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """Samples a second, where a JSON payload holds an array of them. The last is at the time of the payload."""
-    time: TimeSettings | None = None
+    time: Annotated[TimeSettings, Shorthand(_TEXT, _POSITION)] | None = None
     """The field with the device's own timestamp, alone or with the settings below."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Passed to a decoder or source from another package."""
 
-    @cached_property
+    @property
     def channel_names(self) -> tuple[str, ...]:
         """In the order of the map. The cells of an array are `NAME_ROW_COLUMN`, from 0 and in row order."""
         if self.shape is None or len(self.channels) > 1:
             return tuple(self.channels)
-        (name,) = self.channels
-        return tuple("_".join([name, *map(str, cell)]) for cell in itertools.product(*map(range, self.shape)))
+        return _cell_names(next(iter(self.channels)), self.shape)
 
     @field_validator("channels", mode="before")
     @classmethod
     def _channels_as_mapping(cls, value: object) -> object:
         if isinstance(value, list | tuple):
+            if any(item is None or isinstance(item, list) for item in value):
+                raise ValueError("each item is a name, or a name with its settings")
             pairs = [
-                pair for item in value for pair in (item.items() if isinstance(item, dict) else [(str(item), None)])
+                pair for item in value for pair in (item.items() if isinstance(item, dict) else [(_text(item), None)])
             ]
             value = dict(pairs)
             if len(value) < len(pairs):
-                names = [name for name, _ in pairs]
-                raise ValueError(f"{next(n for n in names if names.count(n) > 1)!r} is listed twice")
+                raise ValueError(f"{Counter(name for name, _ in pairs).most_common(1)[0][0]!r} is listed twice")
         if not isinstance(value, dict) or not value:
             raise ValueError("list at least one channel, as in [x, y, z]")
         return {name: {"field": to} if isinstance(to, str | int) else to or {} for name, to in value.items()}
+
+    @field_validator("separator")
+    @classmethod
+    def _separator_by_name(cls, separator: str | None) -> str | None:
+        return {"tab": "\t", "\\t": "\t", "space": " "}.get(separator or "", separator)
 
     @field_validator("availability", mode="before")
     @classmethod
@@ -191,7 +243,7 @@ class LabelSettings(Settings):
 
     source: Name | None = None
     """The source that they are read from."""
-    topic: str | None = None
+    topic: Topic | None = None
     """MQTT: their topic."""
     prefix: str | None = None
     """Only payloads that start with this text are labels. Needed on a port that sensors use too."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from pydantic import BaseModel, ConfigDict
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 
 
 class Settings(BaseModel):
@@ -11,6 +13,16 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True, coerce_numbers_to_str=True
     )
+
+
+class Shorthand:
+    """Annotates a field whose validator also takes a plain value, so that the schema allows that too."""
+
+    def __init__(self, *schemas: dict[str, Any]) -> None:
+        self._schemas = schemas
+
+    def __get_pydantic_json_schema__(self, field: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        return {"anyOf": [*self._schemas, handler(field)]}
 
 
 class BadKey(ValueError):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from edge_runtime.sensor_map.dashboard import DashboardSettings
 from edge_runtime.sensor_map.learner import LearnerSettings
@@ -13,9 +13,10 @@ from edge_runtime.sensor_map.service import ServiceSettings
 from edge_runtime.sensor_map.task import TaskSettings
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.sensors import ENROLLED_MARK, LabelSettings, SensorSettings
-from sensor_adapters.settings import Settings
-from sensor_adapters.sources.settings import SourceSettings
+from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.sources.settings import MqttSettings, SourceSettings
 from sensor_adapters.units import Name
+from sensor_adapters.wiring import check_wiring, find_source
 
 
 class SensorMap(Settings):
@@ -41,6 +42,20 @@ class SensorMap(Settings):
     """How `run` looks after itself."""
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     """The web page of a running gateway."""
+
+    @model_validator(mode="after")
+    def _check_references(self) -> SensorMap:
+        check_wiring(self.sources, self.sensors, self.labels)
+        for index, output in enumerate(self.outputs):
+            source = find_source(self.sources, getattr(output, "source", None), "outputs", index)
+            if source is not None and not isinstance(source, MqttSettings):
+                raise BadKey(("outputs", index, "source"), f"needs an MQTT source, not a {source.type} one")
+        owners: dict[str, str] = {}
+        for name, sensor in self.sensors.items():
+            for column in (f"{name}.{channel}" for channel in sensor.channel_names):
+                if owners.setdefault(column, name) != name:
+                    raise BadKey(("sensors", name), f"{column} is also a channel of {owners[column]}")
+        return self
 
     def sensor(self, name: str) -> SensorSettings | None:
         """The settings of a listed or enrolled sensor. The wildcard that enrols is itself no sensor."""

@@ -5,15 +5,19 @@ from __future__ import annotations
 from typing import Annotated, Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from pydantic import Discriminator, Field, PositiveInt, SecretStr, Tag, model_validator
+from pydantic import Discriminator, Field, SecretStr, Tag, model_validator
 
 from sensor_adapters import limits
-from sensor_adapters.errors import InputError
-from sensor_adapters.settings import BadKey, Settings
+from sensor_adapters.errors import InputError, suggest
+from sensor_adapters.plugins import plugin_names
+from sensor_adapters.settings import BadKey, Settings, Shorthand
 from sensor_adapters.topics import check_filter
 from sensor_adapters.units import Duration, MapPath, Size
 
+BUILT_IN = ("serial", "mqtt", "modbus-rtu", "modbus-tcp")
+
 TcpPort = Annotated[int, Field(ge=1, le=65535)]
+PayloadSize = Annotated[Size, Field(ge=16, le=16_000_000)]
 Text = Annotated[str, Field(min_length=1)]
 
 
@@ -23,7 +27,7 @@ class PortSettings(Settings):
     port: Text
     """A path, best under `/dev/serial/by-id` or `by-path` and with `*` if need be, or USB ids as `usb:2341:0043` with
     an optional `:SERIAL`. It is looked up again at every reconnection."""
-    baud: PositiveInt = 9600
+    baud: Annotated[int, Field(ge=50, le=20_000_000)] = 9600
     """Bits a second."""
     data_bits: Literal[5, 6, 7, 8] = 8
     """Bits in a character."""
@@ -43,7 +47,7 @@ class SerialSettings(PortSettings):
     """The time between polls."""
     terminator: Text | None = None
     """What ends a line. By default CR, LF or both."""
-    max_payload: Size = limits.PAYLOAD_BYTES
+    max_payload: PayloadSize = limits.PAYLOAD_BYTES
     """Longer lines are dropped and counted."""
 
 
@@ -66,7 +70,7 @@ class MqttSettings(Settings):
     """The broker's name or address."""
     port: TcpPort = 1883
     """8883 by default with `tls`."""
-    protocol: Literal["3.1.1", "5"] = "3.1.1"
+    protocol: Annotated[Literal["3.1.1", "5"], Shorthand({"const": 5, "x-kind": ""})] = "3.1.1"
     """The version of MQTT."""
     client_id: str | None = None
     """For a broker that grants access by id. By default a random one."""
@@ -78,11 +82,11 @@ class MqttSettings(Settings):
     """A file that holds the password. It is read again at every reconnection."""
     password_env: str | None = None
     """An environment variable that holds the password."""
-    tls: TlsSettings | None = None
+    tls: Annotated[TlsSettings, Shorthand({"type": "boolean"})] | None = None
     """`true`, or the settings below."""
     keepalive: Annotated[Duration, Field(ge=1, le=65535)] = 30.0
     """A connection that is silent for this long is tested."""
-    max_payload: Size = limits.PAYLOAD_BYTES
+    max_payload: PayloadSize = limits.PAYLOAD_BYTES
     """Longer messages are dropped and counted."""
 
     @model_validator(mode="before")
@@ -157,13 +161,21 @@ class ModbusTcpSettings(_PollSettings):
 class PluginSettings(Settings):
     """A source from another package."""
 
-    type: str
+    type: Annotated[str, Field(json_schema_extra={"not": {"enum": [*BUILT_IN]}})]
     """The name of its entry point."""
     options: dict[str, Any] = Field(default_factory=dict)
     """Passed to it."""
 
-
-BUILT_IN = ("serial", "mqtt", "modbus-rtu", "modbus-tcp")
+    @model_validator(mode="before")
+    @classmethod
+    def _installed(cls, value: Any) -> Any:
+        if isinstance(value, dict):
+            kind, known = value.get("type"), [*BUILT_IN, *plugin_names("edge_runtime.sources")]
+            if kind is None:
+                raise BadKey("type", f"is required; choose from {', '.join(known)}")
+            if kind not in known:
+                raise BadKey("type", f"unknown type {kind!r}; {suggest(str(kind), known)}")
+        return value
 
 
 def _kind(value: Any) -> str:

@@ -1,0 +1,43 @@
+"""What is allowed in a map but probably not meant."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+
+from edge_runtime.sensor_map.root import SensorMap
+from sensor_adapters.sensors import SensorSettings
+from sensor_adapters.sources.settings import MqttSettings, SerialSettings
+
+
+def advise(sensor_map: SensorMap) -> Iterator[str]:
+    yield from _on_sensors(sensor_map)
+    for name, source in sensor_map.sources.items():
+        if isinstance(source, MqttSettings) and source.password:
+            yield f"sources.{name}: with password_file or password_env, the map could be shared"
+        if isinstance(source, SerialSettings) and any(
+            end in f"{source.poll}{source.terminator}" for end in (r"\r", r"\n")
+        ):
+            yield rf"sources.{name}: \r and \n are line ends only inside double quotes"
+    for (first, one), (second, other) in itertools.combinations(sensor_map.sensors.items(), 2):
+        if one.source and _payload_layout(one) == _payload_layout(other):
+            yield f"sensors.{second}: reads the same values as {first}; tell them apart with prefix or match"
+
+
+def _on_sensors(sensor_map: SensorMap) -> Iterator[str]:
+    for name, sensor in sensor_map.sensors.items():
+        if sensor_map.sources and sensor.source is None:
+            yield f"sensors.{name}: has no source, so only replay will see it"
+        if math.isinf(sensor.timeout) and sensor.source and not (sensor.availability or sensor.stuck):
+            yield f"sensors.{name}: with no timeout and no availability topic, its death will go unnoticed"
+        source = sensor_map.sources.get(sensor.source or "")
+        polled = getattr(source, "poll", True)
+        if polled and getattr(source, "poll_every", 0.0) >= sensor.timeout:
+            yield f"sensors.{name}: its timeout runs out between two polls"
+
+
+def _payload_layout(sensor: SensorSettings) -> object:
+    by_position = sensor.format in ("csv", "number")
+    places = [(c.field or (None if by_position else name), c.address) for name, c in sensor.channels.items()]
+    return places, sensor.model_dump(exclude={"channels", "timeout", "replaces", "stuck", "availability"})

@@ -1,0 +1,132 @@
+"""Checks that sensors and labels suit the sources that they name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sensor_adapters.decoders.binary import lay_out
+from sensor_adapters.decoders.registry import FORMATS, make_decoder
+from sensor_adapters.errors import InputError, suggest
+from sensor_adapters.plugins import plugin_names
+from sensor_adapters.sensors import ENROLLED_MARK, LabelSettings, SensorSettings
+from sensor_adapters.settings import BadKey
+from sensor_adapters.sources.settings import (
+    ModbusRtuSettings,
+    ModbusTcpSettings,
+    MqttSettings,
+    PortSettings,
+    SerialSettings,
+    SourceSettings,
+)
+from sensor_adapters.topics import has_wildcard
+
+Sources = Mapping[str, SourceSettings]
+Sensors = Mapping[str, SensorSettings]
+
+_MODBUS = (ModbusRtuSettings, ModbusTcpSettings)
+_FORMAT_KEYS = {"pattern": "regex", "sentence": "nmea", "packet": "binary"}
+
+
+def find_source(sources: Sources, name: str | None, *key: str | int) -> SourceSettings | None:
+    """The source that the section at `key` names, if it names one."""
+    if name is not None and name not in sources:
+        raise BadKey((*key, "source"), f"unknown source {name!r}; {suggest(name, sources)}")
+    return None if name is None else sources[name]
+
+
+def check_wiring(sources: Sources, sensors: Sensors, labels: LabelSettings | None) -> None:
+    """Raises BadKey, with a key from the top of the map."""
+    ports: dict[str, str] = {}
+    for name, source in sources.items():
+        if isinstance(source, PortSettings) and ports.setdefault(source.port, name) != name:
+            raise BadKey(("sources", name, "port"), f"{ports[source.port]} has it too; sensors can share one source")
+    for name, sensor in sensors.items():
+        link = find_source(sources, sensor.source, "sensors", name)
+        try:
+            _check_format(sensor)
+            _check_source(sensor, link)
+            _check_wildcards(sensor)
+            _check_neighbours(name, sensors, link)
+        except BadKey as error:
+            raise BadKey(("sensors", name, *error.key), str(error)) from None
+    if labels:
+        _check_labels(labels, find_source(sources, labels.source, "labels"), sensors)
+
+
+def _check_format(sensor: SensorSettings) -> None:
+    if sensor.format not in (None, *FORMATS):
+        known = [*FORMATS, *plugin_names("edge_runtime.decoders")]
+        if sensor.format not in known:
+            raise BadKey("format", f"unknown format {sensor.format!r}; {suggest(str(sensor.format), known)}")
+    for key, wanted in _FORMAT_KEYS.items():
+        if getattr(sensor, key) is not None and sensor.format in (None, *FORMATS) and sensor.format != wanted:
+            raise BadKey(key, f"needs `format: {wanted}`")
+    try:
+        make_decoder(sensor)
+    except (ValueError, InputError) as error:
+        raise BadKey("format", str(error)) from None
+    if (
+        sensor.format == "number"
+        and len(sensor.channels) > 1
+        and (sensor.enrol or not has_wildcard(sensor.topic or ""))
+    ):
+        raise BadKey("channels", "a bare number fills one channel, unless a wildcard in the topic tells which")
+
+
+def _check_source(sensor: SensorSettings, source: SourceSettings | None) -> None:
+    if isinstance(source, MqttSettings) and sensor.topic is None:
+        raise BadKey("topic", "is required with an MQTT source")
+    if isinstance(source, (SerialSettings, *_MODBUS)):
+        for key in ("topic", "availability", "enrol"):
+            if getattr(sensor, key):
+                raise BadKey(key, f"is for MQTT, and {sensor.source} is a {source.type} source")
+    if isinstance(source, SerialSettings) and sensor.packet and not sensor.packet.header:
+        raise BadKey(("packet", "header"), "is required on a serial port, to find where a packet starts")
+    if isinstance(source, _MODBUS):
+        _check_registers(sensor)
+
+
+def _check_registers(sensor: SensorSettings) -> None:
+    for key in ("format", "prefix", "match", "time"):
+        if getattr(sensor, key):
+            raise BadKey(key, "does not apply to Modbus")
+    for slot in lay_out(sensor, 0, 2, "big"):
+        if sensor.channels[slot.channel].field:
+            raise BadKey(("channels", slot.channel), "give its register as {address: N}")
+        if slot.dtype.itemsize == 1 or (slot.dtype.itemsize > 2 and sensor.table in ("coil", "discrete")):
+            raise BadKey(("channels", slot.channel, "type"), f"does not fit the {sensor.table} table")
+        if slot.stop > 65536:
+            raise BadKey(("channels", slot.channel, "address"), "runs past the last register")
+
+
+def _check_wildcards(sensor: SensorSettings) -> None:
+    if not sensor.enrol:
+        return
+    if not has_wildcard(sensor.topic or ""):
+        raise BadKey("enrol", "needs a topic with a wildcard, such as plant/+/state")
+    if sensor.availability and sensor.availability.topic.count("+") != (sensor.topic or "").count("+"):
+        raise BadKey("availability", "needs the same wildcards as the topic")
+
+
+def _check_neighbours(name: str, sensors: Sensors, source: SourceSettings | None) -> None:
+    sensor = sensors[name]
+    if sensor.replaces is not None and sensor.replaces.rpartition(ENROLLED_MARK)[0] not in sensors:
+        if sensor.replaces == name:
+            raise BadKey("replaces", "a sensor cannot replace itself")
+        if sensor.replaces not in sensors:
+            hint = suggest(sensor.replaces, [other for other in sensors if other != name])
+            raise BadKey("replaces", f"unknown sensor {sensor.replaces!r}; {hint}")
+    if isinstance(source, SerialSettings) and sensor.packet:
+        for other, neighbour in sensors.items():
+            if neighbour.source == sensor.source and not neighbour.packet:
+                raise BadKey("format", f"binary packets cannot share a port with the lines of {other}")
+
+
+def _check_labels(labels: LabelSettings, source: SourceSettings | None, sensors: Sensors) -> None:
+    if isinstance(source, _MODBUS):
+        raise BadKey(("labels", "source"), "labels cannot come from Modbus")
+    if isinstance(source, MqttSettings | SerialSettings) and (labels.topic is None) == isinstance(source, MqttSettings):
+        raise BadKey(("labels", "topic"), "is required with an MQTT source, and only there")
+    for name, sensor in sensors.items():
+        if source and not labels.prefix and (sensor.source, sensor.topic) == (labels.source, labels.topic):
+            raise BadKey(("labels", "prefix"), f"is required to tell labels from the readings of {name}")
