@@ -1,0 +1,104 @@
+"""Modbus polling against pymodbus's own server."""
+
+import asyncio
+import contextlib
+import socket
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+from pymodbus import FramerType
+from pymodbus.server import ModbusTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
+
+from tests.support import free_port, wait_until
+
+EXAMPLE = yaml.safe_load((Path(__file__).parents[2] / "configs/modbus-vibration.yaml").read_text())["sensors"]
+EXPECTED = {"velocity": 2.5, "temp": -5.0, "peak": 1.5}
+
+
+def registers(address, *values):
+    return SimData(address, values=list(values), datatype=DataType.REGISTERS)
+
+
+@contextlib.contextmanager
+def server(port, framer=FramerType.SOCKET):
+    async def serve():
+        bits = [SimData(0, values=[False, True], datatype=DataType.BITS)]
+        holding = [registers(0, 2500, 65536 - 500), registers(16, 0x3FC0, 0)]
+        device = SimDevice(1, (bits, bits, holding, [registers(0, *range(200))]))
+        made = ModbusTcpServer(device, address=("127.0.0.1", port), framer=framer)
+        await made.serve_forever(background=True)
+        return made
+
+    loop = asyncio.new_event_loop()
+    running = loop.run_until_complete(serve())
+    thread = threading.Thread(target=loop.run_forever)
+    thread.start()
+    try:
+        yield
+    finally:
+        asyncio.run_coroutine_threadsafe(running.shutdown(), loop).result()
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        loop.close()
+
+
+def over_tcp(port):
+    return {"bus": {"type": "modbus-tcp", "host": "127.0.0.1", "port": port, "poll_every": "50ms"}}
+
+
+def test_tcp_from_before_the_server_starts_until_after_it_restarts(gateway):
+    port = free_port()
+    live = gateway(sources=over_tcp(port), sensors=EXAMPLE).start(connects=0)
+    for _ in range(2):
+        live.wait_error()
+        live.items.clear()
+        with server(port):
+            assert live.values(1)[0] == EXPECTED
+
+
+def test_tables_orders_arrays_and_a_refused_register(gateway):
+    sensors = {
+        "swapped": {"table": "input", "word_order": "little", "channels": {"n": {"address": 2, "type": "uint32"}}},
+        "bytes": {"table": "input", "byte_order": "little", "channels": {"n": {"address": 2}}},
+        "coils": {"table": "coil", "channels": ["a", "b"]},
+        "array": {"table": "input", "channels": ["p"], "shape": [200]},
+        "partly": {"channels": {"good": {"address": 0}, "bad": {"address": 900}}},
+    }
+    port = free_port()
+    with server(port):
+        live = gateway(sources=over_tcp(port), sensors={n: {"source": "bus", **s} for n, s in sensors.items()}).start()
+        first = {name: live.values(1, name)[0] for name in sensors}
+    assert first == {
+        "swapped": {"n": 3 * 65536 + 2},
+        "bytes": {"n": 512},
+        "coils": {"a": 0, "b": 1},
+        "array": {f"p_{n}": n for n in range(200)},
+        "partly": {"good": 2500},
+    }
+    assert "refused by the device" in live.rejects.counts()["partly"]
+
+
+@pytest.mark.parametrize("neighbour", [{}, {"absent": {"source": "bus", "device_id": 9, "channels": ["x"]}}])
+def test_rtu_with_a_silent_neighbour(gateway, device, neighbour):
+    port = free_port()
+    bus = {"type": "modbus-rtu", "port": str(device.path), "poll_every": "20ms", "reply_timeout": "300ms"}
+    with server(port, FramerType.RTU), socket.create_connection(("127.0.0.1", port)) as wire:
+        live = gateway(sources={"bus": bus}, sensors={**neighbour, **EXAMPLE}).start()
+
+        def carry():
+            if (request := device.read()).startswith(b"\x01"):
+                wire.sendall(request)
+                device.write(wire.recv(256))
+            return len(live.items) >= 3
+
+        wait_until(carry, every=0.005)
+        device.unplug()
+        live.wait_error()
+        device.plug()
+        live.items.clear()
+        wait_until(carry, every=0.005)
+    assert live.values(3)[0] == EXPECTED
+    assert ("absent" in live.rejects.counts()) == bool(neighbour)

@@ -1,0 +1,74 @@
+"""Cutting streams into payloads, merging topic filters, and the backlog."""
+
+import itertools
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from paho.mqtt.client import topic_matches_sub
+
+from sensor_adapters import limits
+from sensor_adapters.decoders.binary import PacketDecoder
+from sensor_adapters.sensors import SensorSettings
+from sensor_adapters.sources.backlog import FAIR_SHARE, Backlog
+from sensor_adapters.sources.splitting import LineSplitter, PacketSplitter
+from sensor_adapters.topics import wildcard_levels, without_overlaps
+
+seeded = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+
+
+def in_pieces(splitter, data, size):
+    return [payload for at in range(0, len(data), size) for payload in splitter.split(data[at : at + size])]
+
+
+@seeded
+@given(
+    st.lists(st.text("ab1", min_size=1, max_size=30)), st.sampled_from(["\n", "\r\n", "\r", "<E>"]), st.integers(1, 40)
+)
+def test_lines_are_whole_however_they_arrive(lines, end, size):
+    splitter = LineSplitter(b"<E>" if end == "<E>" else None, 8, lambda cause, data: None)
+    data = "".join(line + end for line in lines).encode() + b"23."
+    assert in_pieces(splitter, data, size) == [line.encode() for line in lines if len(line) <= 8]
+
+
+def test_a_stream_joined_midway_loses_only_its_first_line():
+    assert in_pieces(LineSplitter(None, 99, None, midway=True), b"3.5,2\r\n23.5,2\r\n", 3) == [b"23.5,2"]
+
+
+@seeded
+@given(st.integers(1, 20))
+def test_packets_are_found_again_after_noise(size):
+    packet = {"header": "55 51", "length": 5, "checksum": "sum8"}
+    layout = PacketDecoder(SensorSettings.model_validate({"channels": ["x"], "packet": packet}))
+    one, two, rejected = bytes.fromhex("5551 0001 a7"), bytes.fromhex("5551 5551 4c"), []
+    splitter = PacketSplitter([layout], lambda cause, data: rejected.append(cause))
+    assert in_pieces(splitter, b"\x00\x55" + one + one[:3] + two + b"noise" + one, size) == [one, two, one]
+    assert rejected == ["wrong checksum"]
+
+
+filters = st.builds(
+    lambda levels, last: "/".join([*levels, last]),
+    st.lists(st.sampled_from("ab+"), max_size=2),
+    st.sampled_from("ab+#"),
+)
+
+
+@seeded
+@given(st.dictionaries(filters, st.integers(0, 1), max_size=5))
+def test_each_wanted_topic_matches_exactly_one_subscription(wanted):
+    merged = without_overlaps(wanted)
+    for topic in ("/".join(levels) for depth in (1, 2, 3) for levels in itertools.product("abc", repeat=depth)):
+        asked = [qos for pattern, qos in wanted.items() if topic_matches_sub(pattern, topic)]
+        assert asked == [qos for pattern, qos in wanted.items() if wildcard_levels(pattern, topic) is not None]
+        granted = [qos for pattern, qos in merged.items() if topic_matches_sub(pattern, topic)]
+        assert len(granted) <= 1
+        assert not asked or granted[0] >= max(asked)
+
+
+def test_a_flood_neither_delays_nor_displaces_another_topic():
+    backlog, kept = Backlog(), FAIR_SHARE + limits.BACKLOG_MESSAGES
+    accepted = [backlog.put(("flood", b"%d" % number, False)) for number in range(kept + 5)]
+    assert accepted == [True] * kept + [False] * 5
+    assert backlog.put(("quiet", b"1", False))
+    taken = [backlog.take() for _ in range(len(backlog))]
+    assert taken.pop(FAIR_SHARE)[0] == "quiet"
+    assert [int(payload) for _, payload, _ in taken] == list(range(kept))
