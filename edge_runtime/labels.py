@@ -45,6 +45,7 @@ class Labels:
     ) -> None:
         self.count = 0
         self.due = NEVER
+        self.last_frame = LONG_AGO
         self._teach, self._score, self._rejects = teach, score, rejects
         self._waiting: list[_Claim] = []  # a heap
         self._open: list[_Claim] = []  # in effect, with frames still to come
@@ -103,14 +104,18 @@ class Labels:
 
     def after_frame(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
         """Remember a frame that has gone to the learner, and label it if a label was waiting for it."""
+        previous = self.last_frame
+        self.remember(time, generation, prediction, confidence)
+        if self._open:
+            self._serve_open(time, previous)
+
+    def remember(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
+        self.last_frame = time
         values = (time, generation, self._code(prediction), confidence, self._newest[1], 0)
         for column, value in zip(self._frames.values(), values, strict=True):
             column.append(value)
-        times = self._frames["time"]
-        if self._open:
-            self._serve_open(time, times[-2] if len(times) > 1 else LONG_AGO)
-        if len(times) >= 2 * REMEMBERED:
-            self._forgotten = times[REMEMBERED - 1]
+        if len(self._frames["time"]) >= 2 * REMEMBERED:
+            self._forgotten = self._frames["time"][REMEMBERED - 1]
             for column in self._frames.values():
                 del column[:REMEMBERED]
 
@@ -164,6 +169,7 @@ class Labels:
         self._frames = {name: array(kind, state.arrays[name].tolist()) for name, kind in _COLUMNS.items()}
         self.count, self._numbered, self._forgotten, newest, code = state.meta["numbers"]
         self._newest = (newest, code)
+        self.last_frame = max(self._frames["time"], default=LONG_AGO)
         self._names = list(state.meta["names"])
         self._codes = {name: index for index, name in enumerate(self._names)}
         self._waiting = [_Claim(*claim) for claim in state.meta["waiting"]]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from edge_runtime.decisions import Decisions
@@ -17,7 +17,7 @@ from edge_runtime.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.predictor import Predictors
 from edge_runtime.predictor.virtual import VirtualSensors
 from edge_runtime.records import Event, Prediction, Record, iso_time
-from edge_runtime.scoring import Outcome, Scoreboard
+from edge_runtime.scoring import UNSCORED, Outcome, Scoreboard
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.state.parts import join, part
 from edge_runtime.training import refuse_other_method
@@ -88,6 +88,14 @@ class Pipeline:
         """Go on at `now` after a stop. The gap has no frames, and is no sensor's silence."""
         self._timeline.resume(micros(now))
         self._decisions.interrupt()
+
+    def recall(self, stamps: Iterable[float]) -> None:
+        """Between `restore` and `resume`: frames that were made after the state was saved, so labels can find them."""
+        for time in map(micros, stamps):
+            if time > self._labels.last_frame:
+                self._frames += 1
+                self._scoreboard.count_frame(self._liveness.generation)
+                self._labels.remember(time, UNSCORED, None, 0.0)
 
     def reload(self, sensor_map: SensorMap) -> None:
         """Go on with another map, keeping all that still applies. Raises InputError before changing anything."""

@@ -9,6 +9,7 @@ from edge_runtime.liveness import KEPT_GENERATIONS
 from edge_runtime.records import UNKNOWN
 
 BINS = 10
+UNSCORED = 0  # in place of the generation of a frame whose prediction is lost
 
 
 class Outcome(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 from edge_runtime.state import StateDir
@@ -38,6 +39,11 @@ def save_learner(learner: Learner, settings: LearnerSettings, state_dir: StateDi
     """No frame after `stamp` has reached the learner, and none up to it should be sent again."""
     arrays, meta = learner.state()
     state_dir.save("learner", State(arrays, {"method": settings.method, "stamp": stamp, "learner": meta}))
+
+
+def saved_stamp(state_dir: StateDir) -> float:
+    saved = state_dir.load("learner", repair=False)
+    return -math.inf if saved is None or saved.meta["stamp"] is None else float(saved.meta["stamp"])
 
 
 def refuse_other_method(saved: str, wanted: str) -> None:

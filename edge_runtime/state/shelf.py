@@ -46,15 +46,15 @@ class Shelf:
     def pinned(self) -> State | None:
         return self._state_dir.load(_PINNED, repair=False)
 
+    def require(self, version: int) -> State:
+        for predictor in (self.get(version), self.pinned()):
+            if predictor and predictor.meta["version"] == version:
+                return predictor
+        kept = ", ".join(map(str, self.versions())) or "none"
+        raise InputError(f"there is no good copy of predictor {version} in {self._state_dir.path} (kept: {kept})")
+
     def pin(self, version: int) -> None:
-        pinned = self.pinned()
-        if pinned and pinned.meta["version"] == version:
-            return
-        predictor = self.get(version)
-        if predictor is None:
-            kept = ", ".join(map(str, self.versions())) or "none"
-            raise InputError(f"there is no good copy of predictor {version} in {self._state_dir.path} (kept: {kept})")
-        self._state_dir.save(_PINNED, predictor)
+        self._state_dir.save(_PINNED, self.require(version))
 
     def unpin(self) -> None:
         self._state_dir.remove(_PINNED)

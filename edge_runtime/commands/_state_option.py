@@ -1,0 +1,22 @@
+"""The --state-dir option of the commands that fall back to a default."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from edge_runtime.state import StateDir
+
+StateDirOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="By default $EDGE_RUNTIME_STATE_DIR, or else ~/.local/state/edge-runtime."),
+]
+
+
+def open_state_dir(path: Path | None) -> StateDir:
+    from edge_runtime.state import StateDir, default_state_dir
+
+    return StateDir(path or default_state_dir())

@@ -1,0 +1,43 @@
+"""`edge-runtime backup` and `edge-runtime restore`"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", help="Where to write it.")],
+    state_dir: StateDirOption = None,
+) -> None:
+    """Write the state to one file. The service may be running."""
+    from edge_runtime.state.backup import back_up
+    from edge_runtime.state.status import save_if_running
+
+    folder = open_state_dir(state_dir)
+    save_if_running(folder)
+    back_up(folder, file)
+    print(f"Wrote {file}. Keep the map with it.", file=sys.stderr)
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", help="What `backup` wrote.")],
+    state_dir: StateDirOption = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Set aside the state that is there.")] = False,
+) -> None:
+    """Put a backup into a state directory. The service must be stopped."""
+    from edge_runtime.state.backup import restore
+
+    folder = open_state_dir(state_dir)
+    aside = restore(file, folder, replace=replace)
+    print(f"Restored {folder.path}." + (f" What it held is in {aside}." if aside else ""), file=sys.stderr)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(backup)
+    app.command()(restore)

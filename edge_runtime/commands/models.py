@@ -1,0 +1,106 @@
+"""`edge-runtime models`"""
+
+from __future__ import annotations
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from sensor_adapters.errors import InputError
+
+if TYPE_CHECKING:
+    from edge_runtime.state import StateDir
+
+
+def list_(
+    state_dir: StateDirOption = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Write one JSON list.")] = False,
+) -> None:
+    """List the predictors that are kept."""
+    from edge_runtime.records import iso_time
+    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.state.status import read_status, save_if_running
+    from edge_runtime.wording import table
+
+    folder = open_state_dir(state_dir)
+    save_if_running(folder)
+    status, shelf = read_status(folder), Shelf(folder)
+    kept = {each.meta["version"]: each.meta for each in [shelf.pinned(), *map(shelf.get, shelf.versions())] if each}
+    rows = [
+        {
+            **meta,
+            "time": iso_time(meta["time"]),
+            "served": n == status["model_version"],
+            "pinned": n == status["pinned"],
+        }
+        for n, meta in sorted(kept.items())
+    ]
+    if as_json:
+        print(json.dumps(rows, indent=2))
+        return
+    notes = [", ".join(key for key in ("served", "pinned") if row[key]) for row in rows]
+    cells = [[row["version"], row["generation"], row["time"], note] for row, note in zip(rows, notes, strict=True)]
+    print(table(["version", "generation", "made", ""], cells) if rows else "There is no predictor yet.")
+
+
+def rollback(state_dir: StateDirOption = None) -> None:
+    """Pin the newest predictor that is older than the one served."""
+    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.state.status import read_status
+
+    folder = open_state_dir(state_dir)
+    served = read_status(folder)["model_version"]
+    older = [version for version in Shelf(folder).versions() if version < served]
+    if not older:
+        raise InputError(f"{folder.path} keeps no predictor older than the one served")
+    _pin(folder, older[-1])
+
+
+def pin(
+    version: Annotated[int | None, typer.Argument(help="From `models list`. By default the one served.")] = None,
+    state_dir: StateDirOption = None,
+) -> None:
+    """Serve one predictor until `unpin`, also after a restart. Training goes on."""
+    from edge_runtime.state.runtime import served_predictor
+    from edge_runtime.state.status import save_if_running
+
+    folder = open_state_dir(state_dir)
+    if version is None:
+        save_if_running(folder)
+        if (served := served_predictor(folder)) is None:
+            raise InputError(f"{folder.path} holds no predictor")
+        version = served.meta["version"]
+    _pin(folder, version)
+
+
+def unpin(state_dir: StateDirOption = None) -> None:
+    """Serve the newest predictor again."""
+    _pin(open_state_dir(state_dir), None)
+
+
+def _pin(folder: StateDir, version: int | None) -> None:
+    from edge_runtime.service.control import ask
+    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.state.status import read_status
+
+    read_status(folder)  # refuses a folder that is no state directory
+    if version is None:
+        Shelf(folder).unpin()
+    else:
+        Shelf(folder).pin(version)
+    running = ask(folder.path, {"command": "models"}) is not None
+    if running and read_status(folder)["pinned"] != version:
+        raise OSError(f"the service could not load predictor {version}; its log says why")
+    what = "The newest predictor" if version is None else f"Predictor {version} is pinned until `models unpin`, and"
+    print(f"{what} {'is served now' if running else 'will be served at the next start'}.", file=sys.stderr)
+
+
+def register(app: typer.Typer) -> None:
+    models = typer.Typer(no_args_is_help=True, help="List, roll back and pin predictors.", rich_markup_mode=None)
+    models.command("list")(list_)
+    for command in (rollback, pin, unpin):
+        models.command()(command)
+    app.add_typer(models, name="models")

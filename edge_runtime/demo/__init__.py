@@ -1,0 +1,1 @@
+"""A simulated pump, watched by three sensors in turn and labelled only under the first."""

@@ -1,0 +1,41 @@
+"""The demo's sensor map."""
+
+from __future__ import annotations
+
+from edge_runtime.demo.pump import CLASSES, SENSORS
+from sensor_adapters.units import format_duration
+
+PERIOD, WINDOW, TIMEOUT = 1, 2, 10  # in the pump's seconds
+
+
+def map_text(seed: int, speed: int = 1, port: str | None = None) -> str:
+    """With a port, the map is for `run`, and its times are shortened as the pump is sped up."""
+    every, window, timeout = (format_duration(round(span / speed, 6)) for span in (PERIOD, WINDOW, TIMEOUT))
+    lines = [
+        "# A simulated pump. Nothing here says when a sensor comes or goes, or which replaces which.",
+        "version: 1",
+        "task:",
+        "  name: pump",
+        f"  classes: [{', '.join(CLASSES)}]",
+        f"  every: {every}",
+        f"  window: {window}",
+        "learner:",
+        f"  seed: {seed}",
+        "sensors:",
+    ]
+    for name, fitted in SENSORS.items():
+        lines += [
+            f"  {name}:  # {fitted.what}",
+            *(["    source: usb", "    format: csv", f"    prefix: '{name}:'"] if port else []),
+            f"    channels: [{', '.join(fitted.channels)}]  # {', '.join(fitted.channels.values())}",
+            f"    timeout: {timeout}",
+        ]
+    if port:
+        lines += [
+            "sources:",
+            f"  usb: {{type: serial, port: {port}, baud: 115200}}",
+            "labels: {source: usb, prefix: 'label:'}",
+            "outputs:",
+            "  - {type: jsonl, path: '-', records: [prediction, event]}",
+        ]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,98 @@
+"""The simulation: a centrifugal pump on a variable-speed drive, and three kinds of sensor.
+
+Cavitation unloads the impeller, makes the flow unsteady and hisses. A worn bearing adds friction and knocks.
+All values are simulated, with magnitudes typical of a pump of about 5 kW.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.frames.summary import Doubles
+
+CLASSES = ("ok", "cavitation", "bearing")
+RATE = 5  # readings a second
+SECONDS = 2100
+LABELLED_UNTIL = 600
+
+
+class Fitted(NamedTuple):
+    what: str
+    channels: dict[str, str]  # with their units
+    start: int  # seconds
+    end: int
+
+
+SENSORS = {
+    "vibration": Fitted(
+        "an accelerometer on the bearing", {"radial": "mm/s", "axial": "mm/s", "envelope": "g"}, 0, 900
+    ),
+    "drive": Fitted("the motor drive's own meters", {"current": "A", "power_factor": "1", "speed": "rpm"}, 600, 1650),
+    "microphone": Fitted("a microphone nearby", {"rumble": "dB", "hiss": "dB", "crest": "1"}, 1350, SECONDS),
+}
+
+
+class Run(NamedTuple):
+    """Row i is at (i + 1) / RATE seconds."""
+
+    conditions: list[str]
+    readings: dict[str, Doubles]  # NaN while the sensor is not fitted
+
+    def truth(self, second: int) -> str:
+        return self.conditions[min(max(second * RATE, 1), len(self.conditions)) - 1]
+
+
+def simulate(seed: int) -> Run:
+    random = np.random.default_rng(seed)
+    steps = SECONDS * RATE
+    condition, severity = _episodes(random, steps)
+    cavitation, wear = (_lag(severity * (condition == index), 0.3) for index in (1, 2))
+
+    def noise(size: float | Doubles) -> Doubles:
+        return size * random.standard_normal(steps)
+
+    speed = 0.92 + np.clip(_lag(noise(0.35), 20), -0.08, 0.08)  # of the rated speed, as demand wanders
+    surge = cavitation * _lag(noise(1.6), 0.3)  # vapour pockets forming and collapsing
+    knocks = wear * random.exponential(1.0, steps)
+    load = speed**2 * (1 - 0.10 * cavitation + 0.05 * surge) + 0.07 * wear + 0.02 * knocks  # torque, by affinity laws
+    readings = {
+        "vibration": [
+            speed**2 * (1.8 + 1.5 * cavitation + 1.1 * wear) + 0.5 * np.abs(surge) + noise(0.3),
+            speed**2 * (0.9 + 1.4 * cavitation + 0.3 * wear) + 0.4 * np.abs(surge) + noise(0.2),
+            speed * (0.3 + 0.5 * cavitation + 0.7 * wear + 0.6 * knocks) * np.exp(noise(0.25)),
+        ],
+        "drive": [
+            np.hypot(3.8, 9.2 * load) + noise(0.05),  # magnetising and torque currents are at right angles
+            9.2 * load / np.hypot(3.8, 9.2 * load) + noise(0.003),
+            3000 * speed - 85 * load + noise(2.0),  # an induction motor slips in proportion to its torque
+        ],
+        "microphone": [
+            _decibels(68, speed**5 * (1 + 0.8 * cavitation + 1.2 * wear + np.abs(surge))) + noise(1.0),
+            _decibels(52, speed**5 * (1 + 7 * cavitation + 1.5 * wear + 2 * np.abs(surge))) + noise(1.3),
+            3.2 + 0.5 * cavitation + 0.9 * wear + 0.9 * knocks + noise(0.3),
+        ],
+    }
+    tables = {name: np.column_stack(channels).round(3) for name, channels in readings.items()}
+    for name, fitted in SENSORS.items():
+        tables[name][: fitted.start * RATE] = tables[name][fitted.end * RATE :] = np.nan
+    return Run([CLASSES[index] for index in condition], tables)
+
+
+def _episodes(random: np.random.Generator, steps: int) -> tuple[np.typing.NDArray[np.int64], Doubles]:
+    """As on a test rig, every condition comes round again and again, in any order and at any strength."""
+    order = np.concatenate([random.permutation(len(CLASSES)) for _ in range(SECONDS // 30)])
+    lengths = random.integers(15, 36, len(order)) * RATE
+    return np.repeat(order, lengths)[:steps], np.repeat(random.uniform(0.7, 1.3, len(order)), lengths)[:steps]
+
+
+def _lag(signal: Doubles, time_constant: float) -> Doubles:
+    share, level, lagged = 1 - np.exp(-1 / (RATE * time_constant)), 0.0, np.empty(len(signal))
+    for step, value in enumerate(signal):
+        lagged[step] = level = level + share * (value - level)
+    return lagged
+
+
+def _decibels(reference: float, power: Doubles) -> Doubles:
+    return reference + 10 * np.log10(power)

@@ -1,0 +1,99 @@
+"""What can listen to a replay, and the listeners that write its files."""
+
+from __future__ import annotations
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+from typing import Any, TextIO
+
+from edge_runtime.records import Estimate, Event, Prediction, Record, iso_time
+from edge_runtime.scoring import Outcome
+from sensor_adapters.errors import InputError
+from trainer.interface import LatentPoints, Report
+
+_FORMULA = re.compile(r"[=@]|[+-].*[(|!]")
+
+
+class Observer:
+    """Override what you need. Listening never changes a prediction."""
+
+    #: Frames between two calls of `report`. With 0 neither it nor `latent` is called, which spares the learner.
+    report_every = 0
+
+    def start(self) -> None:
+        """Before the first item. It is not called where there is nothing to replay."""
+
+    def record(self, record: Record) -> None:
+        """Each prediction, event and estimate, in time order."""
+
+    def outcome(self, outcome: Outcome) -> None:
+        """Each label that the learner is given, beside the prediction that it met."""
+
+    def report(self, time: float, report: Report) -> None:
+        """The learner's account of itself."""
+
+    def latent(self, time: float, generation: int, points: LatentPoints) -> None:
+        """At the end of each overlap, which began in `generation`, and of a log that ends in one."""
+
+    def progress(self, share: float) -> None:
+        """From 0 to 1."""
+
+    def finish(self, status: dict[str, Any]) -> None:
+        """After the last frame, with what `Pipeline.status` returns."""
+
+    def close(self) -> None:
+        """Always, and last."""
+
+
+class _File(Observer):
+    """Opens its file only once there is something to replay, so a repeated command cannot empty it. `-` is stdout."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._file: TextIO = sys.stdout
+
+    def start(self) -> None:
+        try:
+            if str(self._path) != "-":
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                self._file = self._path.open("w", encoding="utf-8", newline="")
+        except OSError as error:
+            raise InputError(f"cannot write {self._path}: {error.strerror}") from error
+
+    def progress(self, share: float) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        if self._file is not sys.stdout:
+            self._file.close()
+
+
+class PredictionFile(_File):
+    """CSV. A class that a spreadsheet would run as a formula gets a leading apostrophe."""
+
+    def start(self) -> None:
+        super().start()
+        self._write = csv.writer(self._file, lineterminator="\n").writerow
+        self._write(Prediction._fields)
+
+    def record(self, record: Record) -> None:
+        if isinstance(record, Prediction):
+            time, name, confidence, *rest = record
+            self._write((iso_time(time), f"'{name}" if _FORMULA.match(name) else name, f"{confidence:.4f}", *rest))
+
+
+class EventFile(_File):
+    """JSON Lines."""
+
+    _kind: type[Event | Estimate] = Event
+
+    def record(self, record: Record) -> None:
+        if isinstance(record, self._kind):
+            self._file.write(json.dumps(record.as_json()) + "\n")
+
+
+class EstimateFile(EventFile):
+    _kind = Estimate

@@ -1,0 +1,199 @@
+"""The replay itself."""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from edge_runtime.link import InStep, Message
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.recording import Entry, Mark
+from edge_runtime.records import Event, Record, iso_time
+from edge_runtime.replay.observers import Observer
+from edge_runtime.replay.pacing import Pace, Remainder, entries, steps
+from edge_runtime.scoring import Outcome
+from edge_runtime.sensor_map import SensorMap
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import restore_runtime, save_runtime
+from edge_runtime.training import open_learner, save_learner, saved_stamp
+from sensor_adapters.errors import InputError
+from sensor_adapters.readings import Batch, Label
+from sensor_adapters.rejects import Rejects
+from trainer.interface import Frame, Learner
+
+log = logging.getLogger(__name__)
+
+ENTRIES_PER_STEP = 512
+
+
+def replay(
+    readings: Iterable[Batch | Entry],
+    sensor_map: SensorMap,
+    observers: Sequence[Observer] = (),
+    *,
+    rejects: Rejects | None = None,
+    state_dir: StateDir | None = None,
+    speed: float | None = None,
+    stop: threading.Event | None = None,
+    learner: Learner | None = None,
+) -> dict[str, Any]:
+    """Replay a log, and return the pipeline's status at its end. The same map and log give the same records.
+
+    With `state_dir` it skips what that state has seen, and saves there at the end or when `stop` is set.
+    `learner` takes the place of the one that the map names.
+    """
+    with ExitStack() as stack:
+        for observer in observers:
+            stack.callback(observer.close)
+        if state_dir:
+            stack.enter_context(state_dir.lock())
+        learner = learner or open_learner(sensor_map.learner, state_dir)
+        player = _Player(sensor_map, learner, observers, rejects or Rejects(), stop or threading.Event())
+        if state_dir:
+            player.link.has_seen = saved_stamp(state_dir)
+            restore_runtime(player.pipeline, state_dir)
+        player.play(readings, speed)
+        if state_dir and player.started:
+            save_runtime(state_dir, player.pipeline.state())
+            save_learner(learner, sensor_map.learner, state_dir, player.link.has_seen)
+        status = player.pipeline.status()
+        for observer in observers if player.started else ():
+            observer.finish(status)
+        return status
+
+
+class _Link(InStep):
+    def __init__(self, learner: Learner, observers: Sequence[Observer]) -> None:
+        super().__init__(learner)
+        self.has_seen = -math.inf  # the learner's state is the later one, if the runtime's fell back to an older copy
+        self.reporting = [observer for observer in observers if observer.report_every]
+        self._frames = 0
+
+    def send(self, message: Message) -> None:
+        if isinstance(message, Frame):
+            if message.stamp <= self.has_seen:
+                return
+            self.has_seen, self._frames = message.stamp, self._frames + 1
+            for observer in self.reporting:
+                if self._frames % observer.report_every == 0:
+                    observer.report(message.stamp, self.report())
+        super().send(message)
+
+
+class _Player:
+    def __init__(
+        self,
+        sensor_map: SensorMap,
+        learner: Learner,
+        observers: Sequence[Observer],
+        rejects: Rejects,
+        stop: threading.Event,
+    ) -> None:
+        self.started = False
+        self._learner, self._observers, self._rejects, self._stop = learner, observers, rejects, stop
+        self._every = 0.0 if sensor_map.task.every == "message" else sensor_map.task.every
+        self.link = _Link(learner, observers)
+        predict = None if learner.exports else learner.predict
+        self.pipeline = Pipeline(sensor_map, self.link, self._emit, rejects, on_label=self._outcome, predict=predict)
+
+    def play(self, readings: Iterable[Batch | Entry], speed: float | None) -> None:
+        pipeline, pieces, resumed = self.pipeline, readings, self.pipeline.time
+        if resumed is not None:
+            sensors = pipeline.status()["sensors"]
+            heard = {name for name in sensors if sensors[name]["last_reading"] == iso_time(resumed)}
+            pieces = Remainder(readings, resumed, heard)
+        if speed is None:
+            self._play_fast(pieces, readings)
+        else:
+            self._play_paced(pieces, readings, Pace(speed, self._stop))
+        if isinstance(pieces, Remainder) and pieces.skipped and resumed is not None:
+            rest = "so the log was skipped up to there" if self.started else "which is past the log: nothing to replay"
+            log.warning("the saved state had reached %s, %s", iso_time(resumed), rest)
+        if not self._stop.is_set():
+            self._end()
+
+    def _play_fast(self, pieces: Iterable[Batch | Entry], readings: object) -> None:
+        shown = 0.0
+        for number, piece in enumerate(pieces):
+            if isinstance(piece, Batch):
+                read, rows = _progress(readings), 0
+                for step in steps(piece, self._every):
+                    if self._stop.is_set():
+                        return
+                    if len(step.times) or step.labels:
+                        self._start()
+                        self.pipeline.feed_batch(step)
+                    rows += len(step.times)
+                    self._show(shown + (read - shown) * rows / max(len(piece.times), 1))
+                shown = read
+            elif self._stop.is_set():
+                return
+            else:
+                self._feed(piece)
+                if number % ENTRIES_PER_STEP == 0:
+                    self._show(_progress(readings))
+
+    def _play_paced(self, pieces: Iterable[Batch | Entry], readings: object, pace: Pace) -> None:
+        for entry in entries(pieces):
+            # What falls due between two readings happens on time too, but nothing happens after the last.
+            makes_time_pass = not isinstance(entry, Label) and not (isinstance(entry, Mark) and entry.kind == "start")
+            while self.started and makes_time_pass and (due := self.pipeline.next_deadline()) < entry.time - 1e-6:
+                if not pace.wait_for(due):
+                    return
+                self.pipeline.advance(due)
+                self._show(_progress(readings))
+            if not isinstance(entry, Label) and not pace.wait_for(entry.time):
+                return
+            self._feed(entry)
+            self._show(_progress(readings))
+
+    def _feed(self, entry: Entry) -> None:
+        self._start()
+        if not isinstance(entry, Mark):
+            self.pipeline.feed(entry)
+        elif entry.kind == "start":
+            self.pipeline.resume(entry.time)
+        else:
+            self.pipeline.advance(entry.time)
+
+    def _start(self) -> None:
+        if not self.started:
+            self.started = True
+            for observer in self._observers:
+                observer.start()
+
+    def _end(self) -> None:
+        if self.pipeline.time is None:
+            examples = "".join(f"\n  {example}" for example in self._rejects.examples[:3])
+            raise InputError(f"the log has no reading of any sensor in the map{examples}")
+        self.pipeline.advance(self.pipeline.time)
+        if self.link.reporting and (status := self.pipeline.status())["overlap"]:
+            self._share_latent(self.pipeline.time, status["generation"])
+        self._show(1.0)
+
+    def _show(self, share: float) -> None:
+        for observer in self._observers:
+            observer.progress(share)
+
+    def _emit(self, record: Record) -> None:
+        for observer in self._observers:
+            observer.record(record)
+        if self.link.reporting and isinstance(record, Event) and record.event == "generation_changed":
+            self._share_latent(record.time, record.details["generation"] - 1)
+
+    def _outcome(self, outcome: Outcome) -> None:
+        for observer in self._observers:
+            observer.outcome(outcome)
+
+    def _share_latent(self, time: float, generation: int) -> None:
+        if points := self._learner.latent_points():
+            for observer in self.link.reporting:
+                observer.latent(time, generation, points)
+
+
+def _progress(readings: object) -> float:
+    return float(getattr(readings, "progress", 0.0))

@@ -1,0 +1,113 @@
+"""A state directory as one file, to keep or to move to a spare gateway."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import itertools
+import logging
+import shutil
+import tarfile
+import tempfile
+import zlib
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from edge_runtime.state.directory import StateDir, write_atomically
+from edge_runtime.state.encoding import Damaged, decode
+from edge_runtime.state.runtime import RUNTIME, read_runtime
+from sensor_adapters.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# Recordings and the spool are this gateway's own history, and stay.
+_NAMED = ("journal", "archive", "predictors")
+
+
+def _is_state(name: PurePosixPath) -> bool:
+    inside = bool(name.parts) and (name.parts[0] in _NAMED or (len(name.parts) == 1 and name.suffix == ".state"))
+    return inside and ".." not in name.parts and name.suffix != ".tmp"
+
+
+def _entries(folder: Path) -> list[Path]:
+    """The journal comes first: copied before the parts that may absorb it, it can repeat them but leave no gap."""
+    return [path for path in (*(folder / name for name in _NAMED), *sorted(folder.glob("*.state"))) if path.exists()]
+
+
+def back_up(state_dir: StateDir, target: Path) -> None:
+    read_runtime(state_dir)
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as archive:
+        for entry in _entries(state_dir.path):
+            for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
+                name = PurePosixPath(path.relative_to(state_dir.path))
+                with suppress(FileNotFoundError):  # a running service may drop a file meanwhile
+                    if path.is_file() and _is_state(name):
+                        _add(archive, str(name), path)
+    try:
+        write_atomically(target, packed.getvalue())
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
+        raise InputError(f"cannot write {target}: {error.strerror}") from error
+
+
+def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
+    data, member = path.read_bytes(), tarfile.TarInfo(name)
+    if path.suffix == ".state":
+        try:
+            decode(data, str(path))
+        except Damaged as error:
+            log.warning("%s is damaged (%s), and is left out", path, error)
+            return
+    member.size, member.mtime = len(data), int(path.stat().st_mtime)
+    archive.addfile(member, io.BytesIO(data))
+
+
+def restore(source: Path, state_dir: StateDir, *, replace: bool) -> Path | None:
+    """Nothing changes unless the whole backup is good. Returns where the state that was there has gone."""
+    with state_dir.lock(), tempfile.TemporaryDirectory(dir=state_dir.path, prefix="restoring-") as temporary:
+        present = _entries(state_dir.path)
+        if present and not replace:
+            raise InputError(f"{state_dir.path} already holds state. With --replace that is set aside.")
+        _unpack(source, Path(temporary))
+        aside = None
+        if present:
+            names = (state_dir.path / f"replaced-{number}" for number in itertools.count(1))
+            aside = next(name for name in names if not name.exists())
+            aside.mkdir()
+            for path in present:
+                path.replace(aside / path.name)
+        for path in _entries(Path(temporary)):
+            path.replace(state_dir.path / path.name)
+        _hand_to_owner(state_dir.path)
+        return aside
+
+
+def _unpack(source: Path, folder: Path) -> None:
+    try:
+        with tarfile.open(source, "r:gz") as archive:
+            for member in archive:
+                name = PurePosixPath(member.name)
+                if not (member.isfile() and _is_state(name) and (file := archive.extractfile(member))):
+                    raise InputError(f"{source} is not a backup of edge-runtime: it holds {member.name!r}")
+                data = file.read()
+                if name.suffix == ".state":
+                    decode(data, f"{name} in {source}")
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(folder / name, data)
+            while archive.fileobj and archive.fileobj.read(1 << 16):
+                pass  # gzip checks its sum only at the end
+    except (FileNotFoundError, IsADirectoryError) as error:
+        raise InputError(f"cannot read {source}: {error.strerror}") from error
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, Damaged) as error:
+        raise InputError(f"{source} is damaged, or not a backup of edge-runtime ({error})") from error
+    if StateDir(folder).load(RUNTIME) is None:
+        raise InputError(f"{source} is not a backup of edge-runtime: it holds no state")
+
+
+def _hand_to_owner(folder: Path) -> None:
+    """What root restores must be writable by the service's user."""
+    owner = folder.stat()
+    for entry in _entries(folder):
+        for path in (entry, *entry.rglob("*")):
+            with suppress(PermissionError):
+                shutil.chown(path, owner.st_uid, owner.st_gid)
