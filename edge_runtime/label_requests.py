@@ -39,7 +39,7 @@ class LabelRequests:
         if time >= self._free_from and self._period > 0:
             end = (time // slot + 1) * slot
             frames_left = np.ceil((end - time) / self._period) - 1
-            rank = (np.count_nonzero(recent < first - second) + 0.5) / (len(recent) + 1)
+            rank = (np.count_nonzero(recent <= first - second) + 0.5) / (len(recent) + 1)
             if wanted := bool(rank <= 2 / (frames_left + 2)):
                 self._free_from = end
         self._margins[self._frames % COMPARED] = first - second
