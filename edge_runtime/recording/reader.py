@@ -70,22 +70,16 @@ class Recordings:
         return min(self._read / self._size, 1.0) if self._size else 1.0
 
     def __iter__(self) -> Iterator[Entry]:
-        self._read, latest = 0, -math.inf
+        self._read = 0
         for path in self._files:
             lines = self._lines(path)
             if (header := next(lines, None)) is not None:
                 _check_header(path, header)
             for number, line in enumerate(lines, 2):
                 try:
-                    entry = decode(line)
+                    yield decode(line)
                 except ValueError:
                     self._rejects.add(path.name, "damaged line", line.decode(errors="replace"), line=number)
-                    continue
-                if entry.time < latest:
-                    self._rejects.add(path.name, "out of order", line=number)
-                    continue
-                latest = entry.time
-                yield entry
 
     def _lines(self, path: Path) -> Iterator[bytes]:
         rest = b""
@@ -144,7 +138,7 @@ class RecordingBatches:
         return self._recordings.progress
 
     def __iter__(self) -> Iterator[Batch]:
-        entries = iter(self._recordings)
+        entries, latest = iter(self._recordings), -math.inf
         while chunk := list(islice(entries, BATCH_ROWS)):
             readings = [entry for entry in chunk if isinstance(entry, Reading)]
             columns = tuple(dict.fromkeys((each.sensor, channel) for each in readings for channel in each.values))
@@ -153,7 +147,10 @@ class RecordingBatches:
             for row, reading in zip(values, readings, strict=True):
                 row[[position[reading.sensor, channel] for channel in reading.values]] = list(reading.values.values())
             labels = tuple(entry for entry in chunk if isinstance(entry, Label))
-            yield Batch(np.array([reading.time for reading in readings], dtype=np.float64), columns, values, labels)
+            # A reading that the pipeline ignored was not put in order by it.
+            times = np.maximum.accumulate([latest, *(reading.time for reading in readings)])
+            latest = times[-1]
+            yield Batch(times[1:], columns, values, labels)
 
 
 def read_recordings(paths: Iterable[str | Path], rejects: Rejects | None = None) -> Recordings:

@@ -6,6 +6,7 @@ import json
 import time
 import zlib
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,11 +23,11 @@ GZIP = 31  # zlib's name for the gzip container
 class Recorder:
     """`add` may be called from any thread and touches no file. The rest belongs to one thread."""
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    def __init__(self, folder: Path, limit: int, wake: Callable[[], None] = lambda: None) -> None:
         self.limit = limit
         self.dropped = 0
         self.written = 0  # bytes
-        self._folder = folder
+        self._folder, self._wake = folder, wake
         self._entries: deque[Entry] = deque()
         self._path: Path | None = None
         self._packer = zlib.compressobj(wbits=GZIP)
@@ -35,12 +36,19 @@ class Recorder:
         self._size = 0
 
     def add(self, entry: Entry) -> None:
+        if not self.limit:
+            return
         if len(self._entries) < IN_MEMORY:
             self._entries.append(entry)
+            if len(self._entries) == 5 * CHUNK:
+                self._wake()
         else:
             self.dropped += 1
 
     def flush(self, sync: bool) -> None:
+        if not self.limit:
+            self._entries.clear()
+            self._path, self._unsynced = None, 0
         for _ in range(-(-len(self._entries) // CHUNK)):
             if self._path is None:
                 self._begin()
@@ -49,6 +57,8 @@ class Recorder:
             self._unsynced += len(entries)
             if self._size + len(self._packed) >= self.limit // FILES:
                 self._write(zlib.Z_FINISH)
+        if len(self._entries) >= 5 * CHUNK:
+            self._wake()
         if sync and self._unsynced:
             self._write(zlib.Z_FINISH if self._size >= self.limit // FILES else zlib.Z_SYNC_FLUSH)
 

@@ -49,6 +49,9 @@ class Clock:
             elapsed += math.copysign(min(abs(gain), elapsed * SLEW), gain)
         return round(start + elapsed, 6)
 
+    def wall(self) -> float:
+        return self.to_wall(self.now())
+
     def follow(self) -> None:
         """Look at the wall clock, and bring `offset` up to date."""
         before = self.now()

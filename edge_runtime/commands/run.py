@@ -1,0 +1,35 @@
+"""`edge-runtime run`: the live service."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+
+
+def run(
+    config: Annotated[Path, typer.Option("--config", "-c", metavar="MAP", help="The sensor map.")],
+    state_dir: StateDirOption = None,
+) -> None:
+    """Read the sensors, predict, and learn from labels, until stopped.
+
+    SIGTERM or Ctrl-C saves and stops. SIGHUP reloads the map.
+    """
+    # Until the service takes them over: there is nothing to save yet, and the map has yet to be read.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and one frame is no work for them.
+
+    from edge_runtime.service.serving import serve
+
+    serve(config, open_state_dir(state_dir))
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)

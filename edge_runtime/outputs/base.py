@@ -1,0 +1,71 @@
+"""What an output is, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from edge_runtime.records import Estimate, Event, Prediction, Record
+
+if TYPE_CHECKING:
+    from edge_runtime.sensor_map import SensorMap
+    from sensor_adapters.sources.mqtt import MqttConnection
+
+Status = Mapping[str, Any]
+
+KINDS: dict[type[Record], str] = {Prediction: "prediction", Event: "event", Estimate: "estimate"}
+
+
+class Labeller(Protocol):
+    def __call__(self, name: str | None, start: float | None = None, end: float | None = None) -> dict[str, Any]:
+        """Label this moment, the moment `start`, or a span, and return once the label is safe on disk.
+
+        None withdraws a label. The answer has the `from` and `to` that would withdraw this one.
+        Raises InputError for a label that is refused, and OSError for one that is in use but could not be saved.
+        """
+
+
+@dataclass(frozen=True)
+class Context:
+    """What the service lends to its outputs.
+
+    All of it may be used from any thread, except that `status` and `label` wait for the pipeline, so they are not for
+    use inside `send` and `update`.
+    """
+
+    sensor_map: SensorMap
+    state_dir: Path
+    mqtt: Callable[[str], MqttConnection]  # the connection of a source, by name
+    now: Callable[[], float]  # the time as records carry it
+    wake: Callable[[], None]  # asks for `Output.flush` soon
+    status: Callable[[], Status]  # as `status --json` shows it
+    label: Labeller
+
+
+class Output:
+    """A place for records. An error in one output costs the others nothing, and shows in the status.
+
+    `send` and `update` are called with the pipeline held, so they must not wait for a disk or a network.
+    """
+
+    def send(self, record: Record) -> None:
+        """Take a prediction, an event or an estimate."""
+
+    def update(self, status: Status) -> None:
+        """Take the status: at the start, after each event, and every `service.status_every`."""
+
+    def flush(self, sync: bool) -> None:
+        """Write to disk, on the thread that is there for it. An OSError is reported and the call repeated later."""
+
+    def report(self) -> dict[str, Any]:
+        """This output's entry in the status."""
+        return {}
+
+    def suits(self, context: Context) -> bool:
+        """Whether it can stay after a reload that left its own settings alone. Otherwise it is closed and made anew."""
+        return True
+
+    def close(self) -> None:
+        """Let go of everything, within a second."""

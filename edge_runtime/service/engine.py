@@ -1,0 +1,189 @@
+"""The pipeline under a live clock, shared between threads.
+
+A source's thread runs the pipeline itself, under a lock. So there is no queue to overflow, and no other thread to
+wake between a message and its prediction.
+"""
+
+from __future__ import annotations
+
+import logging
+import math
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from edge_runtime.link import TrainerLink
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.recording import Entry, Mark
+from edge_runtime.records import Event, Record, iso_time
+from edge_runtime.sensor_map import SensorMap
+from edge_runtime.service.clock import Clock
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import RUNTIME, restore_runtime
+from sensor_adapters.decoders.values import to_time
+from sensor_adapters.readings import Item, Label, Reading
+from sensor_adapters.rejects import Rejects
+from trainer.interface import State
+
+log = logging.getLogger(__name__)
+
+LONGEST_DEFERRAL = 3600.0
+_TIME_KEYS = frozenset({"time", "started", "last_reading"})
+
+
+class Engine:
+    """Takes items and gives records in wall-clock time, and keeps the pipeline between them on the service's clock."""
+
+    def __init__(
+        self,
+        sensor_map: SensorMap,
+        state_dir: StateDir,
+        trainer: TrainerLink,
+        rejects: Rejects,
+        *,
+        stamps: Sequence[float] = (),
+        emit: Callable[[Record], None] = lambda _: None,
+        record: Callable[[Entry], None] = lambda _: None,
+        wake: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`stamps` are of the journal's frames. `wake` is called on an event, a label or an earlier deadline."""
+        self._emit, self._record, self._wake, self._rejects = emit, record, wake, rejects
+        self._lock = threading.Lock()
+        self._deadline = math.inf
+        self._finished = False
+        self._every_message = sensor_map.task.every == "message"
+        self.events = self.labels = self.readings = 0  # in this run
+        self.pipeline = Pipeline(sensor_map, trainer, self._publish, rejects)
+        restore_runtime(self.pipeline, state_dir)
+        self.pipeline.recall(stamps)
+        saved = state_dir.load(RUNTIME)
+        own = saved.meta.get("service", {}) if saved else {}
+        self._deferred = [Label(*label) for label in own.get("deferred", ())]
+        self.clock = Clock(
+            None if sensor_map.task.every == "message" else sensor_map.task.every,
+            after=max([self.pipeline.time or -math.inf, *stamps[-1:]]) + 1e-6,
+            runs=own.get("clock", ()),
+        )
+
+    @contextmanager
+    def held(self) -> Iterator[Pipeline]:
+        with self._lock:
+            yield self.pipeline
+
+    def resume(self) -> None:
+        with self._lock:
+            self.pipeline.resume(now := self.clock.now())
+            self._record(Mark(now, "start"))
+
+    def reload(self, sensor_map: SensorMap) -> None:
+        with self._lock:
+            self.pipeline.reload(sensor_map)
+            self._every_message = sensor_map.task.every == "message"
+
+    def feed(self, item: Item) -> Item:
+        """Return the item as the pipeline took it."""
+        with self._lock:
+            if self._finished and not isinstance(item, Label):
+                return item
+            if self.clock.offset or isinstance(item, Label):
+                item = self._on_service_clock(item)
+            elif item.time > (now := self.clock.now()):
+                item = item._replace(time=now)  # stamped just before the offset changed
+            item = self.pipeline.feed(item)
+            self._record(item)
+            if isinstance(item, Reading):
+                self.readings += 1
+                if self._deferred:
+                    self._give_deferred(item.time)
+                if self._every_message:
+                    self.pipeline.advance(item.time)
+            elif isinstance(item, Label):
+                self.labels += 1
+                self._wake()
+            if self.pipeline.next_deadline() < self._deadline:
+                self._deadline = -math.inf
+                self._wake()
+            return item
+
+    def defer(self, name: str | None) -> None:
+        """Keep a label that was given while the service is stopped, for its first frame."""
+        self._deferred.append(Label(self.clock.now(), name))
+
+    def advance(self, *, always: bool = False) -> float:
+        """Close what is due, and return the seconds until more is.
+
+        Time is not moved on without need, because a reading with an earlier stamp of its own would then be too late.
+        """
+        with self._lock:
+            self.clock.follow()
+            now, events = self.clock.now(), self.events
+            if (always or now >= self.pipeline.next_deadline()) and not self._finished:
+                self.pipeline.advance(now)
+            if self.events != events:
+                self._record(Mark(now, "tick"))
+            self._deadline = self.pipeline.next_deadline()
+            return self._deadline - self.clock.now()
+
+    def finish(self) -> None:
+        """Readings that still come are ignored. Labels are not, and wait in the state."""
+        with self._lock:
+            self.pipeline.advance(now := self.clock.now())
+            self._record(Mark(now, "tick"))
+            self._finished = True
+
+    def poll(self) -> None:
+        """Take the trainer's last predictor, and leave time where it is."""
+        with self._lock:
+            self.pipeline.advance(self.pipeline.time or 0.0)
+
+    def state(self) -> State:
+        with self._lock:
+            arrays, meta = self.pipeline.state()
+            own = {"clock": self.clock.runs(), "deferred": list(self._deferred)}
+            return State(arrays, {**meta, "status": self._as_shown(meta["status"]), "service": own})
+
+    def status(self) -> dict[str, Any]:
+        with self._lock:
+            return {**self._as_shown(self.pipeline.status()), "time": iso_time(self.clock.wall())}
+
+    def _as_shown(self, status: dict[str, Any]) -> dict[str, Any]:
+        if any(offset for _, offset in self.clock.runs()):
+            status = self._on_wall_clock(status)
+        return {**status, "labels": status["labels"] + len(self._deferred)}
+
+    def _give_deferred(self, time: float) -> None:
+        labels, self._deferred = self._deferred, []
+        for label in labels:
+            if time - label.time <= LONGEST_DEFERRAL:
+                self._record(self.pipeline.feed(Label(time, label.name)))
+            else:
+                self._rejects.add("labels", "the service did not start within an hour of it", str(label.name))
+        self.labels += len(labels)
+
+    def _publish(self, record: Record) -> None:
+        self.clock.follow()
+        if self.clock.offset:
+            record = record._replace(time=round(record.time + self.clock.offset, 6))
+        self._emit(record)
+        if isinstance(record, Event):
+            self.events += 1
+            details = "".join(f" {key}={value!r}" for key, value in record.details.items())
+            log.info("%s%s%s", record.event, f" {record.sensor}" if record.sensor else "", details)
+            self._wake()
+
+    def _on_service_clock(self, item: Item) -> Item:
+        time = min(item.time - self.clock.offset, self.clock.now())
+        if not isinstance(item, Label):
+            return item._replace(time=time)
+        start, end = (None if moment is None else self.clock.from_wall(moment) for moment in (item.start, item.end))
+        return Label(time, item.name, start, end)
+
+    def _on_wall_clock(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: self._on_wall_clock(inner, name) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [self._on_wall_clock(inner) for inner in value]
+        if key in _TIME_KEYS and isinstance(value, str):
+            return iso_time(self.clock.to_wall(to_time(value)))
+        return value

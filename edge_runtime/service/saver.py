@@ -1,0 +1,51 @@
+"""When the serving process saves its state: soon after what matters, and never so often that an SD card suffers."""
+
+from __future__ import annotations
+
+import threading
+
+from edge_runtime.service.allowance import Allowance
+from edge_runtime.service.engine import Engine
+from edge_runtime.service.journal import Journal
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import save_runtime
+
+#: For each reason to save: how many saves it earns in `save_every`, and how many more may come at once.
+PACE = {"events": (5, 50), "labels": (1, 30), "model": (1, 10), "readings": (1, 1)}
+
+
+class Saver:
+    def __init__(self, engine: Engine, journal: Journal, state_dir: StateDir, save_every: float) -> None:
+        self._engine, self._journal, self._state_dir = engine, journal, state_dir
+        self.pace(save_every)
+        self._saved: dict[str, int] = {}
+        self._lock = threading.Lock()
+
+    def pace(self, save_every: float) -> None:
+        self._allowances = {reason: Allowance(saves / save_every, burst) for reason, (saves, burst) in PACE.items()}
+
+    def flush(self, sync: bool) -> None:
+        changed = [reason for reason, count in self._counts().items() if count != self._saved.get(reason)]
+        if any(not self._allowances[reason].wait() for reason in changed):
+            self.save()
+            for reason in (reason for reason in changed if not self._allowances[reason].wait()):
+                self._allowances[reason].spend(1)
+
+    def save(self) -> None:
+        """Return once the state and the journal are on disk. Raises OSError."""
+        with self._lock:
+            counts, state = self._counts(), self._engine.state()
+            # A label is in the state while it waits for its frame, and in the journal afterwards. In this order, it is
+            # in at least one of the two whenever the power goes.
+            self._journal.commit()
+            save_runtime(self._state_dir, state)
+            self._saved = counts
+
+    def _counts(self) -> dict[str, int]:
+        engine = self._engine
+        return {
+            "events": engine.events,
+            "labels": engine.labels,
+            "model": engine.pipeline.predictors.version,
+            "readings": engine.readings,
+        }

@@ -1,0 +1,301 @@
+"""The serving process: puts the parts together, and runs the loop that keeps their time."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from edge_runtime import __version__
+from edge_runtime.outputs import Context
+from edge_runtime.outputs.group import Outputs
+from edge_runtime.recording.entries import FOLDER
+from edge_runtime.recording.recorder import Recorder
+from edge_runtime.sensor_map import SensorMap, load_map
+from edge_runtime.service.alarm import Alarm
+from edge_runtime.service.control import ControlServer, Message
+from edge_runtime.service.engine import Engine
+from edge_runtime.service.journal import Journal
+from edge_runtime.service.labelling import label_running
+from edge_runtime.service.problems import Problems
+from edge_runtime.service.saver import Saver
+from edge_runtime.service.supervisor import Supervisor
+from edge_runtime.service.systemd import Notifier, configure_logging
+from edge_runtime.service.writer import Flush, Writer
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import follow_pin
+from sensor_adapters.errors import InputError
+from sensor_adapters.readings import Label
+from sensor_adapters.rejects import Rejects
+from sensor_adapters.sources.manager import Sources
+
+log = logging.getLogger(__name__)
+
+TEND_EVERY = 5.0  # seconds between two looks at the sources' threads
+STATUS_GAP = 0.5  # seconds between two status messages, however much happens
+TRAINER_STOP, WHOLE_STOP = 3.0, 4.2  # seconds
+TRAINER_SAVE = 15.0
+
+
+def load_live_map(path: Path) -> SensorMap:
+    sensor_map = load_map(path)
+    if not any(sensor.source for sensor in sensor_map.sensors.values()):
+        raise InputError(f"{path}: no sensor has a `source`, so there is nothing to read. Such a map is for `replay`.")
+    return sensor_map
+
+
+class Service:
+    """The caller holds the state directory's lock. Apart from `run`, the public methods are for any thread."""
+
+    def __init__(self, map_path: Path, sensor_map: SensorMap, state_dir: StateDir) -> None:
+        self._map_path, self._map, self._state_dir = map_path, sensor_map, state_dir
+        settings = sensor_map.service
+        self._started = time.monotonic()
+        self._stopping = self._reloading = self._news = False
+        self._alarm, self._notifier, self._rejects = Alarm(), Notifier(), Rejects()
+        self._problems = Problems(self._alarm.ring)
+        self._writer = Writer(self._flushers, self._problems, settings.sync_every)
+        self._outputs = Outputs(self._problems)
+        self._recorder = Recorder(state_dir.path / FOLDER, settings.record, self._writer.wake)
+        self._journal = Journal(state_dir.path, settings.journal)
+        self._trainer = Supervisor(
+            sensor_map, state_dir.path, self._journal, self._problems, write_soon=self._writer.wake, on_news=self._hear
+        )
+        self._engine = engine = Engine(
+            sensor_map,
+            state_dir,
+            self._trainer,
+            self._rejects,
+            stamps=self._journal.stamps(),
+            emit=self._outputs.send,
+            record=self._recorder.add,
+            wake=self._alarm.ring,
+        )
+        self._saver = Saver(engine, self._journal, state_dir, settings.save_every)
+        self._sources = Sources(
+            sensor_map.sources,
+            sensor_map.sensors,
+            sensor_map.labels,
+            engine.feed,
+            self._rejects,
+            engine.clock.wall,
+            enrolled=engine.status()["sensors"].keys() - sensor_map.sensors.keys(),
+        )
+        self._control: ControlServer | None = None
+        self._shown: tuple[object, ...] = ()
+        self._shown_at = self._tended_at = self._fed_at = -math.inf
+
+    def run(self) -> None:
+        """Serve until SIGTERM, SIGINT or `stop`."""
+        try:
+            self._start()
+            while not self._stopping:
+                self._alarm.wait(self._turn())
+        finally:
+            self._finish()
+
+    def handle_signals(self) -> None:
+        self._alarm.ring_on_signals()
+        signal.signal(signal.SIGTERM, lambda *_: self.stop())
+        signal.signal(signal.SIGINT, lambda *_: self.stop())
+        signal.signal(signal.SIGHUP, lambda *_: self.reload())
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._alarm.ring()
+
+    def reload(self) -> None:
+        self._reloading = True
+        self._alarm.ring()
+
+    def status(self) -> dict[str, Any]:
+        return {
+            "running": True,
+            **self._engine.status(),
+            "host": socket.gethostname(),
+            "pid": os.getpid(),
+            "version": __version__,
+            "uptime": round(time.monotonic() - self._started, 1),
+            "problems": self._problems.current(),
+            "sources": self._sources.status(),
+            "outputs": self._outputs.report(),
+            "trainer": self._trainer.status(),
+            "recording": {"written_bytes": self._recorder.written, "dropped": self._recorder.dropped},
+        }
+
+    def label(self, name: str | None, start: float | None = None, end: float | None = None) -> dict[str, Any]:
+        label = Label(self._engine.clock.wall(), name, start, end)
+        return label_running(self._engine, self._saver, self._rejects, self._map.task, label)
+
+    def _start(self) -> None:
+        self._engine.resume()
+        self._configure_outputs()
+        self._outputs.update(self.status())
+        self._sources.start()
+        self._writer.start()
+        self._writer.wake()
+        self._trainer.start(self._engine.pipeline.predictors)
+        try:
+            self._control = ControlServer(self._state_dir.path, self._answer)
+        except OSError as error:
+            self._problems.report("control socket", f"cannot be made ({error.strerror}); serving goes on")
+        version = self._engine.pipeline.predictors.version
+        model = f"predictor {version}" if version else "no predictor until labels arrive"
+        log.info("serving %s with %s; the state is in %s", self._map.task.name, model, self._state_dir.path)
+        self._notifier.send("READY=1")
+
+    def _turn(self) -> float:
+        """Do what is due, and return the seconds until more is."""
+        if self._reloading:
+            self._reloading = False
+            self._reload()
+        news, self._news = self._news, False
+        frame_in = self._engine.advance(always=news)
+        if self._trainer.refusal and not self._engine.pipeline.predictors.version:
+            raise InputError(self._trainer.refusal)  # with nothing to serve, and no prospect of it
+        now = time.monotonic()
+        if now >= self._tended_at + TEND_EVERY:
+            self._tended_at = now
+            self._sources.supervise()
+        # `advance` has just had the pipeline, so a serving loop that is stuck starves the watchdog.
+        feed_every = self._notifier.feed_every or math.inf
+        if now >= self._fed_at + feed_every:
+            self._fed_at = now
+            self._notifier.send("WATCHDOG=1")
+        fed_in = self._fed_at + feed_every - now if self._notifier.feed_every else math.inf
+        return min(frame_in, fed_in, self._tended_at + TEND_EVERY - now, self._show_status(now))
+
+    def _show_status(self, now: float) -> float:
+        engine = self._engine
+        state = (engine.events, engine.labels, engine.pipeline.predictors.version, self._problems.current())
+        gap = self._map.service.status_every if state == self._shown else STATUS_GAP
+        if state != self._shown:
+            self._writer.wake()
+        if now < self._shown_at + gap:
+            return self._shown_at + gap - now
+        self._shown, self._shown_at = state, now
+        status = self.status()
+        self._outputs.update(status)
+        self._notifier.send(f"STATUS={_summary(status)}")
+        return self._map.service.status_every
+
+    def _hear(self) -> None:
+        self._news = True
+        self._alarm.ring()
+
+    def _reload(self) -> None:
+        self._notifier.send("RELOADING=1", f"MONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        try:
+            self._take_map(load_live_map(self._map_path))
+        except InputError as error:
+            self._problems.forget("map")
+            self._problems.report("map", f"refused, so the old one stays in use: {error}")
+        else:
+            self._problems.forget("map")
+            log.info("reloaded %s", self._map_path)
+        self._shown = ()
+        self._notifier.send("READY=1")
+
+    def _take_map(self, new: SensorMap) -> None:
+        self._engine.reload(new)
+        try:
+            self._sources.reload(new.sources, new.sensors, new.labels)
+        except (InputError, OSError, ValueError) as error:
+            self._engine.reload(self._map)
+            raise InputError(str(error)) from error
+        self._map, settings = new, new.service
+        configure_logging(settings.log_level.upper())
+        self._writer.sync_every = settings.sync_every
+        self._recorder.limit, self._journal.limit = settings.record, settings.journal
+        self._saver.pace(settings.save_every)
+        self._trainer.reload(new)
+        self._configure_outputs()
+        self._engine.events += 1  # so that the state is saved with the new map
+        self._writer.wake()
+
+    def _configure_outputs(self) -> None:
+        wall, wake = self._engine.clock.wall, self._writer.wake
+        context = Context(self._map, self._state_dir.path, self._sources.mqtt, wall, wake, self.status, self.label)
+        self._outputs.configure(context)
+
+    def _flushers(self) -> dict[str, Flush]:
+        own = {"journal": self._journal.flush, "state": self._saver.flush, "recording": self._recorder.flush}
+        return {**self._outputs.flushers(), **own}
+
+    def _answer(self, request: Message) -> Message:
+        command = request.get("command")
+        if command == "label":
+            return self.label(request.get("label", ""), request.get("from"), request.get("to"))
+        if command == "save":
+            saved = self._trainer.save(TRAINER_SAVE)
+            self._engine.advance(always=True)
+            self._saver.save()
+            return {"learner": saved}
+        if command == "models":
+            with self._engine.held() as pipeline:
+                follow_pin(pipeline, self._state_dir)
+            self._alarm.ring()
+        elif command != "status":
+            raise InputError(f"there is no command {command!r}")
+        return self.status()
+
+    def _finish(self) -> None:
+        """On a thread, so that a disk or a broker that hangs cannot hold up the stop."""
+        self._notifier.send("STOPPING=1")
+        closing = threading.Thread(target=self._close, name="stop", daemon=True)
+        closing.start()
+        closing.join(WHOLE_STOP)
+        if closing.is_alive():
+            log.error("stopping without waiting any longer for the disk")
+        else:
+            log.info("stopped")
+
+    def _close(self) -> None:
+        deadline = time.monotonic() + TRAINER_STOP
+        if self._control:
+            self._control.close()
+        self._engine.finish()
+        self._trainer.finish()
+        self._writer.stop(1.0)
+        self._outputs.close()
+        self._sources.stop()
+        self._attempt("recording", self._recorder.close)
+        self._attempt("state", self._saver.save)
+        self._trainer.stop(max(deadline - time.monotonic(), 0))
+        self._engine.poll()
+        self._attempt("state", self._saver.save)
+
+    def _attempt(self, part: str, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except OSError as error:
+            self._problems.report(part, f"could not be written at the stop ({error.strerror or error})")
+
+
+def _summary(status: dict[str, Any]) -> str:
+    online = sum(sensor["state"] == "online" for sensor in status["sensors"].values())
+    parts = [
+        f"{online} of {len(status['sensors'])} sensors online",
+        f"generation {status['generation']}, {status['phase']}",
+        f"predictor {status['model_version']}",
+        *(f"{part}: {problem}" for part, problem in status["problems"].items()),
+    ]
+    return "; ".join(parts)
+
+
+def serve(map_path: Path, state_dir: StateDir) -> None:
+    """What `edge-runtime run` does. It must be called on the main thread."""
+    configure_logging()
+    sensor_map = load_live_map(map_path)
+    configure_logging(sensor_map.service.log_level.upper())
+    with state_dir.lock():
+        service = Service(map_path, sensor_map, state_dir)
+        service.handle_signals()
+        service.run()

@@ -1,0 +1,54 @@
+"""Messages to the trainer as bytes: a line of JSON, and after it a frame's stamp and features."""
+
+from __future__ import annotations
+
+import json
+import struct
+from dataclasses import astuple
+from functools import lru_cache
+
+import numpy as np
+
+from edge_runtime.link import Declaration, Labelling, Message
+from trainer.interface import Frame, Sensor
+
+_STAMP = struct.Struct("<d")
+
+
+def _line(*fields: object) -> bytes:
+    return json.dumps(fields, separators=(",", ":")).encode() + b"\n"
+
+
+@lru_cache(maxsize=64)
+def _frame_line(generation: int, newcomers: frozenset[str], names: tuple[str, ...], sizes: tuple[int, ...]) -> bytes:
+    return _line("frame", generation, sorted(newcomers), dict(zip(names, sizes, strict=True)))
+
+
+def encode(message: Message) -> bytes:
+    if isinstance(message, Frame):
+        arrays = message.features.values()
+        line = _frame_line(message.generation, message.newcomers, tuple(message.features), tuple(map(len, arrays)))
+        return b"".join([line, _STAMP.pack(message.stamp), *[array.tobytes() for array in arrays]])
+    if isinstance(message, Labelling):
+        return _line("label", *message)
+    return _line("declare", message.classes, [astuple(sensor) for sensor in message.sensors])
+
+
+def decode(data: bytes) -> Message:
+    line, _, body = data.partition(b"\n")
+    kind, *fields = json.loads(line)
+    if kind == "label":
+        return Labelling(*fields)
+    if kind == "declare":
+        classes, sensors = fields
+        return Declaration(
+            tuple(classes),
+            tuple(Sensor(name, tuple(names), shape and tuple(shape), old) for name, names, shape, old in sensors),
+        )
+    generation, newcomers, sizes = fields
+    values = np.frombuffer(body, np.float32, offset=_STAMP.size).copy()
+    features, start = {}, 0
+    for name, size in sizes.items():
+        features[name] = values[start : start + size]
+        start += size
+    return Frame(_STAMP.unpack_from(body)[0], features, generation, frozenset(newcomers))

@@ -1,0 +1,163 @@
+"""`edge-runtime run` as a process of the test's own, and a machine for it to watch."""
+
+import json
+import os
+import random
+import select
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+from edge_runtime.service.control import ask
+from sensor_adapters.decoders.values import to_time
+from tests.support.command import COMMAND
+from tests.support.waiting import wait_until
+
+STANDIN = Path(__file__).with_name("standin")
+LEVELS = {"ok": -1.0, "worn": 1.0}
+
+
+def pump_map(device, broker=None, **sections):
+    """A serial sensor `old`, and with a broker a sensor `new`, labels and an output. Sections are merged in."""
+    sensor_map = {
+        "task": {"name": "pump", "classes": list(LEVELS), "every": "50ms", "settle": "200ms"},
+        "sources": {"usb": {"type": "serial", "port": str(device.path)}},
+        "sensors": {"old": {"source": "usb", "format": "csv", "channels": ["x", "y"], "timeout": "30s"}},
+        "outputs": [{"type": "jsonl", "path": "records.jsonl", "records": ["prediction", "event"]}],
+        "service": {"sync_every": "200ms"},
+    }
+    if broker:
+        sensor_map["sources"]["plant"] = {"type": "mqtt", "host": broker.host, "port": broker.port}
+        sensor_map["sensors"]["new"] = {"source": "plant", "topic": "new", "channels": ["a", "b"], "timeout": "30s"}
+        sensor_map["labels"] = {"source": "plant", "topic": "pump/label"}
+        sensor_map["outputs"].append({"type": "mqtt", "source": "plant", "topic": "pump"})
+    return _merged(sensor_map, sections)
+
+
+def _merged(base, changes):
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+
+
+class Gateway:
+    """With `standin`, the trainer's process has a small learner that needs no torch and fails on request."""
+
+    def __init__(self, folder, sensor_map, *, standin=True, env=None):
+        self.folder, self.state_dir, self.map_path = folder, folder / "state", folder / "map.yaml"
+        self.map_path.write_text(json.dumps(sensor_map))
+        self.env = {**os.environ, **(env or {})}
+        if standin:
+            self.env |= {"PYTHONPATH": str(STANDIN), "STANDIN_FOLDER": str(folder)}
+        self.process = None
+        self._lines = []
+
+    def launch(self):
+        command = [COMMAND, "run", "--config", self.map_path, "--state-dir", self.state_dir]
+        self.process = subprocess.Popen(command, env=self.env, stderr=subprocess.PIPE, text=True)
+        self._reader = threading.Thread(target=self._read_log, args=(self.process.stderr,), daemon=True)
+        self._reader.start()
+        return self
+
+    def start(self):
+        self.launch().wait(lambda status: True, "the service to answer")
+        return self
+
+    def _read_log(self, stream):
+        with stream:
+            for line in stream:
+                self._lines.append(line)
+
+    @property
+    def log(self):
+        return "".join(self._lines)
+
+    def ask(self, command, **arguments):
+        return ask(self.state_dir, {"command": command, **arguments})
+
+    def status(self):
+        assert self.process.poll() is None, f"the service has ended:\n{self.log}"
+        return self.ask("status")
+
+    def wait(self, condition, what="the status", timeout=60.0):
+        """Return the first status for which `condition` holds."""
+        try:
+            return wait_until(lambda: (status := self.status()) and condition(status) and status, what, timeout)
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.ask('status')}\n{self.log}") from None
+
+    def wait_frames(self, count):
+        frames = self.status()["frames"] + count
+        return self.wait(lambda status: status["frames"] >= frames, f"{count} more frames")
+
+    def wait_prediction(self, name):
+        frames = self.status()["frames"]
+        return self.wait(
+            lambda status: status["frames"] > frames and (status["prediction"] or {}).get("prediction") == name,
+            f"the prediction {name}",
+        )
+
+    def wait_trainer(self):
+        """Return once the trainer has taken everything that was sent before."""
+        self.wait(lambda status: status["trainer"]["state"] in ("resting", "training"), "the trainer")
+        wait_until(lambda: self.ask("save")["learner"], "the trainer to save")
+        return self.status()
+
+    def reload(self, sensor_map):
+        self.map_path.write_text(sensor_map if isinstance(sensor_map, str) else json.dumps(sensor_map))
+        self.process.send_signal(signal.SIGHUP)
+
+    def records(self, key):
+        """The predictions or the events that the JSON Lines output has written."""
+        path = self.folder / "records.jsonl"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [
+            record for record in map(json.loads, lines) if key in record and (key == "event" or "event" not in record)
+        ]
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        status = self.process.wait(60)
+        self._reader.join(10)
+        return status
+
+    def kill(self):
+        if self.process:
+            self.stop(signal.SIGKILL)
+
+
+class Machine:
+    """Is `ok` or `worn`, and reports it fifty times a second through whichever of its sensors are `fitted`."""
+
+    def __init__(self, device, broker=None, seed=0):
+        self.condition = "ok"
+        self.fitted = {"old"}
+        self.lock = threading.Lock()  # held around an unplug or a restart of the broker
+        self._device, self._broker, self._random = device, broker, random.Random(seed)
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def _run(self):
+        while not self._stopped.wait(0.02):
+            level, noise = LEVELS[self.condition], lambda: self._random.gauss(0, 0.1)
+            with self.lock:
+                # With nobody reading, the terminal fills up and a write would block.
+                if "old" in self.fitted and select.select([], self._device._ends[:1], [], 0)[1]:
+                    self._device.write(f"{level + noise():.3f},{noise() - level:.3f}\n")
+                if "new" in self.fitted:
+                    self._broker.publish("new", {"a": 20 - 5 * (level + noise()), "b": 3 + noise()}, qos=0)
+
+    def teach(self, gateway, frames=6):
+        """Label some frames of each class, and return the acknowledgements."""
+        answers = []
+        for self.condition in LEVELS:
+            first = gateway.wait_frames(3)["time"]
+            last = gateway.wait_frames(frames)["time"]
+            answers.append(gateway.ask("label", label=self.condition, **{"from": to_time(first), "to": to_time(last)}))
+        return answers
+
+    def stop(self):
+        self._stopped.set()
+        self._thread.join()

@@ -1,0 +1,22 @@
+"""Loaded by a gateway under test: puts a small learner in place of `trainer.methods`, and lets the clock be set."""
+
+import os
+import sys
+import time
+from importlib.util import spec_from_file_location
+from pathlib import Path
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name, *_):
+        if name == "trainer.methods":
+            return spec_from_file_location(name, Path(__file__).with_name("centroids.py"))
+        return None
+
+
+sys.meta_path.insert(0, _Finder)
+
+_jump, _time = Path(os.environ["STANDIN_FOLDER"], "clock"), time.time
+if _jump.is_symlink():  # A link is replaced in one step, and its target is the number of seconds to add.
+    time.time = lambda: _time() + float(str(_jump.readlink()))
