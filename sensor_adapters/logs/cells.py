@@ -12,6 +12,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from sensor_adapters.decoders.values import STATES
 from sensor_adapters.logs.context import Column, Context
 from sensor_adapters.logs.dates import parse_stamp
 from sensor_adapters.logs.words import is_unit
@@ -19,10 +20,10 @@ from sensor_adapters.logs.words import is_unit
 _NO_LABEL = frozenset(("", "-", "nan", "na", "n/a", "#n/a", "<na>", "null", "\\n", "unavailable"))
 _NO_READING = _NO_LABEL | {"none", "unknown", "-nan", "+nan", "--", "---", "–", "—", "?", "undefined"}  # noqa: RUF001
 _NUMBER = re.compile(r"(\(?)([+-]?) ?([.,]?\d(?:[\d.,']| (?=\d{3}\b))*)([eE][+-]?\d+)?([)-]?) ?(.{0,12})", re.ASCII)
+_PLAIN = re.compile(r"-?\d{1,20}(?:\.\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _MINUS = str.maketrans("\u2212\u2013\u2019", "--'")
-_STATES = {"true": 1.0, "false": 0.0, "on": 1.0, "off": 0.0}
 
 
 class Kind(Enum):
@@ -65,7 +66,7 @@ def kind_of(text: str) -> Kind:
     text = text.strip()
     if text.lower() in _NO_READING:
         return Kind.EMPTY
-    if _spelling(text) or text.lower() in _STATES:
+    if _spelling(text) or text.lower() in STATES:
         return Kind.NUMBER
     return Kind.TEXT if parse_stamp(text) is None else Kind.TIME
 
@@ -81,12 +82,12 @@ class Cells:
     def __init__(self, context: Context, separator: str = "", sample: Sequence[str] = ()) -> None:
         self._context, self._separator = context, separator
         self._shown = _marks_shown(sample)
-        self._states = {
+        self._states = STATES | {
             word.lower(): number
             for sensor in (context.sensors or {}).values()
             for channel in sensor.channels.values()
             for word, number in channel.states.items()
-        } | _STATES
+        }
 
     def read(self, cells: Sequence[str], lines: Sequence[int], column: Callable[[int], Column]) -> NDArray[np.float64]:
         """`column` gives the series of each row."""
@@ -109,6 +110,8 @@ class Cells:
         return np.fromiter(each, np.float64, len(cells))
 
     def read_one(self, text: str, line: int, column: Column) -> float:
+        if _PLAIN.fullmatch(text) and "," not in self._shown and self._context.options.decimal != ",":
+            return float(text)
         return self._read(text, line, column, self._mark([text], text))
 
     def _mark(self, cells: Sequence[str], joined: str) -> str | None:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs.dates import DateOrder
 from sensor_adapters.logs.files import LogFile
 from sensor_adapters.logs.options import LogOptions
+from sensor_adapters.logs.words import LABEL, fold
 from sensor_adapters.rejects import EXAMPLE_LENGTH, EXAMPLES, Rejects
 from sensor_adapters.sensors import LabelSettings, SensorSettings
 
@@ -47,8 +48,9 @@ class Findings:
     decoded: set[Column] = field(default_factory=set)
     #: Origins that come from a file's title, which the map may call something else.
     titles: set[str] = field(default_factory=set)
-    #: For the origins of a capture, the settings with which a sensor would read them live.
-    live: dict[str, dict[str, object]] = field(default_factory=dict)
+    #: For the series of a capture, the settings with which a sensor would read each live.
+    live: dict[Column, dict[str, Any]] = field(default_factory=dict)
+    label_topic: str | None = None
 
     def note(self, text: str) -> None:
         if len(self.notes) < 20:
@@ -93,6 +95,14 @@ class Context:
     sensors: Mapping[str, SensorSettings] | None = None
     labels: LabelSettings | None = None
     several: bool = False  # whether the log has other files too
+
+    def is_label(self, name: str) -> bool:
+        """Whether a column, key or topic of this name holds labels."""
+        return fold(name) == fold(self.options.label) if self.options.label else fold(name) in LABEL
+
+    def aside(self) -> Context:
+        """For a trial, whose findings do not count."""
+        return replace(self, findings=Findings())
 
     def skip(self, line: int, cause: str, text: str) -> None:
         """Count a line from which nothing was read."""

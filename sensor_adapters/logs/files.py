@@ -20,6 +20,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from sensor_adapters.encoding import wide_encoding
 from sensor_adapters.errors import InputError
 
 CHUNK = 1 << 18  # characters read at once
@@ -33,12 +34,6 @@ _UNSUPPORTED = {
     b"PAR1": "is a Parquet file; export it as CSV",
     b"SQLite format": "is an SQLite database; export the table as CSV",
 }
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
@@ -148,10 +143,7 @@ class LogFile:
         return bytes(data)
 
     def _decoder(self, start: bytes) -> io.IncrementalNewlineDecoder:
-        encoding = self._encoding or next((name for bom, name in _BOMS if start.startswith(bom)), None)
-        even, odd = start[0:512:2].count(0), start[1:512:2].count(0)
-        if encoding is None and abs(even - odd) > len(start[:512]) / 4:
-            encoding = "utf-16-be" if even > odd else "utf-16-le"
+        encoding = self._encoding or wide_encoding(start)
         errors = "replace" if encoding else "edge-runtime-cp1252"
         return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding or "utf-8")(errors), translate=True)
 

@@ -40,7 +40,7 @@ class _Columns:
         self.free = list(range(len(self.names)))
         self.cells = [[row[index] for row in header.sample[:300]] for index in self.free]
         counts = (Counter(map(kind_of, cells[:100])) for cells in self.cells)
-        self.kinds = [max((Kind.NUMBER, Kind.TIME, Kind.TEXT), key=lambda k: n[k]) for n in counts]  # noqa: B023
+        self.kinds = [max((Kind.NUMBER, Kind.TIME, Kind.TEXT), key=lambda k: n[k]) for n in counts]
 
     def take(self, indices: Iterable[int]) -> list[int]:
         taken = list(indices)
@@ -164,7 +164,7 @@ def _numeric_key(columns: _Columns, index: int, time: list[int]) -> bool:
     word, cells = words.keyword(columns.names[index]), columns.cells[index]
     repeats = bool(time) and len(set(columns.cells[time[-1]])) < 0.7 * len(cells)
     few = len(set(cells)) <= max(len(cells) / 2, 1)
-    return len(columns.free) > 1 and (word.endswith("id") and word != "id" or few and (repeats or word != "sensor"))
+    return len(columns.free) > 1 and ((word.endswith("id") and word != "id") or (few and (repeats or word != "sensor")))
 
 
 def _label_column(columns: _Columns) -> int | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sensor_adapters.errors import InputError, suggest
@@ -15,6 +15,7 @@ from sensor_adapters.logs.naming import name_columns, shown
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.logs.order import EMPTY, is_empty, merge
 from sensor_adapters.logs.scan import Scan
+from sensor_adapters.logs.words import split_unit
 from sensor_adapters.readings import Batch
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.sensors import LabelSettings, SensorSettings
@@ -71,6 +72,12 @@ class Log:
         return self._binding.names if self._binding else {}
 
     @property
+    def units(self) -> dict[Name, str]:
+        """After an iteration: the units that the log states."""
+        stated = self.findings.units
+        return {name: unit for c, name in self.channels.items() if (unit := stated.get(c) or split_unit(c[1])[1])}
+
+    @property
     def notes(self) -> list[str]:
         """After an iteration: what was assumed, and what was left out."""
         return [*self.findings.notes, *self._notes]
@@ -115,13 +122,13 @@ class Log:
     def _bind(self) -> Binding:
         lives, findings = self._scan.lives, self.findings
         names = name_columns({column: life for column, life in lives.items() if column not in findings.decoded})
-        if texts := [shown(column) for column in findings.texts]:
-            self._notes.append(f"text, and so not channels: {listed(texts)}")
         if self._sensors is None:
+            names = name_columns({column: lives[column] for column in self._likely(names)})
             given = {c: to.partition(".") for c in names if (to := self.options.columns.get(shown(c), ""))}
             return Binding(names | {column: (to[0], to[2] or "value") for column, to in given.items()}, {}, ())
         found = match(names, self._sensors, self.options.columns, findings.titles)
         found |= {column: column for column in lives if column in findings.decoded}
+        findings.close(found)
         channels = [f"{name}.{channel}" for name, sensor in self._sensors.items() for channel in sensor.channel_names]
         if not found:
             raise InputError(
@@ -134,6 +141,19 @@ class Log:
             hint = suggest(unused[0], [channel for channel in channels if channel not in taken])
             self._notes.append(f"not in the map, and so ignored: {listed(unused)}" + f"; {hint}" * hint.endswith("?"))
         return Binding(found, self._sensors, findings.decoded)
+
+    def _likely(self, columns: Iterable[Column]) -> list[Column]:
+        """Leaves out what is mostly text, and the numbers in a device's start-up messages."""
+        lives, findings = self._scan.lives, self.findings
+        likely = [column for column in columns if column not in findings.texts] or list(columns)
+        if "serial capture" in findings.formats:
+            rare = min(max(lives[column].readings for column in likely) / 4, 2)
+            if odd := [column for column in likely if lives[column].readings <= rare]:
+                self._notes.append(f"too rare to be channels: {listed(map(shown, odd))}")
+            likely = [column for column in likely if column not in odd]
+        if texts := [shown(column) for column in findings.texts if column not in likely]:
+            self._notes.append(f"text, and so not channels: {listed(texts)}")
+        return likely
 
     def close(self) -> None:
         """Remove the temporary files."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import NamedTuple
 
 from sensor_adapters.logs.context import PARTS, Column
@@ -15,7 +15,7 @@ _DOTTED = re.compile(r"([^.]*[^.\s])\.(\S.*)")
 _ENTITY = re.compile(
     r"(?:sensor|binary_sensor|input_\w+|switch|light|climate|number|cover|lock|fan|counter)\.(\w+_\w+)"
 )
-_TOPIC_NOISE = {"tele", "stat", "zigbee2mqtt", "sensor", "sensors", "state", "json", "data", "telemetry", "events"}
+_TOPIC_NOISE = {"+", "tele", "stat", "zigbee2mqtt", "sensor", "sensors", "state", "json", "data", "telemetry", "events"}
 _UNNAMED = "sensor"
 
 
@@ -52,6 +52,10 @@ def _origins(origins: Iterable[str]) -> dict[str, str]:
     return names
 
 
+def _shared(lists: list[list[str]]) -> list[tuple[str, ...]]:
+    return list(takewhile(lambda items: len(set(items)) == 1, zip(*lists, strict=False)))
+
+
 def _by_prefix(names: Mapping[Column, str]) -> dict[Column, tuple[str, str]]:
     """`S1_Temp` is from S1 if other columns start with S1 too, or with S2."""
     split = {column: parts for column, name in names.items() if len(parts := name.split("_")) > 1}
@@ -64,7 +68,7 @@ def _by_prefix(names: Mapping[Column, str]) -> dict[Column, tuple[str, str]]:
         numbered = prefix[-1:].isdigit() and families[prefix.rstrip("0123456789")] > 1
         length = 1
         if not numbered:
-            length = len(os.path.commonprefix([split[column][:-1] for column in members]))
+            length = len(_shared([split[column][:-1] for column in members]))
             if all(len(split[column]) > length + 1 and split[column][length].isdigit() for column in members):
                 length += 1  # node_1_temp
         rests = [split[column][length:] for column in members]

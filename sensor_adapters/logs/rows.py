@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,14 +12,18 @@ from sensor_adapters.logs.cells import Cells, label_name
 from sensor_adapters.logs.context import MOST_COLUMNS, PARTS, Column, Context
 from sensor_adapters.logs.order import CELLS, EMPTY
 from sensor_adapters.logs.times import Times
-from sensor_adapters.logs.words import LABEL, fold
 from sensor_adapters.readings import Batch, Label
 
 
 def scatter(
-    times: NDArray[np.float64], ids: NDArray[np.intp], values: NDArray[np.float64], columns: Sequence[Column]
+    times: NDArray[np.float64],
+    ids: NDArray[np.intp],
+    values: NDArray[np.float64],
+    columns: Sequence[Column],
+    labels: Iterable[Label],
 ) -> Iterator[Batch]:
     """Batches from single values, each with its time and the index of its column."""
+    waiting = sorted(dict.fromkeys(labels), key=lambda label: label.time)
     keep = np.flatnonzero(np.isfinite(times) & np.isfinite(values))
     if (np.diff(times[keep]) <= 0).all() and len(keep) and times[keep[0]] > times[keep[-1]]:
         keep = keep[::-1]
@@ -38,7 +43,10 @@ def scatter(
         used, place = np.unique(ids[part], return_inverse=True)
         block = np.full((rows[part][-1] - first + 1, len(used)), np.nan)
         block[rows[part] - first, place] = values[part]
-        yield Batch(times[part][starts[part]], tuple(columns[index] for index in used), block)
+        due = bisect_right(waiting, times[part][-1], key=lambda label: label.time)
+        yield Batch(times[part][starts[part]], tuple(columns[index] for index in used), block, tuple(waiting[:due]))
+        del waiting[:due]
+    yield EMPTY._replace(labels=tuple(waiting))
 
 
 class Series:
@@ -60,11 +68,8 @@ class Series:
             )
         self._ids[column] = len(self.columns)
         origin, name = column
-        names = {fold(name), fold(origin + name), fold(name.rpartition(".")[2])}
-        if name == "value":
-            names |= {fold(origin), fold(origin.rpartition("/")[2])}
-        wanted = self._context.options.label
-        if names & ({fold(wanted)} if wanted else set(LABEL)):
+        whole = origin if name == "value" else origin + name
+        if any(map(self._context.is_label, (name, whole, name.rpartition(".")[2]))):
             self.labels.add(len(self.columns))
         self.columns.append(column)
         return len(self.columns) - 1
@@ -76,7 +81,8 @@ class Rows:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._series, self._cells = Series(context), Cells(context)
-        self.times = Times(context)
+        self._times: Times | None = None
+        self._counter = Times(context)
         self._clear()
 
     def _clear(self) -> None:
@@ -88,14 +94,27 @@ class Rows:
         self._ids: list[int] = []
         self._values: list[float] = []
         self._labels: list[tuple[int, str]] = []
+        self._whole_labels: list[Label] = []
 
     @property
     def full(self) -> bool:
         return len(self._values) + len(self._stamps) > CELLS // 4
 
-    def begin(self, line: int, time: str | float) -> None:
-        """Start a record, with its time as written or in Unix seconds."""
-        if not isinstance(time, str):
+    def next_time(self, line: int) -> float:
+        """For a log with no times."""
+        return float(self._counter.count(1, line)[0])
+
+    def peek_time(self, line: int) -> float:
+        return float(self._counter.count(1, line, taken=False)[0])
+
+    def add_label(self, label: Label) -> None:
+        self._whole_labels.append(label)
+
+    def begin(self, line: int, time: str | float, key: str = "") -> None:
+        """Start a record, with its time in Unix seconds, or as written under `key`."""
+        if isinstance(time, str):
+            self._times = self._times or Times(self._context, key)
+        else:
             self._known[len(self._stamps)] = time
         self._stamps.append(time if isinstance(time, str) else "")
         self._lines.append(line)
@@ -116,7 +135,7 @@ class Rows:
         written = [row for row in range(len(self._stamps)) if row not in self._known]
         times = np.empty(len(self._stamps))
         times[list(self._known)] = np.round(list(self._known.values()), 6)
-        times[written] = self.times.read(
+        times[written] = (self._times or self._counter).read(
             [self._stamps[row] for row in written],
             [self._lines[row] for row in written],
             [self._keys[row] for row in written],
@@ -124,7 +143,7 @@ class Rows:
         for row in np.flatnonzero(np.isnan(times)).tolist():
             self._context.skip(self._lines[row], "unreadable time", self._stamps[row])
         named = ((float(times[row]), label_name(text)) for row, text in self._labels)
-        yield EMPTY._replace(labels=tuple(Label(time, name) for time, name in named if name and not np.isnan(time)))
+        labels = [*(Label(time, name) for time, name in named if name and not np.isnan(time)), *self._whole_labels]
         ids, values = np.array(self._ids, dtype=np.intp), np.array(self._values, dtype=np.float64)
-        yield from scatter(times[self._rows], ids, values, self._series.columns)
+        yield from scatter(times[self._rows], ids, values, self._series.columns, labels)
         self._clear()

@@ -143,7 +143,13 @@ class Scan:
 
     def _finish(self) -> None:
         findings, names = self.findings, listed((file.name for file in self.files), 3)
-        findings.close(self.lives)
+        findings.close(
+            {
+                c
+                for c, life in self.lives.items()
+                if c not in findings.texts or life.readings >= findings.texts[c][0].total()
+            }
+        )
         if not self.lives:
             texts = [example for _, examples in findings.texts.values() for example in examples]
             reasons = [*findings.notes, *map(str, (findings.examples or texts)[:3])]

@@ -14,7 +14,7 @@ from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, Context
 from sensor_adapters.logs.header import COMMENTS, Header, distinct, find_header, split_line, trimmed
 from sensor_adapters.logs.layout import find_layout
-from sensor_adapters.logs.order import EMPTY
+from sensor_adapters.logs.messages import Message, Messages
 from sensor_adapters.logs.rows import Series, scatter
 from sensor_adapters.logs.times import Times
 from sensor_adapters.readings import Batch, Label
@@ -104,6 +104,7 @@ class _Table:
         units = [*header.units, *[""] * len(header.names)]
         self._times = Times(context, " ".join(f"{header.names[index]} {units[index]}" for index in layout.time))
         self._names = {index: header.names[index] or str(index + 1) for index in layout.values}
+        self._messages: Messages | None = None
         self._spellings: dict[str, str] = {}
         self._keys: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._origin = _logger_name(header)
@@ -121,6 +122,9 @@ class _Table:
         lines, columns = self._splitter.split(first, text)
         if not lines:
             return
+        if layout.payload is not None:
+            yield from self._read_messages(lines, columns, layout.payload)
+            return
         keyed = [*layout.origin, *([] if layout.channel is None else [layout.channel])]
         keys = list(map(self._key, zip(*(columns[index] for index in keyed), strict=True))) if keyed else None
         times = self._read_times(lines, columns, keys)
@@ -131,8 +135,7 @@ class _Table:
             columns = [[column[row] for row in good] for column in columns]
         labels = () if layout.label is None else _labels(times, columns[layout.label])
         if keys is not None:
-            yield EMPTY._replace(labels=tuple(dict.fromkeys(labels)))
-            yield from self._read_keyed(times, lines, columns, keys)
+            yield from self._read_keyed(times, lines, columns, keys, list(labels))
             return
         used = [index for index in layout.values if any(columns[index])]
         names = tuple((self._origin, self._names[index]) for index in used)
@@ -140,6 +143,13 @@ class _Table:
         for place, (index, name) in enumerate(zip(used, names, strict=True)):
             values[place] = self._cells.read(columns[index], lines, lambda _, name=name: name)  # type: ignore[misc]
         yield Batch(times, names, values.T, labels)
+
+    def _read_messages(self, lines: Sequence[int], columns: Columns, payload: int) -> Iterator[Batch]:
+        self._messages = self._messages or Messages(self._context)
+        for line, row in zip(lines, zip(*columns, strict=True), strict=True):
+            time = " ".join(row[index] for index in self.layout.time) or None
+            yield from self._messages.add(Message(line, time, row[self.layout.origin[0]].strip(), row[payload].strip()))
+        yield from self._messages.flush()
 
     def _key(self, cells: tuple[str, ...]) -> tuple[str, ...]:
         """With the spelling that each name had first, as `Env` and `env` are one sensor."""
@@ -169,7 +179,12 @@ class _Table:
         return self._times.read(cells, lines, keys)
 
     def _read_keyed(
-        self, times: NDArray[np.float64], lines: Sequence[int], columns: Columns, keys: list[tuple[str, ...]]
+        self,
+        times: NDArray[np.float64],
+        lines: Sequence[int],
+        columns: Columns,
+        keys: list[tuple[str, ...]],
+        labels: list[Label],
     ) -> Iterator[Batch]:
         layout, series = self.layout, self._series
         found: list[tuple[NDArray[np.intp], NDArray[np.float64]]] = []
@@ -178,9 +193,7 @@ class _Table:
             known = {key: series.id((PARTS.join(filter(None, full[:-1])), full[-1])) for key, full in whole.items()}
             ids, cells = [known[key] for key in keys], columns[index]
             if series.labels:
-                yield EMPTY._replace(
-                    labels=_labels(times, [c * (i in series.labels) for c, i in zip(cells, ids, strict=True)])
-                )
+                labels += _labels(times, [cell * (i in series.labels) for cell, i in zip(cells, ids, strict=True)])
                 cells = [cell * (each not in series.labels) for cell, each in zip(cells, ids, strict=True)]
             if layout.unit is not None:
                 units = dict(zip(ids, columns[layout.unit], strict=True))
@@ -189,7 +202,7 @@ class _Table:
             found.append((np.array(ids, dtype=np.intp), values))
         if found:
             all_ids, all_values = (np.stack(part, axis=1).ravel() for part in zip(*found, strict=True))
-            yield from scatter(np.repeat(times, len(found)), all_ids, all_values, series.columns)
+            yield from scatter(np.repeat(times, len(found)), all_ids, all_values, series.columns, labels)
 
 
 def _labels(times: NDArray[np.float64], cells: Sequence[str]) -> tuple[Label, ...]:

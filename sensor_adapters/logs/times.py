@@ -74,15 +74,16 @@ class Times:
         self._start = local - start.zone if isinstance(start.zone, int) else self._clock.to_unix(local, "start")
         self._rows = 0
 
-    def count(self, rows: int, line: int | None = None) -> NDArray[np.float64]:
+    def count(self, rows: int, line: int | None = None, *, taken: bool = True) -> NDArray[np.float64]:
         """Times for the next rows of a log that has none."""
         rate = self._context.options.rate
         if rate is None:
             raise self._context.error(
                 "found no times; name their column or key with --time, or give the rows a second with --rate", line
             )
-        self._rows += rows
-        return np.round(self._start + np.arange(self._rows - rows, self._rows) / rate, 6)
+        times = np.round(self._start + np.arange(self._rows, self._rows + rows) / rate, 6)
+        self._rows += rows if taken else 0
+        return times
 
     def read(
         self, cells: Sequence[str], lines: Sequence[int], series: Sequence[Hashable] | None = None

@@ -15,7 +15,8 @@ def _words(text: str) -> tuple[str, ...]:
 TIME = _words(
     "time timestamp datetime dateandtime datetimestamp lastchanged lastupdated tst ts createdat receivedat recordedat "
     "measuredat observedat loggedat eventtime logtime sampletime measurementtime systemtime localtime unixtime "
-    "unixtimestamp epoch epochtime unix utc isotime timeofday zeit zeitstempel zeitpunkt uhrzeit datumzeit datumuhrzeit "
+    "unixtimestamp epoch epochtime unix utc isotime timeofday zeit zeitstempel zeitpunkt uhrzeit "
+    "datumzeit datumuhrzeit "
     "horodatage heure hora fechahora tijd tiempo temps ora tid czas date datum fecha dato lastseen created "
     "elapsed elapsedtime secondselapsed reltime relativetime millis micros"
 )
@@ -30,12 +31,12 @@ DATE_PARTS = (
     _words("second ss sec sekunde"),
 )
 SENSOR = _words(
-    "measurement model sensor sensorid sensorname entityid entity device deviceid devicename deveui node nodeid station "
-    "stationid host hostname mac machine machineid asset logger probe topic source location site room id"
+    "measurement model sensor sensorid sensorname entityid entity device deviceid devicename deveui node nodeid "
+    "station stationid host hostname mac machine machineid asset logger probe topic source location site room id"
 )
 CHANNEL = _words(
-    "field channel metric variable parameter param quantity measure signal tagname tag key name type property attribute "
-    "item kanal messgroesse"
+    "field channel metric variable parameter param quantity measure signal tagname tag key name type property "
+    "attribute item kanal messgroesse"
 )
 VALUE = _words("value state reading val v wert messwert valeur valor valore waarde numericvalue")
 LABEL = _words("label labels")
@@ -56,6 +57,7 @@ _BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])")
 _TRAILING_UNIT = re.compile(rf"(?:,\s*([^,]{{1,12}})|\s+(?:in\s+|/\s*)?(?![VAWsm]$)({_UNIT}))$")
 
 
+@lru_cache(maxsize=4096)
 def fold(name: str) -> str:
     """A name without its case, punctuation and spaces."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())

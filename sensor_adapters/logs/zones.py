@@ -55,7 +55,7 @@ class WallClock:
             backwards, turned, step = self._passes[series]
             ahead = last - local if backwards else local - last
             # An hourly log shows the same time twice; a little disorder in a fast one is no turn.
-            turned = turned or ahead <= -min(_HOUR / 2, _HOUR - 2 * step - 60) and (ahead < 0 or step >= _HOUR)
+            turned = turned or (ahead <= -min(_HOUR / 2, _HOUR - 2 * step - 60) and (ahead < 0 or step >= _HOUR))
             self._passes[series] = (backwards, turned, ahead if ahead > 0 else step)
         backwards, turned, _ = self._passes[series]
         return local - (second if backwards != turned else first)

@@ -1,0 +1,107 @@
+"""What a log holds, gathered in one pass and in bounded memory."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sensor_adapters.readings import Batch
+
+MOST_CLASSES = 1000
+KEPT_GAPS = 100
+
+_EDGES = 10 ** np.arange(-6, 10, 0.02)  # of the histogram of intervals, each 5% wide
+
+
+class Rhythm:
+    """When something reports."""
+
+    def __init__(self) -> None:
+        self.first = self.last = math.nan
+        #: The longest intervals, longest first, each as its length and its start.
+        self.longest: list[tuple[float, float]] = []
+        self._counts = np.zeros(len(_EDGES) + 1, dtype=np.int64)
+        self._sums = np.zeros(len(_EDGES) + 1)
+
+    def add(self, times: NDArray[np.float64]) -> None:
+        if math.isnan(self.first):
+            self.first = self.last = float(times[0])
+        steps = np.round(np.diff(times, prepend=self.last), 6)
+        self.last = float(times[-1])
+        ends, steps = times[steps > 0], steps[steps > 0]
+        bins = np.searchsorted(_EDGES, steps)
+        self._counts += np.bincount(bins, minlength=len(self._counts))
+        self._sums += np.bincount(bins, steps, minlength=len(self._sums))
+        rows = np.flatnonzero(steps > (self.longest[-1][0] if len(self.longest) == KEPT_GAPS else 0))
+        rows = rows[np.argsort(-steps[rows], kind="stable")[:KEPT_GAPS]]
+        new = zip(steps[rows].tolist(), np.round(ends[rows] - steps[rows], 6).tolist(), strict=True)
+        self.longest = sorted([*self.longest, *new], key=lambda gap: -gap[0])[:KEPT_GAPS]
+
+    @property
+    def intervals(self) -> int:
+        return int(self._counts.sum())
+
+    def interval(self, quantile: float = 0.5) -> float | None:
+        """None after a single report."""
+        if not self.intervals:
+            return None
+        at = np.searchsorted(np.cumsum(self._counts), int(quantile * (self.intervals - 1)), side="right")
+        return float(f"{self._sums[at] / self._counts[at]:.4g}")
+
+    def gaps(self, timeout: float) -> list[tuple[float, float]]:
+        """The longest of the silences that outlast `timeout`, as start and end, in time order."""
+        return sorted((start, round(start + length, 6)) for length, start in self.longest if length > timeout)
+
+
+@dataclass
+class Range:
+    count: int = 0
+    min: float = math.inf
+    max: float = -math.inf
+
+
+@dataclass
+class Survey:
+    channels: dict[tuple[str, str], Range] = field(default_factory=dict)
+    sensors: dict[str, Rhythm] = field(default_factory=dict)
+    classes: Counter[str] = field(default_factory=Counter)
+    labels: Rhythm = field(default_factory=Rhythm)
+
+    @property
+    def start(self) -> float:
+        return min(rhythm.first for rhythm in self.sensors.values())
+
+    @property
+    def end(self) -> float:
+        return max(rhythm.last for rhythm in self.sensors.values())
+
+    def add(self, batch: Batch) -> None:
+        present = ~np.isnan(batch.values)
+        by_sensor: dict[str, list[int]] = defaultdict(list)
+        for index, column in enumerate(batch.columns):
+            if len(values := batch.values[present[:, index], index]):
+                seen = self.channels.setdefault(column, Range())
+                seen.count += len(values)
+                seen.min, seen.max = min(seen.min, float(values.min())), max(seen.max, float(values.max()))
+                by_sensor[column[0]].append(index)
+        for sensor, indices in by_sensor.items():
+            if sensor not in self.sensors:
+                self.sensors[sensor] = Rhythm()
+            self.sensors[sensor].add(batch.times[present[:, indices].any(axis=1)])
+        if batch.labels:
+            self.labels.add(np.array([label.time for label in batch.labels]))
+        for label in batch.labels:
+            if label.name is not None and (label.name in self.classes or len(self.classes) <= MOST_CLASSES):
+                self.classes[label.name] += 1
+
+
+def survey(batches: Iterable[Batch]) -> Survey:
+    found = Survey()
+    for batch in batches:
+        found.add(batch)
+    return found
