@@ -1,0 +1,53 @@
+"""`doctor`: is this machine fit to run the service?"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+
+if TYPE_CHECKING:
+    from edge_runtime.deploy.findings import Finding
+
+
+def doctor(
+    config: Annotated[
+        Path | None, typer.Option("--config", "-c", metavar="MAP", help="Also try this map's ports and brokers.")
+    ] = None,
+    state_dir: StateDirOption = None,
+) -> None:
+    """Check the packages, the GPU, ports, brokers and the disk, and say how to mend each.
+
+    Exits with 1 if anything would keep the service from working.
+    """
+    failed = False
+    for level, subject, text, remedy in _findings(config, state_dir):
+        print(f"{level:<5} {subject:<12} {text}", flush=True)
+        if remedy:
+            print(f"{'':<18} to mend: {remedy}", flush=True)
+        failed |= level == "fail"
+    raise typer.Exit(int(failed))
+
+
+def _findings(config: Path | None, state_dir: Path | None) -> Iterator[Finding]:
+    from edge_runtime.deploy import software
+
+    # This comes before the other imports, which need the packages that it checks.
+    yield from software.check_versions()
+
+    from edge_runtime.deploy import surroundings
+    from edge_runtime.sensor_map import load_map
+
+    sensor_map = load_map(config) if config else None
+    yield from software.check_torch(sensor_map.learner.device if sensor_map else "auto")
+    yield from software.check_providers(sensor_map.learner.provider if sensor_map else "auto")
+    yield from surroundings.check_sources(sensor_map)
+    yield surroundings.check_disk(open_state_dir(state_dir).path)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)

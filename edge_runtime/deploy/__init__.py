@@ -1,0 +1,1 @@
+"""Putting the runtime on a gateway: the systemd units, and the checks of `doctor`."""

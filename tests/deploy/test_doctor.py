@@ -1,0 +1,83 @@
+import os
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from edge_runtime.deploy import software, surroundings
+from edge_runtime.sensor_map import parse_map
+from sensor_adapters.rejects import Rejects
+from sensor_adapters.sources.listening import connected
+from sensor_adapters.sources.mqtt import MqttConnection
+from tests.support import run_command
+
+
+def map_text(broker, device):
+    plant = {"type": "mqtt", "host": broker.host, "port": broker.port, "client_id": "gateway"}
+    sources = {"usb": {"type": "serial", "port": str(device.path)}, "plant": plant}
+    return yaml.safe_dump({"task": {"classes": ["a", "b"]}, "sources": sources, "sensors": {"s": {"channels": ["x"]}}})
+
+
+def pretend_installed(folder, name, version):
+    (info := folder / f"{name.replace('-', '_')}-{version}.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+
+
+@pytest.mark.torch
+def test_a_sound_gateway_whose_service_is_left_alone(broker, device, tmp_path):
+    (tmp_path / "m.yaml").write_text(text := map_text(broker, device))
+    service = MqttConnection("plant", parse_map(text).sources["plant"], Rejects())
+    with connected(service):
+        report = run_command("doctor", "--config", tmp_path / "m.yaml", "--state-dir", tmp_path / "state").stdout
+        assert (service.connects, service.error) == (1, None)
+    for finding in ("trains on the CPU", "predicts with cpu", "may be opened", "accepts a connection", "MB free"):
+        assert finding in report
+
+
+def test_a_gateway_on_which_everything_is_wrong(broker, device, tmp_path):
+    (tmp_path / "m.yaml").write_text(map_text(broker, device))
+    broker.stop()
+    device.unplug()
+    (tmp_path / "torch.py").write_text(
+        "import os, resource, signal\nresource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "os.kill(os.getpid(), signal.SIGILL)"
+    )
+    for name, version in [("onnxruntime", "1.20.0"), ("onnxruntime-gpu", "1.20.0"), ("paho-mqtt", "1.6.1")]:
+        pretend_installed(tmp_path, name, version)
+    arguments = ["doctor", "--config", tmp_path / "m.yaml", "--state-dir", tmp_path / "m.yaml"]
+    lines = run_command(*arguments, status=1, env={**os.environ, "PYTHONPATH": str(tmp_path)}).stdout.splitlines()
+    for problem, remedy in [
+        ("paho-mqtt 1.6.1 is older", "pip install 'paho-mqtt>="),
+        ("are both installed", "pip uninstall onnxruntime onnxruntime-gpu"),
+        ("dies with SIGILL", "an earlier release of torch"),
+        ("usb-probe is not there", "plug it in"),
+        ("Connection refused", "that it is running"),
+        ("m.yaml is not a folder", "another --state-dir"),
+    ]:
+        (at,) = (number for number, line in enumerate(lines) if line.startswith("fail") and problem in line)
+        assert remedy in lines[at + 1]
+
+
+@pytest.mark.parametrize(("device", "level"), [("auto", "warn"), ("cuda", "fail"), ("cpu", "ok")])
+def test_a_gpu_whose_kernels_fail(monkeypatch, device, level):
+    found = {"version": "2.4", "built": "12.1", "cpu": None, "cuda": "no kernel image is available"}
+    monkeypatch.setattr(software, "_probe", lambda code: found)
+    monkeypatch.setattr(software, "_has_gpu", lambda: True)
+    assert [finding[:2] for finding in software.check_torch(device)] == [("ok", "torch"), (level, "gpu")]
+
+
+def test_a_port_that_this_user_may_not_open(monkeypatch, device):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # root may open anything
+    monkeypatch.setattr("grp.getgrgid", lambda number: SimpleNamespace(gr_name="dialout"))
+    text = f"sources: {{u: {{type: serial, port: {device.path}}}}}\n"
+    text += "task: {classes: [a, b]}\nsensors: {s: {channels: [x]}}"
+    (finding,) = surroundings.check_sources(parse_map(text))
+    assert finding.level == "fail"
+    assert "usermod -aG dialout" in finding.remedy
+
+
+@pytest.mark.parametrize(("free", "level"), [(10**7, "fail"), (10**8, "warn"), (10**9, "ok")])
+def test_disk_space(monkeypatch, tmp_path, free, level):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=free))
+    assert surroundings.check_disk(tmp_path / "not/yet/there").level == level
