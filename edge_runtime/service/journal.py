@@ -11,6 +11,7 @@ import enum
 import itertools
 import logging
 import math
+import re
 import struct
 import threading
 import zlib
@@ -29,8 +30,8 @@ from trainer.interface import Frame
 log = logging.getLogger(__name__)
 
 NAME = "journal"
-MAGIC = b"edge-runtime journal "
-HEADER = MAGIC + b"1\n"
+VERSION = 1
+HEADER = b"edge-runtime journal %d\n" % VERSION
 OVERHEAD = 200  # bytes that Python needs for an entry, beside its data
 _CHECK = struct.Struct("<II")  # length and CRC-32 of the rest of a record
 _HEAD = struct.Struct("<Bdd")
@@ -83,6 +84,7 @@ class Journal:
         self.size = 0
         self.unsaved = 0  # bytes added since the trainer last saved
         self.number = 0  # of the newest entry
+        self.saves = 0  # by the trainer
         self.dropped = 0
         self._path = state_dir / NAME
         self._entries: list[Entry] = []
@@ -135,6 +137,7 @@ class Journal:
         """The trainer has saved a learner that was given the entries up to `number`."""
         with self._lock:
             self._saved_before, self._saved = self._saved, number
+            self.saves += 1
             self.unsaved = _size(self._entries[bisect.bisect_right(self._entries, number, key=_number) :])
 
     def flush(self, sync: bool) -> None:
@@ -227,7 +230,7 @@ class Journal:
             data = self._path.read_bytes()
         except FileNotFoundError:
             return False
-        if data.startswith(MAGIC) and not data.startswith(HEADER):
+        if (header := re.match(rb"edge-runtime journal (\d{1,6})\n", data)) and int(header[1]) > VERSION:
             raise InputError(f"{self._path} was written by a newer edge-runtime. Upgrade, or use another --state-dir.")
         position = len(HEADER)
         while position + _CHECK.size <= len(data):

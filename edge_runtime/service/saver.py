@@ -19,6 +19,7 @@ class Saver:
         self._engine, self._journal, self._state_dir = engine, journal, state_dir
         self.pace(save_every)
         self._saved: dict[str, int] = {}
+        self._learner_saves = 0
         self._lock = threading.Lock()
 
     def pace(self, save_every: float) -> None:
@@ -26,7 +27,9 @@ class Saver:
 
     def flush(self, sync: bool) -> None:
         changed = [reason for reason, count in self._counts().items() if count != self._saved.get(reason)]
-        if any(not self._allowances[reason].wait() for reason in changed):
+        # A saved learner does not offer its predictor again, so that has to be saved with it.
+        follows_learner = "model" in changed and self._journal.saves != self._learner_saves
+        if follows_learner or any(not self._allowances[reason].wait() for reason in changed):
             self.save()
             for reason in (reason for reason in changed if not self._allowances[reason].wait()):
                 self._allowances[reason].spend(1)
@@ -34,12 +37,12 @@ class Saver:
     def save(self) -> None:
         """Return once the state and the journal are on disk. Raises OSError."""
         with self._lock:
-            counts, state = self._counts(), self._engine.state()
+            learner_saves, counts, state = self._journal.saves, self._counts(), self._engine.state()
             # A label is in the state while it waits for its frame, and in the journal afterwards. In this order, it is
             # in at least one of the two whenever the power goes.
             self._journal.commit()
             save_runtime(self._state_dir, state)
-            self._saved = counts
+            self._learner_saves, self._saved = learner_saves, counts
 
     def _counts(self) -> dict[str, int]:
         engine = self._engine

@@ -35,7 +35,7 @@ COMMAND = (
     "-c",
     "import sys; sys.path.remove('') if '' in sys.path else 0; from edge_runtime.service.worker import main; main()",
 )
-FIRST_PAUSE, LONGEST_PAUSE = 1.0, 300.0
+FIRST_PAUSE, LONGEST_PAUSE = 0.5, 300.0
 HEALTHY = 300.0  # seconds after which a trainer's end is no longer part of a series of failures
 START_FACTOR = 5
 GATHER = 0.05  # seconds for which messages are gathered into a batch
