@@ -4,14 +4,12 @@ import os
 import resource
 import signal
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
-from edge_runtime.state import StateDir
 from sensor_adapters.decoders.values import to_time
 from tests.support import run_command, wait_until
-from tests.support.gateway import pump_map
+from tests.support.gateway import learned_frames, processor_seconds, pump_map
 
 
 def frame_numbers(predictions):
@@ -43,7 +41,7 @@ def test_a_failing_trainer_is_restarted_and_misses_nothing(gateway_for, device, 
     gateway.wait_trainer()
     assert gateway.stop() == 0
 
-    frames = StateDir(gateway.state_dir).load("learner").meta["learner"]["frames"]
+    frames = learned_frames(gateway.state_dir)
     assert unbroken([round(frame[0] / 0.05) for frame in frames])
     spans = [b[2] for a, b in pairwise(frames) if b[2] and a[2] != b[2]]
     assert spans == ["ok", "worn", "ok", "worn"]
@@ -69,13 +67,9 @@ def test_a_trainer_with_endless_work_keeps_to_its_budget(gateway_for, device, ma
     (tmp_path / "fault").write_text("busy")
     gateway = gateway_for(pump_map(device, learner={"cpu_budget": 0.01})).start()
     trainer = gateway.wait(lambda status: status["trainer"]["state"] == "training")["trainer"]["pid"]
-
-    def used():
-        return sum(map(int, Path(f"/proc/{trainer}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
-
-    before, began = used(), gateway.status()["uptime"]
+    before, began = processor_seconds(trainer), gateway.status()["uptime"]
     lasted = gateway.wait_frames(30)["uptime"] - began
-    assert used() - before < 0.3 + 0.02 * lasted  # A busy machine can only make it less.
+    assert processor_seconds(trainer) - before < 0.3 + 0.02 * lasted  # A busy machine can only make it less.
 
 
 def test_with_a_full_disk_it_serves_says_so_and_catches_up(gateway_for, device, broker, machine):

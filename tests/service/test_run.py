@@ -8,16 +8,14 @@ from pathlib import Path
 
 import pytest
 
-from edge_runtime.state import StateDir
 from sensor_adapters.decoders.values import to_time
 from tests.support import run_command, wait_until
-from tests.support.gateway import pump_map
+from tests.support.gateway import learned_frames, pump_map
 
 
 def saved_frames(gateway):
-    """Stamp, whether in an overlap, label and values, of every frame that has reached the learner."""
     gateway.wait_trainer()
-    return StateDir(gateway.state_dir).load("learner", repair=False).meta["learner"]["frames"]
+    return learned_frames(gateway.state_dir)
 
 
 def stopped_status(gateway):

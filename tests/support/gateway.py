@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 from edge_runtime.service.control import ask
+from edge_runtime.state import StateDir
 from sensor_adapters.decoders.values import to_time
 from tests.support.command import COMMAND
 from tests.support.waiting import wait_until
@@ -39,6 +40,19 @@ def _merged(base, changes):
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+
+
+def resident_megabytes(pid):
+    return round(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6, 1)
+
+
+def processor_seconds(pid):
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def learned_frames(state_dir):
+    """Stamp, whether in an overlap, label and values, of every frame that the stand-in learner had when it saved."""
+    return StateDir(state_dir).load("learner", repair=False).meta["learner"]["frames"]
 
 
 class Gateway:
