@@ -41,7 +41,8 @@ class Decisions:
 
     def decide(self, time: int, classes: Sequence[str], probabilities: Floats | None) -> tuple[str, float]:
         """The class and its confidence. Without probabilities that is `unknown` at once, whatever was held."""
-        confidence = math.nan if probabilities is None else float(probabilities[best := probabilities.argmax()])
+        best = 0 if probabilities is None else int(probabilities.argmax())
+        confidence = math.nan if probabilities is None else float(probabilities[best])
         if probabilities is None or not math.isfinite(confidence):
             if self._hold is not None:
                 self._change(time, UNKNOWN)

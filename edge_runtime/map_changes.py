@@ -13,7 +13,7 @@ def outline(sensor_map: SensorMap) -> dict[str, Any]:
     task = sensor_map.task.model_dump(exclude_none=True)
     sensors = {
         name: {"channels": list(sensor.channels)}
-        | sensor.model_dump(include={"timeout", "replaces", "shape", "stuck", "enrol"}, exclude_defaults=True)
+        | sensor.model_dump(include={"timeout", "replaces", "shape", "stuck", "enrol", "topic"}, exclude_defaults=True)
         for name, sensor in sensor_map.sensors.items()
     }
     return {"task": task, "learner": sensor_map.learner.model_dump(), "sensors": sensors}

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 StateDirOption = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="By default $EDGE_RUNTIME_STATE_DIR, or else ~/.local/state/edge-runtime."),
+    typer.Option(metavar="DIR", help="By default ~/.local/state/edge-runtime, or the installed service's."),
 ]
 
 

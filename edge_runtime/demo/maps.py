@@ -35,6 +35,7 @@ def map_text(seed: int, speed: int = 1, port: str | None = None) -> str:
             "sources:",
             f"  usb: {{type: serial, port: {port}, baud: 115200}}",
             "labels: {source: usb, prefix: 'label:'}",
+            "service: {log_level: warning}",
             "outputs:",
             "  - {type: jsonl, path: '-', records: [prediction, event]}",
         ]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_runtime.frames.summary import Doubles
 
@@ -80,7 +81,7 @@ def simulate(seed: int) -> Run:
     return Run([CLASSES[index] for index in condition], tables)
 
 
-def _episodes(random: np.random.Generator, steps: int) -> tuple[np.typing.NDArray[np.int64], Doubles]:
+def _episodes(random: np.random.Generator, steps: int) -> tuple[NDArray[np.int64], Doubles]:
     """As on a test rig, every condition comes round again and again, in any order and at any strength."""
     order = np.concatenate([random.permutation(len(CLASSES)) for _ in range(SECONDS // 30)])
     lengths = random.integers(15, 36, len(order)) * RATE
@@ -95,4 +96,5 @@ def _lag(signal: Doubles, time_constant: float) -> Doubles:
 
 
 def _decibels(reference: float, power: Doubles) -> Doubles:
-    return reference + 10 * np.log10(power)
+    level: Doubles = reference + 10 * np.log10(power)
+    return level

@@ -45,7 +45,7 @@ class Newest:
     def extend(self, times: Times, rows: Doubles, now: int) -> None:
         self._reach(NEVER)
         self._times, self._rows = times.tolist(), rows.astype(np.float32)
-        self._whole = (~np.isnan(rows).any(axis=1)).tolist()
+        self._whole = (np.isnan(rows).sum(axis=1) == 0).tolist()
 
     def features(self, time: int) -> Floats | None:
         """None if there has been no reading since `forget`."""

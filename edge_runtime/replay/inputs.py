@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import logging
+import textwrap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from edge_runtime.recording import Entry, is_recording, read_recordings, recording_batches
-from edge_runtime.sensor_map import SensorMap
+from edge_runtime.sensor_map import SensorMap, parse_map
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import saved_map
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs import open_logs
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.readings import Batch
 from sensor_adapters.rejects import Rejects
+from sensor_adapters.units import format_duration
 
 log = logging.getLogger(__name__)
 
@@ -28,33 +32,55 @@ class Log(Protocol):
 
 @contextmanager
 def open_input(
-    paths: Sequence[str | Path], sensor_map: SensorMap | None, rejects: Rejects, options: LogOptions | None = None
+    paths: Sequence[str | Path],
+    sensor_map: SensorMap | None,
+    rejects: Rejects,
+    options: LogOptions | None = None,
+    state_dir: StateDir | None = None,
 ) -> Iterator[tuple[Log, SensorMap]]:
-    """The log, which can be read more than once, and the given map or else one inferred from the log."""
+    """The log, which can be read more than once, and its map.
+
+    Without `sensor_map` that is inferred from the log, as an addition to the map saved in `state_dir`, if any.
+    """
     recordings = [path for path in paths if is_recording(path)]
+    if recordings and len(recordings) < len(paths):
+        raise InputError(f"{recordings[0]} is a recording, and cannot be replayed together with other logs")
     if recordings:
-        if len(recordings) < len(paths):
-            raise InputError(f"{recordings[0]} is a recording, and cannot be replayed together with other logs")
-        yield read_recordings(paths, rejects), sensor_map or _inferred(recording_batches(paths))
-        return
-    options = options or (sensor_map.log if sensor_map else LogOptions())
-    if sensor_map:
-        with open_logs(paths, options, sensor_map.sensors, rejects, sensor_map.labels) as opened:
+        yield read_recordings(paths, rejects), sensor_map or _map_of_recording(paths, state_dir)
+    elif sensor_map:
+        with open_logs(paths, options or sensor_map.log, sensor_map.sensors, rejects, sensor_map.labels) as opened:
             yield opened, sensor_map
     else:
-        with open_logs(paths, options) as opened:
-            sensor_map = _inferred(opened)
-            yield opened.with_map(sensor_map.sensors, rejects), sensor_map
+        from edge_runtime.inference import infer_map
+
+        with open_logs(paths, options or LogOptions.model_validate({})) as opened:
+            sensor_map = _adopt(infer_map(opened)[0], state_dir)
+            yield opened.with_map(sensor_map.sensors, rejects, sensor_map.labels), sensor_map
 
 
-def _inferred(batches: Any) -> SensorMap:
-    from edge_runtime.inference import infer_map
+def _map_of_recording(paths: Sequence[str | Path], state_dir: StateDir | None) -> SensorMap:
+    from edge_runtime.inference.drafting import draft_map
+    from edge_runtime.inference.survey import survey
 
-    sensor_map, _ = infer_map(batches)
-    log.warning(
-        "no --config was given, so the map is inferred from the log: %d sensors, %d classes. "
-        "`edge-runtime init --from LOG` writes it out for editing.",
-        len(sensor_map.sensors),
-        len(sensor_map.task.classes),
-    )
-    return sensor_map
+    if Path(paths[0]).is_dir() and (recorded_with := saved_map(StateDir(Path(paths[0])))):
+        log.warning("no --config was given, so the map is the one saved in %s", paths[0])
+        return recorded_with
+    text = draft_map(survey(recording_batches(paths)), None, str(paths[0]), "recording")
+    return _adopt(parse_map(text, "the inferred map"), state_dir)
+
+
+def _adopt(inferred: SensorMap, state_dir: StateDir | None) -> SensorMap:
+    saved = saved_map(state_dir) if state_dir else None
+    if saved is None:
+        task = inferred.task
+        log.warning(
+            "no --config was given, so the map is inferred from the log: sensors %s; classes %s; a frame every %s. "
+            "`edge-runtime init --from LOG` writes it out for editing.",
+            *(textwrap.shorten(", ".join(names), 80, placeholder=" ...") for names in (inferred.sensors, task.classes)),
+            task.every if task.every == "message" else format_duration(task.every),
+        )
+        return inferred
+    log.warning("no --config was given, so the map is the saved one, with any new sensors inferred from the log")
+    # The saved map does not say how payloads are decoded, which a capture needs.
+    found = {name: each for name, each in inferred.sensors.items() if name not in saved.sensors or each.format}
+    return saved.model_copy(update={"sensors": saved.sensors | found, "labels": inferred.labels})

@@ -17,14 +17,16 @@ from trainer.interface import State
 
 log = logging.getLogger(__name__)
 
+INSTALLED = Path("/var/lib/edge-runtime")
 _LOCK_TRIES = 10  # `in_use` holds the lock for an instant, which must not turn a starting service away
 
 
 def default_state_dir() -> Path:
-    """systemd's state directory inside a unit, and otherwise the user's own."""
+    """The one that the environment names, or else the user's own, or the installed service's if only that exists."""
     if given := os.environ.get("EDGE_RUNTIME_STATE_DIR") or os.environ.get("STATE_DIRECTORY", "").split(":")[0]:
         return Path(given)
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edge-runtime"
+    own = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edge-runtime"
+    return INSTALLED if INSTALLED.is_dir() and not own.exists() else own
 
 
 def write_atomically(path: Path, data: bytes, previous: Path | None = None) -> None:

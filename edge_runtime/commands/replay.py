@@ -1,0 +1,91 @@
+"""`edge-runtime replay`"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from edge_runtime.commands._log_options import merge_log_flags, with_log_options
+from sensor_adapters.errors import InputError
+
+if TYPE_CHECKING:
+    from edge_runtime.sensor_map import SensorMap
+
+
+@with_log_options
+def replay(
+    logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs or recordings, or - for standard input.")],
+    config: Annotated[Path | None, typer.Option(metavar="MAP", help="By default inferred from the log.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Write the predictions, with - to stdout.")
+    ] = None,
+    events: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="Write the events.")] = None,
+    estimates: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="Write virtual sensors' values.")] = None,
+    state_dir: Annotated[Path | None, typer.Option(metavar="DIR", help="Resume from here, and save here.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, max=2**32 - 1, help="In place of the map's.")] = None,
+    speed: Annotated[float | None, typer.Option(metavar="X", help="Pace the log, at X times real time.")] = None,
+    method: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the map's, or of old3s-l.")] = None,
+    publish: Annotated[str | None, typer.Option(metavar="URL", help="Only send the log to this MQTT broker.")] = None,
+    *,
+    log_flags: dict[str, Any],
+) -> None:
+    """Run a recorded log through the pipeline, and show how well it predicted."""
+    from edge_runtime import replay as replaying
+    from edge_runtime.replay import terminal
+    from edge_runtime.sensor_map import load_map
+    from edge_runtime.state import StateDir
+    from sensor_adapters.rejects import Rejects
+
+    if speed is not None and not 0 < speed < math.inf:
+        raise InputError("--speed must be a number above 0")
+    files = [(replaying.PredictionFile, out), (replaying.EventFile, events), (replaying.EstimateFile, estimates)]
+    _refuse_overwriting([path for _, path in files if path], [*logs, *filter(None, [config])])
+    if publish and (out or events or estimates or state_dir):
+        raise InputError("--publish only sends the log, so it takes no --out, --events, --estimates or --state-dir")
+    given_map, folder = load_map(config) if config else None, StateDir(state_dir) if state_dir else None
+    rejects = Rejects()
+    options = merge_log_flags(given_map.log if given_map else None, log_flags)
+    with replaying.open_input(logs, given_map, rejects, options, folder) as (log, sensor_map):
+        if publish:
+            terminal.publish(log, sensor_map, publish, speed or 1.0)
+            return
+        sensor_map = _overridden(sensor_map, seed=seed, method=method, estimates=estimates is not None)
+        observers: list[replaying.Observer] = [kind(path) for kind, path in files if path]
+        summary = terminal.Summary(rejects, sys.stderr if Path("-") in (out, events, estimates) else sys.stdout)
+        with terminal.stop_on_signal(enabled=state_dir is not None) as stop:
+            replaying.replay(
+                log,
+                sensor_map,
+                [*observers, terminal.ProgressBar(), summary],
+                rejects=rejects,
+                state_dir=folder,
+                speed=speed,
+                stop=stop,
+            )
+    if stop.is_set():
+        print(f"Stopped and saved in {state_dir}. The same command, with another --out, goes on.", file=sys.stderr)
+        raise typer.Exit(1)
+
+
+def _overridden(sensor_map: SensorMap, *, seed: int | None, method: str | None, estimates: bool) -> SensorMap:
+    given = {key: value for key, value in {"seed": seed, "method": method}.items() if value is not None}
+    task = sensor_map.task.model_copy(update={"virtual_sensors": True} if estimates else {})
+    return sensor_map.model_copy(update={"learner": sensor_map.learner.model_copy(update=given), "task": task})
+
+
+def _refuse_overwriting(outputs: Sequence[Path], inputs: Sequence[Path]) -> None:
+    taken = {path.resolve() for path in inputs}
+    for path in outputs:
+        if str(path) != "-" and not path.is_char_device():
+            if path.resolve() in taken:
+                raise InputError(f"{path} is given twice, and writing it would destroy the other")
+            taken.add(path.resolve())
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(replay)

@@ -1,0 +1,31 @@
+from edge_runtime.wording import handover_lines, status_text
+from tests.pipeline.parts import Bench, frozen, make_map, reports
+
+
+def handover(ready, **classes):
+    classes = {
+        name: {"state": state, "frames": frames, "needed": 10, "agreement": agreement}
+        for name, (state, frames, agreement) in classes.items()
+    }
+    return {"newcomers": ["mic"], "ready": ready, "frames": 80, "agreement": 0.914, "classes": classes}
+
+
+def test_only_a_handover_with_every_class_ready_is_called_safe():
+    assert next(handover_lines(handover(True, ok=("ready", 80, 0.9)))).startswith("Safe to unplug")
+    assert next(handover_lines(handover(False, ok=("weak", 80, 0.5)))).startswith("Keep the old sensors")
+    assert list(
+        handover_lines(handover(True, ok=("ready", 60, 1), dry=("weak", 17, 0.4), worn=("untested", 3, None)))
+    ) == [
+        "mic can take over, but not for every class.",
+        "  Agreement with the old model: 91%, on 80 unseen frames.",
+        "  Ready: ok.",
+        "  Often mistaken: dry (40%).",
+        "  Untested, as the overlap has shown too little of them: worn (3 of 10 frames).",
+    ]
+
+
+def test_the_warning_about_untested_classes_stays_after_the_swap():
+    run = Bench(make_map({"a": {}, "b": {}}), updates=[frozen()]).play(*reports("a", 0, 10), *reports("b", 5, 20))
+    text = status_text({**run.pipeline.status(), "running": True, "learner": {"untested": ["high"]}})
+    assert "Generation 2, steady. Predictor 1." in text
+    assert "took over without being tested on: high." in text

@@ -1,0 +1,150 @@
+"""`models`, `export`, `backup` and `restore`."""
+
+import json
+import tarfile
+from contextlib import closing
+
+import pytest
+from typer.testing import CliRunner
+
+from edge_runtime.cli import build_app
+from edge_runtime.service.control import ControlServer
+from edge_runtime.state import StateDir
+from edge_runtime.state.runtime import follow_pin, restore_runtime, save_runtime
+from edge_runtime.state.shelf import Shelf
+from sensor_adapters.errors import InputError
+from tests.pipeline.parts import Bench, frozen, make_map, reports
+
+
+def command(state_dir, *arguments):
+    arguments = [*map(str, arguments), "--state-dir", str(state_dir.path)]
+    result = CliRunner().invoke(build_app(), arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def model(version):
+    """Odd versions say high, and even ones low."""
+    return frozen([(0, version if version % 2 else -version)])
+
+
+@pytest.fixture
+def state_dir(tmp_path):
+    """Versions 1 and 2 are of the first generation, and 3 to 9 of the second."""
+    folder, run = StateDir(tmp_path / "state"), Bench(make_map({"a": {}, "b": {}}, longest_overlap=5))
+    for version in range(1, 10):
+        seconds = (version * 10, version * 10 + 9)
+        run.play(*reports("a", *seconds), *(reports("b", *seconds) if version > 2 else []))
+        run.updates.append(model(version))
+        run.pipeline.advance(run.pipeline.time)
+        save_runtime(folder, run.pipeline.state())
+    return folder
+
+
+def started(state_dir):
+    run = Bench(make_map({"a": {}, "b": {}}))
+    restore_runtime(run.pipeline, state_dir)
+    return run
+
+
+def served(run):
+    now = int(run.pipeline.time) + 1
+    last = run.play(*reports("a", now, now)).predictions[-1]
+    return last.model_version, last.prediction
+
+
+def test_the_last_few_are_kept_with_the_last_of_an_earlier_generation(state_dir):
+    rows = json.loads(command(state_dir, "models", "list", "--json"))
+    assert [(row["version"], row["generation"]) for row in rows] == [
+        (2, 1),
+        *((version, 2) for version in range(5, 10)),
+    ]
+    assert command(state_dir, "models", "list").splitlines()[-1].split() == ["9", "2", "1970-01-01T00:01:39Z", "served"]
+
+
+def test_a_rollback_outlasts_restarts_and_newer_predictors_until_unpinned(state_dir, tmp_path):
+    command(state_dir, "models", "rollback")
+    run = started(state_dir)
+    for version in range(10, 18):
+        run.updates.append(model(version))
+        assert served(run) == (8, "low")
+        save_runtime(state_dir, run.pipeline.state())
+    assert 8 not in Shelf(state_dir).versions()
+    command(state_dir, "export", "--out", tmp_path / "model.onnx")
+    assert (tmp_path / "model.onnx").read_bytes() == model(8).model
+    command(state_dir, "models", "unpin")
+    assert json.loads(command(state_dir, "status", "--json"))["model_version"] == 17
+    assert served(started(state_dir)) == (17, "high")
+
+
+def test_a_running_service_is_told_of_a_pin(state_dir):
+    run = started(state_dir)
+
+    def answer(request):
+        if request["command"] == "models":
+            follow_pin(run.pipeline, state_dir)
+        return {"running": True, **run.pipeline.status()}
+
+    with closing(ControlServer(state_dir.path, answer)):
+        command(state_dir, "models", "pin", 2)
+        assert "running\nGeneration 2, steady. Predictor 2." in command(state_dir, "status")
+    assert served(run) == (2, "low")
+
+
+def test_what_is_not_there_is_named(state_dir, tmp_path):
+    with pytest.raises(InputError, match=r"predictor 3 .*kept: 2, 5, 6"):
+        command(state_dir, "models", "pin", 3)
+    command(state_dir, "models", "pin", 2)
+    with pytest.raises(InputError, match="no predictor older"):
+        command(state_dir, "models", "rollback")
+    for arguments in (["status"], ["export", "--out", tmp_path / "x"], ["models", "unpin"], ["backup", tmp_path / "x"]):
+        with pytest.raises(InputError, match="typo holds no"):
+            command(StateDir(tmp_path / "typo"), *arguments)
+    assert not (tmp_path / "typo").exists()
+
+
+def contents(state_dir):
+    return {
+        str(path.relative_to(state_dir.path)): path.read_bytes() for path in state_dir.path.rglob("*") if path.is_file()
+    }
+
+
+def test_a_spare_gateway_takes_over_from_a_backup(state_dir, tmp_path):
+    state_dir.archive.mkdir()
+    for name in ("journal", "archive/retired"):
+        (state_dir.path / name).write_text(name)
+    expected = contents(state_dir)
+    (state_dir.path / "recordings").mkdir()
+    (state_dir.path / "recordings/1.rec.gz").touch()
+    command(state_dir, "backup", tmp_path / "backup.tar.gz")
+    spare = StateDir(tmp_path / "spare")
+    command(spare, "restore", tmp_path / "backup.tar.gz")
+    assert contents(spare) == expected
+    assert served(started(spare)) == (9, "high")
+
+
+def test_restore_destroys_nothing(state_dir, tmp_path):
+    backup = tmp_path / "backup.tar.gz"
+    command(state_dir, "backup", backup)
+    command(state_dir, "models", "pin", 2)
+    before = contents(state_dir)
+    with pytest.raises(InputError, match="--replace"):
+        command(state_dir, "restore", backup)
+    command(state_dir, "restore", backup, "--replace")
+    assert contents(StateDir(state_dir.path / "replaced-1")) == before
+    assert served(started(state_dir)) == (9, "high")
+
+
+@pytest.mark.parametrize("fault", ["cut short", "not an archive", "../outside.state", "archive/../../outside"])
+def test_a_bad_backup_changes_nothing(state_dir, tmp_path, fault):
+    backup, before = tmp_path / "backup.tar.gz", contents(state_dir)
+    command(state_dir, "backup", backup)
+    if "outside" in fault:
+        with tarfile.open(backup, "w:gz") as archive:
+            archive.add(state_dir.path / "runtime.state", fault)
+    else:
+        backup.write_bytes(backup.read_bytes()[:-4] if fault == "cut short" else b"hello")
+    with pytest.raises(InputError, match="not a backup"):
+        command(state_dir, "restore", backup, "--replace")
+    assert contents(state_dir) == before
+    assert not list(tmp_path.glob("outside*"))
