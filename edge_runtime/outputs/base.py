@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from edge_runtime.records import Estimate, Event, Prediction, Record
 
 if TYPE_CHECKING:
+    from edge_runtime.scoring import Outcome
     from edge_runtime.sensor_map import SensorMap
+    from edge_runtime.service.problems import Problems
     from sensor_adapters.sources.mqtt import MqttConnection
 
 Status = Mapping[str, Any]
@@ -42,6 +44,7 @@ class Context:
     wake: Callable[[], None]  # asks for `Output.flush` soon
     status: Callable[[], Status]  # as `status --json` shows it
     label: Labeller
+    problems: Problems  # for what goes wrong on an output's own threads
 
 
 class Output:
@@ -52,6 +55,9 @@ class Output:
 
     def send(self, record: Record) -> None:
         """Take a prediction, an event or an estimate."""
+
+    def outcome(self, outcome: Outcome) -> None:
+        """Take a frame's label, wherever it came from. The pipeline is held, as for `send`."""
 
     def update(self, status: Status) -> None:
         """Take the status: at the start, after each event, and every `service.status_every`."""

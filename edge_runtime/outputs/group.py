@@ -16,6 +16,7 @@ from edge_runtime.records import Record
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
+    from edge_runtime.scoring import Outcome
     from edge_runtime.sensor_map import SensorMap
     from edge_runtime.service.problems import Problems
     from sensor_adapters.settings import Settings
@@ -26,6 +27,10 @@ log = logging.getLogger(__name__)
 TYPES = {
     "mqtt": "edge_runtime.outputs.mqtt:MqttOutput",
     "jsonl": "edge_runtime.outputs.jsonl:JsonlOutput",
+    "homeassistant": "edge_runtime.integrations.home_assistant:HomeAssistantOutput",
+    "influx": "edge_runtime.integrations.influx:InfluxOutput",
+    "webhook": "edge_runtime.integrations.webhook:WebhookOutput",
+    "dashboard": "edge_runtime.dashboard.output:Dashboard",
 }
 HELD = 10_000  # records that wait for an output while a reload makes it anew
 
@@ -41,6 +46,8 @@ def _plans(sensor_map: SensorMap) -> dict[str, _Plan]:
     for settings in sensor_map.outputs:
         before = sum(plan.type == settings.type for plan in plans.values())
         plans[f"{settings.type} {before + 1}" if before else settings.type] = _Plan(settings.type, settings)
+    if sensor_map.dashboard.enabled:
+        plans["dashboard"] = _Plan("dashboard", sensor_map.dashboard)
     return plans
 
 
@@ -95,6 +102,13 @@ class Outputs:
                     output.send(record)
                 except Exception as error:
                     self._failed(name, error)
+
+    def outcome(self, outcome: Outcome) -> None:
+        for name, output in self._outputs.items():
+            try:
+                output.outcome(outcome)
+            except Exception as error:
+                self._failed(name, error)
 
     def update(self, status: Status) -> None:
         for name, output in self._outputs.items():

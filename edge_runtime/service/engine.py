@@ -17,6 +17,7 @@ from edge_runtime.link import TrainerLink
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.recording import Entry, Mark
 from edge_runtime.records import Event, Record, iso_time
+from edge_runtime.scoring import Outcome
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.clock import Clock
 from edge_runtime.state import StateDir
@@ -44,17 +45,19 @@ class Engine:
         *,
         stamps: Sequence[float] = (),
         emit: Callable[[Record], None] = lambda _: None,
+        on_label: Callable[[Outcome], None] = lambda _: None,
         record: Callable[[Entry], None] = lambda _: None,
         wake: Callable[[], None] = lambda: None,
     ) -> None:
         """`stamps` are of the journal's frames. `wake` is called on an event, a label or an earlier deadline."""
         self._emit, self._record, self._wake, self._rejects = emit, record, wake, rejects
+        self._on_label = on_label
         self._lock = threading.Lock()
         self._deadline = math.inf
         self._finished = False
         self._every_message = sensor_map.task.every == "message"
         self.events = self.labels = self.readings = 0  # in this run
-        self.pipeline = Pipeline(sensor_map, trainer, self._publish, rejects)
+        self.pipeline = Pipeline(sensor_map, trainer, self._publish, rejects, on_label=self._labelled)
         restore_runtime(self.pipeline, state_dir)
         self.pipeline.recall(stamps)
         saved = state_dir.load(RUNTIME)
@@ -171,6 +174,9 @@ class Engine:
             details = "".join(f" {key}={value!r}" for key, value in record.details.items())
             log.info("%s%s%s", record.event, f" {record.sensor}" if record.sensor else "", details)
             self._wake()
+
+    def _labelled(self, outcome: Outcome) -> None:
+        self._on_label(outcome._replace(time=round(outcome.time + self.clock.offset, 6)))
 
     def _on_service_clock(self, item: Item) -> Item:
         time = min(item.time - self.clock.offset, self.clock.now())

@@ -75,6 +75,7 @@ class Service:
             self._rejects,
             stamps=self._journal.stamps(),
             emit=self._outputs.send,
+            on_label=self._outputs.outcome,
             record=self._recorder.add,
             wake=self._alarm.ring,
         )
@@ -222,7 +223,9 @@ class Service:
 
     def _configure_outputs(self) -> None:
         wall, wake = self._engine.clock.wall, self._writer.wake
-        context = Context(self._map, self._state_dir.path, self._sources.mqtt, wall, wake, self.status, self.label)
+        context = Context(
+            self._map, self._state_dir.path, self._sources.mqtt, wall, wake, self.status, self.label, self._problems
+        )
         self._outputs.configure(context)
 
     def _flushers(self) -> dict[str, Flush]:

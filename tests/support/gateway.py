@@ -26,6 +26,7 @@ def pump_map(device, broker=None, **sections):
         "sources": {"usb": {"type": "serial", "port": str(device.path)}},
         "sensors": {"old": {"source": "usb", "format": "csv", "channels": ["x", "y"], "timeout": "30s"}},
         "outputs": [{"type": "jsonl", "path": "records.jsonl", "records": ["prediction", "event"]}],
+        "dashboard": {"enabled": False},
         "service": {"sync_every": "200ms"},
     }
     if broker:
