@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
+from edge_runtime.sensor_map.integrations import HomeAssistantSettings, InfluxSettings, Topic, WebhookSettings
 from sensor_adapters.settings import Settings
 from sensor_adapters.units import Duration, MapPath, Name, Size
 
@@ -16,7 +17,7 @@ class MqttOutputSettings(Settings):
     type: Literal["mqtt"]
     source: Name
     """The MQTT source whose connection is used."""
-    topic: str
+    topic: Topic
     """Publishes under it: `/prediction`, `/event`, `/status`, `/estimate` and `/late`."""
     qos: Annotated[int, Field(ge=0, le=1)] = 0
     """Of current predictions. Those that may not have reached the broker are spooled at either level."""
@@ -24,13 +25,6 @@ class MqttOutputSettings(Settings):
     """How long a prediction counts as current. By default two frame periods, and at least 5s."""
     spool: Size = 16_000_000
     """The most that predictions take on disk while the broker is away. With 0 they are dropped."""
-
-    @field_validator("topic")
-    @classmethod
-    def _publishable(cls, topic: str) -> str:
-        if not topic.strip("/") or not topic.isprintable() or topic.startswith("$") or set(topic) & set("+#"):
-            raise ValueError("write a topic such as plant/pump, with no wildcard and no leading $")
-        return topic.rstrip("/")
 
 
 class JsonlOutputSettings(Settings):
@@ -45,4 +39,7 @@ class JsonlOutputSettings(Settings):
     """At this size the file is renamed to `PATH.1`, in place of the one before. With 0 it grows without end."""
 
 
-OutputSettings = Annotated[MqttOutputSettings | JsonlOutputSettings, Field(discriminator="type")]
+OutputSettings = Annotated[
+    MqttOutputSettings | JsonlOutputSettings | HomeAssistantSettings | InfluxSettings | WebhookSettings,
+    Field(discriminator="type"),
+]

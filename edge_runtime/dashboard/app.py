@@ -1,0 +1,122 @@
+"""The dashboard's routes, as a WSGI application."""
+
+from __future__ import annotations
+
+import gzip
+import json
+from collections.abc import Callable, Iterable
+from functools import cache
+from http import HTTPStatus
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import parse_qs
+
+from edge_runtime.dashboard.guard import Refused, Request, check_reader, check_writer
+from edge_runtime.dashboard.history import SPANS
+from edge_runtime.dashboard.labelling import PageLabels
+from edge_runtime.dashboard.watch import Watch
+from sensor_adapters.errors import InputError
+
+_ASSETS = {
+    "/": "index.html",
+    **{
+        f"/assets/{name}": name
+        for name in (
+            *("icon.svg", "base.css", "page.css", "base.js", "timeline.js", "cards.js", "labels.js", "page.js"),
+            *("uplot/uPlot.iife.min.js", "uplot/uPlot.min.css", "uplot/LICENSE"),
+        )
+    },
+}
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_HEADERS = [
+    ("Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"),
+    ("Cross-Origin-Resource-Policy", "same-origin"),
+    ("X-Content-Type-Options", "nosniff"),
+    ("Referrer-Policy", "same-origin"),
+    ("Cache-Control", "no-store"),
+]
+_COMPRESS_FROM = 1400  # bytes, or about one packet
+
+
+class _Answer(NamedTuple):
+    body: bytes
+    kind: str = "application/json"
+    status: int = 200
+    headers: tuple[tuple[str, str], ...] = ()
+
+
+def _json(value: object, status: int = 200, *headers: tuple[str, str]) -> _Answer:
+    return _Answer(json.dumps(value, separators=(",", ":")).encode() + b"\n", status=status, headers=headers)
+
+
+@cache
+def _asset(name: str) -> _Answer:
+    kind = _TYPES.get(name.rpartition(".")[2], "text/plain")
+    return _Answer(files(__package__).joinpath(f"assets/{name}").read_bytes(), f"{kind}; charset=utf-8")
+
+
+class App:
+    """The page's own files and `/healthz` say nothing about the plant, and are open to all. The rest is guarded."""
+
+    def __init__(self, watch: Watch, labels: PageLabels, token: str | None) -> None:
+        self._watch, self._labels, self._token = watch, labels, token
+
+    def __call__(self, request: Request, start_response: Callable[..., Any]) -> Iterable[bytes]:
+        try:
+            answer = self._answer(request)
+        except Refused as refusal:
+            challenge = [("WWW-Authenticate", "Bearer")] if refusal.status == 401 else []
+            answer = _json({"error": str(refusal)}, refusal.status, *challenge)
+        except (InputError, OSError) as error:
+            answer = _json({"error": str(error)}, 400 if isinstance(error, InputError) else 500)
+        body, headers = answer.body, [*_HEADERS, *answer.headers, ("Content-Type", answer.kind)]
+        if len(body) >= _COMPRESS_FROM and "gzip" in request.get("HTTP_ACCEPT_ENCODING", ""):
+            body = gzip.compress(body, compresslevel=1)
+            headers.append(("Content-Encoding", "gzip"))
+        headers.append(("Content-Length", str(len(body))))
+        start_response(f"{answer.status} {HTTPStatus(answer.status).phrase}", headers)
+        return [] if request["REQUEST_METHOD"] == "HEAD" else [body]
+
+    def _answer(self, request: Request) -> _Answer:
+        path, method = request["PATH_INFO"], request["REQUEST_METHOD"]
+        allowed, handle = self._route(path)
+        if method not in allowed:
+            return _json({"error": f"use {allowed[0]}"}, 405, ("Allow", ", ".join(allowed)))
+        if path not in _ASSETS and path != "/healthz":
+            check_reader(request, self._token)
+        if "GET" not in allowed:
+            check_writer(request)
+        return handle(request)
+
+    def _route(self, path: str) -> tuple[tuple[str, ...], Callable[[Request], _Answer]]:
+        reads: dict[str, Callable[[Request], _Answer]] = {
+            "/healthz": self._health,
+            "/metrics": self._metrics,
+            "/api/status": lambda _: _json(self._watch.status()),
+            "/api/history": self._history,
+            "/api/events": lambda _: _json({"events": self._watch.history.events()}),
+        }
+        if path in _ASSETS:
+            return ("GET", "HEAD"), lambda _: _asset(_ASSETS[path])
+        if path in reads:
+            return ("GET", "HEAD"), reads[path]
+        if path == "/api/labels":
+            return ("POST",), lambda request: _json(self._labels.give(request["wsgi.input"].read()), 201)
+        if path.startswith("/api/labels/"):
+            return ("DELETE",), lambda _: _json(self._labels.undo(path.rpartition("/")[2]))
+        raise Refused(404, "there is nothing at this address")
+
+    def _health(self, _: Request) -> _Answer:
+        health = self._watch.health()
+        return _json(health, 200 if health["status"] == "ok" else 503)
+
+    def _history(self, request: Request) -> _Answer:
+        span = parse_qs(request.get("QUERY_STRING", "")).get("span", [str(SPANS[0])])[-1]
+        if span not in (known := [str(each) for each in SPANS]):
+            raise Refused(400, f"span is one of {', '.join(known)}")
+        return _json(self._watch.view(int(span)))
+
+    def _metrics(self, _: Request) -> _Answer:
+        from edge_runtime.integrations.prometheus import CONTENT_TYPE, exposition
+
+        return _Answer(exposition(self._watch.status(), self._watch.counts), CONTENT_TYPE)

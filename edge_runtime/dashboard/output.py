@@ -1,0 +1,121 @@
+"""The dashboard as one of the service's outputs."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+from ipaddress import ip_address
+from typing import Any
+
+from edge_runtime.dashboard.app import App
+from edge_runtime.dashboard.labelling import PageLabels
+from edge_runtime.dashboard.server import Server, listen
+from edge_runtime.dashboard.watch import Watch
+from edge_runtime.outputs import Context, Output, Status
+from edge_runtime.records import Event, Prediction, Record
+from edge_runtime.scoring import Outcome
+from edge_runtime.sensor_map.dashboard import SHORTEST_TOKEN, TOKEN_ADVICE, DashboardSettings
+from edge_runtime.service.allowance import Allowance
+from edge_runtime.state import StateDir
+from sensor_adapters.errors import InputError
+from trainer.interface import State
+
+log = logging.getLogger(__name__)
+
+PART = "dashboard"  # of the state directory, and of the problems
+SAVES_AT_ONCE = 5  # for events, beyond one in each `service.save_every`
+
+
+class Dashboard(Output):
+    """Where the port or the token cannot be had, that is a problem in the status, and it keeps trying."""
+
+    def __init__(self, settings: DashboardSettings, context: Context) -> None:
+        self._settings, self._context, self._state_dir = settings, context, StateDir(context.state_dir)
+        self._watch = Watch(context)
+        self._history = self._watch.history
+        self._server: Server | None = None
+        self._url: str | None = None
+        self._token: str | None = None
+        self._saves = Allowance(1 / context.sensor_map.service.save_every, SAVES_AT_ONCE)
+        self._saved = (0, 0, context.now())  # changes, predictions and time
+        self._restore()
+        self._history.resume(context.status(), context.now())
+        self._open()
+
+    def send(self, record: Record) -> None:
+        if isinstance(record, Prediction):
+            self._history.add_prediction(record)
+            self._watch.counts.add_prediction(record.prediction, self._context.now() - record.time)
+        elif isinstance(record, Event):
+            self._history.add_event(record)
+            self._watch.counts.events[record.event] += 1
+
+    def outcome(self, outcome: Outcome) -> None:
+        self._history.add_label(outcome.time, outcome.time, outcome.label)
+
+    def update(self, status: Status) -> None:
+        self._watch.hear(status)
+        if self._server is None:
+            self._open()
+
+    def flush(self, sync: bool) -> None:
+        changes, predictions, time = self._saved
+        overdue = abs(self._context.now() - time) >= self._context.sensor_map.service.save_every
+        if changes != self._history.changes and not self._saves.wait():
+            self._save()
+            self._saves.spend(1)
+        elif overdue and predictions != self._watch.counts.predicted:
+            self._save()
+
+    def report(self) -> dict[str, Any]:
+        return {"url": self._url}
+
+    def suits(self, context: Context) -> bool:
+        """A reload is also how a new token in the same file takes effect."""
+        try:
+            same = self._settings.read_token() == self._token
+        except InputError:
+            return False
+        if same := same and context.sensor_map.task == self._context.sensor_map.task:
+            self._context = self._watch.context = context
+        return same
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+        self._context.problems.forget(PART)
+        self._save()
+
+    def _open(self) -> None:
+        host, port = self._settings.host, self._settings.port
+        try:
+            self._token = self._settings.read_token()
+            if self._token is not None and len(self._token) < SHORTEST_TOKEN:
+                raise InputError(f"the token needs {TOKEN_ADVICE}")
+            listener = listen(host, port)
+        except InputError as error:
+            self._context.problems.report(PART, f"{error}; serving goes on without the page")
+        except OSError as error:
+            where, reason = f"{host} port {port}" if port else host, os.strerror(error.errno or 0)
+            self._context.problems.report(
+                PART, f"cannot listen on {where} ({reason}); serving goes on without the page"
+            )
+        else:
+            name = socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
+            self._url = f"http://{name}:{listener.getsockname()[1]}/"
+            self._server = Server(App(self._watch, PageLabels(self._context, self._history), self._token), listener)
+            self._context.problems.clear(PART)
+            log.info("the dashboard is at %s", self._url)
+
+    def _restore(self) -> None:
+        try:
+            if saved := self._state_dir.load(PART):
+                self._history.restore(saved.meta)
+        except OSError as error:
+            log.warning("the dashboard starts without its history: %s", error)
+
+    def _save(self) -> None:
+        saved = (self._history.changes, self._watch.counts.predicted, now := self._context.now())
+        self._state_dir.save(PART, State({}, self._history.state(now)))
+        self._saved = saved

@@ -1,0 +1,33 @@
+"""Each sensor's readings a second, from one status to the next."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from sensor_adapters.decoders.values import to_time
+
+SAMPLES = 12
+
+
+class Rates:
+    """Counts between the times of readings, not of statuses, so a sensor that reports hourly has its true rate."""
+
+    def __init__(self) -> None:
+        self._samples: dict[str, deque[tuple[float, int]]] = {}
+
+    def update(self, sensors: Mapping[str, Mapping[str, Any]]) -> None:
+        online = {name: sensor for name, sensor in sensors.items() if sensor["state"] == "online"}
+        kept = {name: self._samples.get(name) or deque(maxlen=SAMPLES) for name in online}
+        for name, samples in kept.items():
+            if not samples or samples[-1][1] < online[name]["readings"]:
+                samples.append((to_time(online[name]["last_reading"]), online[name]["readings"]))
+        self._samples = kept
+
+    def of(self, name: str) -> float | None:
+        samples = self._samples.get(name)
+        if not samples:
+            return None
+        (start, before), (end, after) = samples[0], samples[-1]
+        return float(f"{(after - before) / (end - start):.3g}") if end > start else None
