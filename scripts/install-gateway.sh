@@ -63,6 +63,8 @@ shared=
 
 python=$prefix/bin/python
 pip() { "$python" -m pip --disable-pip-version-check --no-cache-dir "$@"; }
+# pip would call torch and onnxruntime missing until their turn comes. doctor has the last word.
+add() { pip install "$@" --no-warn-conflicts; }
 version() { "$python" -c 'import importlib.metadata as m, sys; print(m.version(sys.argv[1]))' "$1" 2>/dev/null; }
 # The two runtimes share their files, so taking one away breaks the other, which must then go too.
 remove_runtime() { if version "$1" >/dev/null; then pip uninstall --yes onnxruntime onnxruntime-gpu; fi; }
@@ -80,28 +82,28 @@ if [ "$platform" = jetson ]; then
 fi
 
 # Without its dependencies, since pip would bring the CPU onnxruntime and a torch with gigabytes of CUDA.
-pip install --no-deps --force-reinstall "$source"
+add --no-deps --force-reinstall "$source"
 requirements=$("$python" -c 'import importlib.metadata as m; print("\n".join(m.requires("edge-runtime")))' | grep -v 'extra *==')
 torch=$(echo "$requirements" | grep '^torch')
 runtime=$(echo "$requirements" | grep '^onnxruntime')
 echo "$requirements" | grep -v -e '^torch' -e '^onnxruntime' >"$prefix/requirements.txt"
-pip install --constraint "$keep" --requirement "$prefix/requirements.txt"
+add --constraint "$keep" --requirement "$prefix/requirements.txt"
 
 case $platform in
 cpu)
     index=${TORCH_INDEX_URL-https://download.pytorch.org/whl/cpu}
-    pip install ${index:+--index-url "$index"} "$torch"
+    add ${index:+--index-url "$index"} "$torch"
     remove_runtime onnxruntime-gpu
-    pip install "$runtime"
+    add "$runtime"
     ;;
 cuda)
     case $(version torch) in *+cpu) pip uninstall --yes torch ;; esac
-    pip install ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} "$torch"
+    add ${TORCH_INDEX_URL:+--index-url "$TORCH_INDEX_URL"} "$torch"
     remove_runtime onnxruntime
-    pip install "onnxruntime-gpu${runtime#onnxruntime}"
+    add "onnxruntime-gpu${runtime#onnxruntime}"
     ;;
 jetson)
-    version onnxruntime-gpu >/dev/null || pip install --constraint "$keep" "$runtime"
+    version onnxruntime-gpu >/dev/null || add --constraint "$keep" "$runtime"
     ;;
 esac
 

@@ -24,7 +24,7 @@ class Field:
         if isinstance(fields, dict):
             if self.key in fields:
                 return fields[self.key]
-            return follow(fields, self._path) if len(self._path) > 1 else fields.get(str(self.position))
+            return fields.get(str(self.position)) if self._path == (self.key,) else follow(fields, self._path)
         if self.key.startswith("["):
             return follow(fields, self._path)
         if fields and isinstance(fields[0], dict | list):

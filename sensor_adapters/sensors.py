@@ -239,7 +239,7 @@ class SensorSettings(Settings):
 
 
 class LabelSettings(Settings):
-    """Where labels arrive. A payload is a class name, or JSON with `label` and optionally `from` and `to`."""
+    """Where labels arrive. A payload is a class name, or JSON with `label` and a `time`, or `from` and `to`."""
 
     source: Name | None = None
     """The source that they are read from."""

@@ -59,7 +59,7 @@ def _union(first: str, second: str) -> str | None:
     """The narrowest filter that covers both, or None where no topic matches both."""
     if first.startswith("$") != second.startswith("$"):
         return None
-    levels = []
+    levels: list[str] = []
     for one, other in itertools.zip_longest(first.split("/"), second.split("/")):
         if "#" in (one, other):
             return "/".join([*levels, "#"])

@@ -73,10 +73,16 @@ def _positive_or_never(value: object) -> float:
     return math.inf if value in ("never", math.inf) else _positive(value)
 
 
+def is_name(text: str) -> bool:
+    """The zero-width joiners are not printable, but Persian and emoji are written with them."""
+    visible = text.replace("\u200c", "").replace("\u200d", "")
+    return bool(visible.strip()) and visible.isprintable() and len(text) <= LONGEST_NAME
+
+
 def _name(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    if isinstance(value, str) and not (value.strip() and value.isprintable() and len(value) <= LONGEST_NAME):
+    if isinstance(value, str) and not is_name(value):
         raise ValueError(f"a name is 1 to {LONGEST_NAME} printable characters")
     return value
 

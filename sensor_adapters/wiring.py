@@ -61,6 +61,11 @@ def _check_format(sensor: SensorSettings) -> None:
     for key, wanted in _FORMAT_KEYS.items():
         if getattr(sensor, key) is not None and sensor.format in (None, *FORMATS) and sensor.format != wanted:
             raise BadKey(key, f"needs `format: {wanted}`")
+    for name, channel in sensor.channels.items():
+        if channel.field == "0" and sensor.format in (None, "csv", "nmea", "regex"):
+            raise BadKey(("channels", name), "positions are counted from 1")
+        if channel.field and sensor.format == "binary":
+            raise BadKey(("channels", name), "give its offset as {address: N}")
     try:
         make_decoder(sensor)
     except (ValueError, InputError) as error:

@@ -22,6 +22,7 @@ _MOST_VALUES = 200_000  # aliases can make a small file expand without end
 _BOOLEANS = {"true": True, "false": False}
 _HINTS = {
     "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the ``` lines that came with the copy",
     "mapping values are not allowed": "check the indentation, and quote text that holds ': '",
     "unknown escape character": "write text with backslashes in single quotes",
     "but found '<block": "check the indentation",

@@ -127,7 +127,8 @@ def _written(location: Key, data: Any) -> Key:
             if index is not None:
                 key.append(index)
                 data = data[index]
-        if (isinstance(data, dict) and part in data) or (isinstance(data, list) and part in range(len(data))):
+        present = data if isinstance(data, dict) else range(len(data)) if isinstance(data, list) else ()
+        if part in present:
             key.append(part)
             data = data[part]
     return tuple(key)

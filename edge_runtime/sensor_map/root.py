@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from edge_runtime.sensor_map.dashboard import DashboardSettings
 from edge_runtime.sensor_map.learner import LearnerSettings
@@ -36,12 +36,19 @@ class SensorMap(Settings):
     """Where labels arrive."""
     outputs: tuple[OutputSettings, ...] = ()
     """Where predictions and events go."""
-    log: LogOptions = Field(default_factory=LogOptions)
+    log: LogOptions = Field(default_factory=lambda: LogOptions.model_validate({}))
     """How to read a log, where that is not recognised."""
     service: ServiceSettings = Field(default_factory=ServiceSettings)
     """How `run` looks after itself."""
     dashboard: DashboardSettings = Field(default_factory=DashboardSettings)
     """The web page of a running gateway."""
+
+    @field_validator("version", mode="before")
+    @classmethod
+    def _known_version(cls, version: object) -> int:
+        if str(version) not in ("1", "1.0"):
+            raise ValueError(f"this release reads version 1, not {version!s:.20}")
+        return 1
 
     @model_validator(mode="after")
     def _check_references(self) -> SensorMap:

@@ -9,9 +9,9 @@ from sensor_adapters.decoders.json import decode_json
 from sensor_adapters.decoders.values import to_text, to_time
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.readings import Label
-from sensor_adapters.units import LONGEST_NAME, parse_duration
+from sensor_adapters.units import is_name, parse_duration
 
-_KEYS = {"label": "label", "from": "from", "start": "from", "time": "from", "to": "to", "end": "to"}
+_KEYS = {"label": "label", "from": "from", "start": "from", "to": "to", "end": "to", "time": "time"}
 
 
 def decode_label(time: float, payload: bytes) -> Label:
@@ -27,11 +27,15 @@ def decode_label(time: float, payload: bytes) -> Label:
         return Label(time, _name(message))
     # Other keys are the sender's own, but a misspelt `from` would put the label on the wrong frames.
     if any(key not in _KEYS and difflib.get_close_matches(key.lower(), _KEYS, cutoff=0.75) for key in message):
-        raise BadPayload("a misspelt key; a label has label, from and to")
+        raise BadPayload("a misspelt key; a label has label, from, to and time")
     known = {_KEYS[key]: message[key] for key in reversed(_KEYS) if key in message}
     if "label" not in known:
         raise BadPayload("no `label` key")
-    start, end = (None if known.get(key) is None else _moment(known[key], time) for key in ("from", "to"))
+    instant, start, end = (_moment(known.get(key), time) for key in ("time", "from", "to"))
+    if start is None:
+        start = instant
+    elif end is None and start <= time:
+        end = time  # as with `label --from`
     if end is not None and (start is None or start > end):
         raise BadPayload("`to` needs a `from` at or before it")
     return Label(time, None if known["label"] is None else _name(known["label"]), start, end)
@@ -39,14 +43,14 @@ def decode_label(time: float, payload: bytes) -> Label:
 
 def _name(value: Any) -> str:
     name = str(value).lower() if isinstance(value, bool) else str(value).strip()
-    if isinstance(value, dict | list) or not 0 < len(name) <= LONGEST_NAME or not name.isprintable():
+    if isinstance(value, dict | list) or not is_name(name):
         raise BadPayload("not a class name")
     return name
 
 
-def _moment(value: Any, now: float) -> float:
-    if value == "now":
-        return now
+def _moment(value: Any, now: float) -> float | None:
+    if value is None or value == "now":
+        return None if value is None else now
     if not (isinstance(value, str) and value.startswith("-")):
         return to_time(value)
     try:

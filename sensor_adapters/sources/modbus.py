@@ -43,13 +43,13 @@ class ModbusSource(Source[ModbusRtuSettings | ModbusTcpSettings]):
                     elif fields is None and len(router.sensors) > 1:
                         resting[name] = time.monotonic() + self.settings.reply_timeout / _SILENT_SHARE
         finally:
-            client.close()
+            client.close()  # type: ignore[no-untyped-call]
 
     def _connect(self) -> Client:
         settings = self.settings
         if isinstance(settings, ModbusTcpSettings):
             client = ModbusTcpClient(settings.host, port=settings.port, timeout=settings.reply_timeout, retries=0)
-            if not client.connect():
+            if not client.connect():  # type: ignore[no-untyped-call]
                 raise OSError(f"{settings.host}:{settings.port} does not accept a connection")
             return client
         line = ModbusSerialClient(settings.port, baudrate=settings.baud, timeout=settings.reply_timeout, retries=0)
@@ -68,9 +68,9 @@ class ModbusSource(Source[ModbusRtuSettings | ModbusTcpSettings]):
         }[sensor.table]
         words: dict[int, int] = {}
         for run in _runs({address for slot in slots for address in range(slot.start, slot.stop)}):
+            if not client.connected:
+                raise OSError("the connection was lost")
             try:
-                if not client.connected:
-                    raise ConnectionException("closed")  # type: ignore[no-untyped-call]
                 reply = read(run.start, count=len(run), device_id=sensor.device_id)
             except ConnectionException:
                 raise OSError("the connection was lost") from None

@@ -206,7 +206,7 @@ class MqttConnection(Source[MqttSettings]):
         self._received += 1
         if len(message.payload) > self.settings.max_payload:
             self.rejects.add(self.name, f"a message of more than {self.settings.max_payload} bytes", message.topic)
-        elif not self._backlog.put((message.topic, message.payload, message.retain)):
+        elif not self._backlog.put((message.topic, bytes(message.payload), message.retain)):
             self.rejects.add(self.name, "a topic floods faster than it can be decoded", message.topic)
 
     def _decode_some(self) -> None:

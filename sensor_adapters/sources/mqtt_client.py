@@ -76,7 +76,7 @@ def properties(settings: MqttSettings, packet: int, **values: Any) -> Properties
     """None under MQTT 3.1.1, which has none."""
     if settings.protocol != "5":
         return None
-    made = Properties(packet)
+    made = Properties(packet)  # type: ignore[no-untyped-call]
     for name, value in values.items():
         setattr(made, name, value)
     return made

@@ -29,7 +29,7 @@ def install(tmp_path):
         arguments = [SCRIPT, "--no-service", "--prefix", prefix, "--from", "wheel", *options]
         result = subprocess.run(arguments, env=variables, capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
-        return notes.read_text().replace(f"{prefix}/", "").splitlines()
+        return notes.read_text().replace(f"{prefix}/", "").replace(" --no-warn-conflicts", "").splitlines()
 
     return run
 

@@ -75,6 +75,7 @@ def test_values():
         ("timeout: 2m", "shape: [100, 100]", "19: sensors.env_b.shape: a sensor has at most 4096 channels"),
         ("  env_b:", "  vib_a:", "13: sensors.vib_a: given twice, first on line 12"),
         ("[x, y, z]", "[x, y, x]", "12: sensors.vib_a.channels: 'x' is listed twice"),
+        ("[x, y, z]", "{x: 0}", "12: sensors.vib_a.channels.x: positions are counted from 1"),
         ("[x, y, z]", "[]", "12: sensors.vib_a.channels: list at least one channel"),
         ("    topic: plant/env_b\n", "", "13: sensors.env_b.topic: is required with an MQTT source"),
         ("plant/env_b", "plant/#/b", "15: sensors.env_b.topic: a wildcard is a whole level"),
@@ -83,7 +84,7 @@ def test_values():
         ("host: localhost", "host: mqtt://a:1883", "10: sources.plant.host: write the name alone"),
         ("plant, topic: plant/pump/label", "usb", "20: labels.prefix: is required to tell labels from"),
         ("mqtt, source: plant", "mqtt, source: usb", "22: outputs[0].source: needs an MQTT source"),
-        ("version: 1", "version: 2", "1: version: should be 1, not 2"),
+        ("version: 1", "version: 2", "1: version: this release reads version 1, not 2"),
         ("  every", "\tevery", "5: not valid YAML: found character '\\t' that cannot start any token; indent with"),
         ("bearing]", "bearing", "5: not valid YAML: expected ',' or ']', but got ':' (while parsing a flow sequence"),
         ("pümp", "!!python/name:os.system ''", "3: task.name: tags are not supported"),
@@ -105,6 +106,7 @@ def test_all_mistakes_are_named_in_order():
 def test_names_stay_as_written():
     classes = changed("ok, cavitation, bearing", "on, off, no, true, 1, 007, 1.10, null").task.classes
     assert classes == ("on", "off", "no", "true", "1", "007", "1.10", "null")
+    assert changed("pümp", "a\u200db").task.name == "a\u200db"
     assert changed("x, y, z", "y, n, 1, true").sensors["vib_a"].channel_names == ("y", "n", "1", "true")
 
 
