@@ -67,12 +67,14 @@ def measure(broker, subscriber, count, period):
 
 def main():
     results = {bare: [], source: []}
-    with tempfile.TemporaryDirectory() as folder:
-        with contextlib.closing(Broker(Path(folder), "max_queued_messages 1000000").start()) as broker:
-            for _ in range(ROUNDS):
-                for subscriber, rounds in results.items():
-                    rate = measure(broker, subscriber, BURST, 0)[0]
-                    rounds.append((rate, measure(broker, subscriber, PACED, PERIOD)[1]))
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        contextlib.closing(Broker(Path(folder), "max_queued_messages 1000000").start()) as broker,
+    ):
+        for _ in range(ROUNDS):
+            for subscriber, rounds in results.items():
+                rate = measure(broker, subscriber, BURST, 0)[0]
+                rounds.append((rate, measure(broker, subscriber, PACED, PERIOD)[1]))
     print(f"median of {ROUNDS} rounds   messages per CPU second   delay at {1 / PERIOD:.0f} Hz")
     for subscriber, rounds in results.items():
         rate, delay = map(statistics.median, zip(*rounds, strict=True))
