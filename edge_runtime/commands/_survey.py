@@ -30,7 +30,8 @@ def survey_logs(paths: Sequence[str], options: LogOptions, sensor_map: SensorMap
     if recordings and len(recordings) < len(paths):
         raise InputError(f"{recordings[0]}: is a recording, and cannot be read together with other logs")
     if not recordings:
-        log = open_logs(paths, options, sensor_map and sensor_map.sensors, rejects, sensor_map and sensor_map.labels)
+        sensors, labels = (sensor_map.sensors, sensor_map.labels) if sensor_map else (None, None)
+        log = open_logs(paths, options, sensors, rejects, labels)
     batches = log or recording_batches(paths, rejects)
     console = Console(stderr=True)
     logging.disable(logging.WARNING)  # the commands show what was skipped in their own way

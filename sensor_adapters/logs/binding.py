@@ -39,12 +39,9 @@ def _given(names: Mapping[Column, Name], channels: Iterable[Name], given: Mappin
     for target in given.values():
         if target not in dotted:
             raise InputError(f"log.columns: the map has no channel {target!r}; {suggest(target, dotted)}")
-    keys = {fold(name): target for name, target in given.items()}
-    return {
-        column: dotted[target]
-        for column, name in names.items()
-        if (target := given.get(shown(column)) or keys.get(fold(shown(column))) or given.get(".".join(name)))
-    }
+    keys = {**{fold(name): target for name, target in given.items()}, **given}
+    spellings = {column: (shown(column), ".".join(name), fold(shown(column))) for column, name in names.items()}
+    return {column: dotted[keys[key]] for column in names for key in reversed(spellings[column]) if key in keys}
 
 
 def match(

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from sensor_adapters.logs import influx
 from sensor_adapters.logs.captures import is_column_names, read_mqtt, read_serial, split_time, split_topic
 from sensor_adapters.logs.context import Context
-from sensor_adapters.logs.header import COMMENTS
+from sensor_adapters.logs.header import COMMENTS, find_header
 from sensor_adapters.logs.json_logs import read_json
+from sensor_adapters.logs.label_file import has_intervals, read_label_file
 from sensor_adapters.logs.payloads import find_pairs
 from sensor_adapters.logs.tables import read_table
 from sensor_adapters.logs.words import time_rank
 from sensor_adapters.readings import Batch
 
 _JSON_START = re.compile(r'\x1e?(?:\[\s*)*(?:\{\s*(?:"|$)|\[$)')
+_JSON_MEMBER = re.compile(r'"[^"]*"\s*:')
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d)?")
 
 
@@ -29,11 +31,13 @@ def _kind_of_line(line: str) -> str:
     topic, payload = split_topic(rest) or ("", "")
     if payload and re.search(r"[^\W\d].*/|/.*[^\W\d]", topic) and not re.search(r"[:(]|\d/\w+/\d", topic):
         return "mqtt"
+    if time and payload.startswith("{") and not rest.startswith("{"):
+        return "mqtt"
     if time is not None and re.match(r"\[|.{8,30}->", line):
         return "serial"
     if rest.startswith(("{", "$", "!")) or (not re.match(r'[-+"\d]', rest) and find_pairs(_CLOCK.sub("", rest))):
         return "serial"
-    return "mqtt" if payload.startswith("{") and time else "table"
+    return "table"
 
 
 def recognise(head: list[str]) -> str:
@@ -43,12 +47,11 @@ def recognise(head: list[str]) -> str:
     if is_column_names(lines[0]):
         return "mqtt"
     names = re.split(r"[,;\t]", lines[0])
-    if len(names) > 1 and not _CLOCK.search(lines[0]) and any(time_rank(name) is not None for name in names):
-        headed = not any(mark in lines[0] for mark in "={") and not find_pairs(lines[0])
-        if headed:
-            return "table"
-    # Titles and start-up messages come first, so the later half says more. Lines with no digit say nothing.
-    lines = [line for line in lines if (re.search(r"\d", line) and not line.startswith('"')) or line.count('"') > 3]
+    is_data = _CLOCK.search(lines[0]) or re.search("[={]", lines[0]) or find_pairs(lines[0])
+    if len(names) > 1 and not is_data and any(time_rank(name) is not None for name in names):
+        return "table"
+    # Titles and start-up messages come first, so the later half says more. Some lines say nothing.
+    lines = [line for line in lines if re.search(r"\d", line) and not _JSON_MEMBER.match(line)]
     kinds = [_kind_of_line(line) for line in lines[len(lines) // 2 :][:100]]
     return max(
         ("table", "json", "influx", "mqtt", "serial"), key=lambda k: kinds.count(k) * (0.5 if k == "table" else 1)
@@ -64,4 +67,7 @@ def read_file(context: Context) -> Iterator[Batch]:
         return influx.read_influx(context)
     if kind == "mqtt":
         return read_mqtt(context)
-    return read_serial(context, head) if kind == "serial" else read_table(context, head)
+    if kind == "serial":
+        return read_serial(context, head)
+    header = find_header(context, head)
+    return read_label_file(context, header) if has_intervals(context, header) else read_table(context, header)

@@ -76,12 +76,16 @@ def _anchor(rows: list[list[str]]) -> tuple[int, Kind] | None:
 
 
 def _names_only(row: list[str]) -> bool:
-    numbers = [cell for cell in row if kind_of(cell) in _DATA]
-    if not numbers or not all(cell.isdecimal() for cell in numbers):
-        return not numbers
-    # pandas numbers the columns that have no names.
-    first = int(numbers[0])
-    return len(numbers) > 1 and first <= 1 and numbers == [str(first + step) for step in range(len(numbers))]
+    """`open` and `5V` are names here, though they would do for readings."""
+    return not any(kind_of(cell) == Kind.TIME or (kind_of(cell) == Kind.NUMBER and cell[-1].isdigit()) for cell in row)
+
+
+def is_header(row: list[str]) -> bool:
+    """Beside a name of the time, numbers may be names too: wavelengths, say, or pandas' own."""
+    if _names_only(row):
+        return True
+    named = any(time_rank(cell) is not None for cell in row)
+    return named and len(row) > 2 and Kind.TIME not in map(kind_of, row) and len(set(row)) == len(row)
 
 
 def _header_row(rows: list[list[str]], first: int, width: int, time: str | None) -> int | None:
@@ -97,7 +101,7 @@ def _header_row(rows: list[list[str]], first: int, width: int, time: str | None)
     def wide(row: list[str]) -> bool:
         return len(row) >= max(width - 1, min(width, 2))
 
-    candidates = [index for index in range(first) if wide(rows[index]) and _names_only(rows[index])]
+    candidates = [index for index in range(first) if wide(rows[index]) and is_header(rows[index])]
     if not any(has_time(rows[index]) for index in candidates):
         # Details of the export, such as `Exported,2026-03-14`, can look like data.
         below = (index for index in range(first, min(len(rows), first + 100)) if wide(rows[index]))

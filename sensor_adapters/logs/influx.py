@@ -50,7 +50,7 @@ def read_influx(context: Context) -> Iterator[Batch]:
             continue
         timed |= match[3] is not None
         origin, label = _origin(match[1])
-        rows.begin(number, match[3] or rows.next_time(number))
+        rows.begin(number, match[3] or rows.next_time(number, [(origin, "")]))
         for key, text in _FIELD.findall(match[2]):
             rows.add((origin, _plain(key)), _value(text))
         if label:

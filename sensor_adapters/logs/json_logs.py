@@ -91,8 +91,14 @@ def _as_message(value: Any, line: int) -> Message | None:
     return Message(line, time and re.sub(r"Z(?=[+-]\d)", "", time), value["topic"], text, bool(value.get("retain")))
 
 
+def _ids_repeat(head: list[str]) -> bool:
+    """Whether `id` names a sensor rather than a record."""
+    ids = re.findall(r'"id"\s*:\s*("[^"]*"|\d+)', "".join(head)[:200_000], re.IGNORECASE)
+    return len(set(ids)) <= len(ids) / 2
+
+
 def read_json(context: Context, head: list[str]) -> Iterator[Batch]:
-    rows, objects, messages = Rows(context), Objects(context), Messages(context)
+    rows, objects, messages = Rows(context), Objects(context, ids_repeat=_ids_repeat(head)), Messages(context)
     timed = False
     for line, text in _line_values(context) if _is_line_by_line(head) else _document_values(context):
         value = _decode(text)
@@ -107,7 +113,7 @@ def read_json(context: Context, head: list[str]) -> Iterator[Batch]:
                     context.skip(line, "no time (see --time and --rate)", text)
                     continue
                 timed |= record.time is not None
-                rows.begin(line, rows.next_time(line) if record.time is None else record.time, record.time_key)
+                rows.begin(line, record.time or rows.next_time(line, dict(record.values)), record.time_key)
                 for column, cell in record.values:
                     rows.add(column, cell)
             if rows.full:

@@ -11,7 +11,7 @@ from sensor_adapters.logs.context import Context
 from sensor_adapters.logs.dates import parse_stamp
 from sensor_adapters.logs.header import Header, find_header
 from sensor_adapters.logs.order import EMPTY
-from sensor_adapters.logs.tables import Splitter
+from sensor_adapters.logs.splitting import Splitter
 from sensor_adapters.logs.times import Times
 from sensor_adapters.readings import Batch, Label
 
@@ -53,8 +53,14 @@ def _roles(context: Context, header: Header) -> tuple[list[int], list[int], int]
     return starts, ends, (named or rest)[0]
 
 
-def read_label_file(context: Context) -> Iterator[Batch]:
-    header = find_header(context, context.file.head())
+def has_intervals(context: Context, header: Header) -> bool:
+    """Whether a table among the logs is one of labels."""
+    labelled = any(map(context.is_label, header.names))
+    return labelled and bool(_called(header, _STARTS) and _called(header, _ENDS)) and len(header.names) <= 4
+
+
+def read_label_file(context: Context, header: Header | None = None) -> Iterator[Batch]:
+    header = header or find_header(context, context.file.head())
     starts, ends, names = _roles(context, header)
     splitter = Splitter(context, header)
     clocks = [Times(context, " ".join(header.names[index] for index in part)) for part in (starts, ends)]

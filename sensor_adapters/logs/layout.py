@@ -51,7 +51,12 @@ class _Columns:
         return next(iter(self.take(list(indices)[:1])), None)
 
     def called(self, keywords: Iterable[str]) -> list[int]:
-        return [index for word in keywords for index in self.free if words.keyword(self.names[index]) == word]
+        found = [index for word in keywords for index in self.free if words.keyword(self.names[index]) == word]
+        return [index for index in found if not self.is_channel(index)]
+
+    def is_channel(self, index: int) -> bool:
+        """Whether it has numbers under a name like `sensor.channel`, which no keyword overrides."""
+        return self.kinds[index] == Kind.NUMBER and bool(re.search(r"\w\.\w", self.names[index]))
 
     def chosen(self, name: str, option: str) -> int:
         for same in (str, words.fold, words.keyword):
@@ -123,13 +128,17 @@ def _drop_bookkeeping(columns: _Columns, time: list[int]) -> None:
     names = columns.names
     if "_time" in names:
         columns.take(index for index in columns.free if names[index] in _INFLUX_OWN)
-    columns.take(columns.called(words.BOOKKEEPING))
-    columns.take(index for index in columns.free if names[index] == "#" or (not names[index] and index == 0))
-    columns.take(index for index in columns.called(words.COUNTER) if columns.counts_rows(index))
-    if time and time[0] > 0 and 0 in columns.free and columns.counts_rows(0) and columns.numbers(0)[0] <= 1:
-        columns.take([0])
+    mapped = {words.fold(name) for sensor in (columns.context.sensors or {}).values() for name in sensor.channels}
+    dropped = columns.called(words.BOOKKEEPING)
+    dropped += [index for index in columns.free if names[index] == "#" or (not names[index] and index == 0)]
+    dropped += [index for index in columns.called(words.COUNTER) if columns.counts_rows(index)]
+    if time and 0 in columns.free and columns.counts_rows(0) and columns.numbers(0)[0] <= 1:
+        dropped.append(0)
     if time:
-        columns.take(i for i in columns.free if columns.kinds[i] == Kind.TIME or words.time_rank(names[i]) is not None)
+        dropped += [i for i in columns.free if columns.kinds[i] == Kind.TIME or words.time_rank(names[i]) is not None]
+    dropped = columns.take(i for i in dropped if not columns.is_channel(i) and words.fold(names[i]) not in mapped)
+    if named := [names[index] for index in sorted(set(dropped)) if words.fold(names[index])]:
+        columns.context.note(f"row numbers or further times, and so not channels: {', '.join(named)}")
 
 
 def _keys(columns: _Columns, time: list[int]) -> list[int]:
@@ -151,11 +160,17 @@ def _keys(columns: _Columns, time: list[int]) -> list[int]:
         if sum(map(bool, columns.cells[index])) > 0.7 * rows
         and (index in texts or (all(map(str.isalnum, columns.cells[index])) and _numeric_key(columns, index, time)))
     ]
-    for index in texts if time else ():
-        if index not in keys and different([*time, *keys, index]) >= 1.5 * different(time + keys):
+    for index in texts:
+        cells = columns.cells[index]
+        if index in keys or not all(cells) or len(set(cells)) > max(rows / 2, 1):
+            continue
+        takes_turns = rows >= 8 and sum(a != b for a, b in pairwise(cells)) > 0.9 * rows and index < max(columns.free)
+        if (takes_turns and not keys) or (time and different([*time, *keys, index]) >= 1.5 * different(time + keys)):
             keys.append(index)
-    if long and not keys and len(texts) == 1 and len(columns.free) == 2 and texts[0] < columns.called(words.VALUE)[0]:
-        keys = texts
+    numbers = [index for index in columns.free if columns.kinds[index] == Kind.NUMBER]
+    stated = columns.context.options.format == "long" or not columns.header.named
+    if len(numbers) == 1 and (stated or (long and not keys and len(texts) == 1)):
+        keys = list(dict.fromkeys([index for index in texts if index < numbers[0]] + keys))
     return keys
 
 
@@ -164,7 +179,8 @@ def _numeric_key(columns: _Columns, index: int, time: list[int]) -> bool:
     word, cells = words.keyword(columns.names[index]), columns.cells[index]
     repeats = bool(time) and len(set(columns.cells[time[-1]])) < 0.7 * len(cells)
     few = len(set(cells)) <= max(len(cells) / 2, 1)
-    return len(columns.free) > 1 and ((word.endswith("id") and word != "id") or (few and (repeats or word != "sensor")))
+    numbered = few and (repeats or word in ("id", "node", "device", "station", "channel"))
+    return len(columns.free) > 1 and (numbered or (word.endswith("id") and word != "id"))
 
 
 def _label_column(columns: _Columns) -> int | None:
@@ -196,7 +212,14 @@ def find_layout(context: Context, header: Header) -> Layout:
         value = numeric[0]
     channels = [i for word in words.CHANNEL for i in layout.origin if words.keyword(header.names[i]) == word]
     extras = [i for i in numeric if i != value and words.keyword(header.names[i]) not in _NOT_KEYS]
-    if layout.origin and value is not None and (channels or not extras):
+    if (
+        layout.origin
+        and value is not None
+        and (not extras or (channels and words.keyword(header.names[value]) != "state"))
+    ):
+        if extras:
+            left_out = ", ".join(header.names[index] for index in extras)
+            context.note(f"left out, as a long table has one value a row (see --format wide): {left_out}")
         layout.channel, layout.values = (channels or layout.origin[-1:])[0], [value]
         layout.origin.remove(layout.channel)
     elif context.options.format == "long":

@@ -13,7 +13,7 @@ from sensor_adapters.logs.context import Column, Findings
 from sensor_adapters.logs.files import find_files
 from sensor_adapters.logs.naming import name_columns, shown
 from sensor_adapters.logs.options import LogOptions
-from sensor_adapters.logs.order import EMPTY, is_empty, merge
+from sensor_adapters.logs.order import EMPTY, drop_repeats, is_empty, merge
 from sensor_adapters.logs.scan import Scan
 from sensor_adapters.logs.words import split_unit
 from sensor_adapters.readings import Batch
@@ -105,7 +105,7 @@ class Log:
                 scan.findings.report(rejects)
                 for note in self.notes:
                     logger.warning("%s", note)
-        binding, rows = self._binding, 0
+        binding, rows, repeats = self._binding, 0, 0
 
         def bound(batches: Iterator[Batch]) -> Iterator[Batch]:
             nonlocal rows
@@ -116,7 +116,13 @@ class Log:
 
         for batch in merge([(start, bound(batches)) for start, batches in scan.runs()]):
             self.progress = share + (1 - share) * min(rows / max(scan.rows, 1), 1)
+            batch, dropped = drop_repeats(batch)
+            repeats += dropped
             yield batch
+        if repeats and (note := f"rows that repeat another exactly were read once: {repeats:,}") not in self._notes:
+            self._notes.append(note)
+            if rejects is not None:
+                logger.warning("%s", note)
         self.progress = 1.0
 
     def _bind(self) -> Binding:
@@ -136,10 +142,16 @@ class Log:
                 f"{listed(map(shown, names))}; the map has {listed(channels)}. "
                 "Pair them under log.columns in the map, or write a map with `edge-runtime init --from LOG`"
             )
+        taken = set(found.values())
         if unused := [shown(column) for column in names if column not in found]:
-            taken = set(map(".".join, found.values()))
-            hint = suggest(unused[0], [channel for channel in channels if channel not in taken])
+            hint = suggest(unused[0], [channel for channel in channels if tuple(channel.split(".", 1)) not in taken])
             self._notes.append(f"not in the map, and so ignored: {listed(unused)}" + f"; {hint}" * hint.endswith("?"))
+        if texts := [shown(column) for column in findings.texts]:
+            self._notes.append(f"text, and so not channels: {listed(texts)}")
+        present = {sensor for sensor, _ in found.values()}
+        absent = [(name, c) for name in self._sensors if name in present for c in self._sensors[name].channel_names]
+        if absent := [name for name in absent if name not in taken]:
+            self._notes.append(f"in the map, but with no readings in the log: {listed(map('.'.join, absent))}")
         return Binding(found, self._sensors, findings.decoded)
 
     def _likely(self, columns: Iterable[Column]) -> list[Column]:

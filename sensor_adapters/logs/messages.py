@@ -122,44 +122,35 @@ class Messages:
         return bool(self._router.sensors)
 
     def _route(self, message: Message, time: float | None) -> None:
-        records = []
-        if time is None or not self._context.labels:  # for the payload's own time, and labels inside it
-            records = (
-                self._payloads.records(message.topic, message.payload, time) if self._may_need(message, time) else []
-            )
-        if time is None and (own := next((record for record in records if record.time), None)):
-            time = float(self._times.read([own.time or ""], [message.line])[0])
-        if time is None and not records and not self._context.options.rate:
-            self._context.skip(message.line, "no time", message.payload)
+        context, line = self._context, message.line
+        # The decoders know nothing of a time or a label inside the payload.
+        needed = time is None or (context.options.label or "label").lower() in message.payload.lower()
+        records = self._payloads.records(message.topic, message.payload, time) if needed else []
+        if time is None and (own := next((record.time for record in records if record.time), None)):
+            time = float(self._times.read([own], [line])[0])
+        if math.isnan(time or 0) or (time is None and not context.options.rate):
+            context.skip(line, "no time (see --rate)", message.payload)
             return
-        self._skips.line = message.line
-        self._router.feed(
-            now := self._rows.peek_time(message.line) if time is None else time, message.payload.encode(), message.topic
-        )
-        if time is None and any(isinstance(item, Reading) for item in self._items):
-            self._rows.next_time(message.line)
-        for item in self._items:
-            if isinstance(item, Label):
-                self._rows.add_label(item)
-            elif isinstance(item, Reading):
-                self._rows.begin(message.line, item.time)
-                for channel, value in item.values.items():
-                    self._context.findings.decoded.add((item.sensor, channel))
-                    self._rows.add((item.sensor, channel), value)
+        self._skips.line, now = line, self._rows.next_time(line, ()) if time is None else time
+        self._router.feed(now, message.payload.encode(), message.topic)
+        readings = [item for item in self._items if isinstance(item, Reading)]
+        columns = [(reading.sensor, channel) for reading in readings for channel in reading.values]
+        later = self._rows.next_time(line, columns) - now if time is None else 0.0
+        context.findings.decoded.update(columns)
+        for reading in readings:
+            self._rows.begin(line, reading.time + later)
+            for channel, value in reading.values.items():
+                self._rows.add((reading.sensor, channel), value)
+        self._rows.add_labels(item for item in self._items if isinstance(item, Label))
         self._items.clear()
-        for column, cell in (
-            pair for record in records for pair in record.values if self._context.is_label(pair[0][1])
-        ):
-            self._rows.begin(message.line, now)
+        for column, cell in (pair for record in records for pair in record.values if context.is_label(pair[0][1])):
+            self._rows.begin(line, now + later)
             self._rows.add(column, cell)
-
-    def _may_need(self, message: Message, time: float | None) -> bool:
-        return time is None or (self._context.options.label or "label").lower() in message.payload.lower()
 
     def _guess(self, message: Message, time: float | None) -> None:
         context, topic = self._context, message.topic
         if topic and (context.is_label(topic) or context.is_label(topic.rpartition("/")[2])):
-            self._read_label(message, self._rows.peek_time(message.line) if time is None else time)
+            self._read_label(message, self._rows.next_time(message.line, ()) if time is None else time)
             return
         if topic and (_HOUSEKEEPING.search(topic) or message.payload.lower() in ("online", "offline")):
             context.note("topics on which bridges and devices report on themselves are left out; a map can name them")
@@ -171,15 +162,16 @@ class Messages:
         for record in records:
             # A SenML record is meant for its own time. Otherwise the capture's clock is the one that all devices share.
             own = record.time if time is None or record.time_key == "bt" else None
-            self._rows.begin(
-                message.line, own or (self._rows.next_time(message.line) if time is None else time), record.time_key
-            )
+            when = own or time
+            if when is None:
+                when = self._rows.next_time(message.line, [column for column, _ in record.values])
+            self._rows.begin(message.line, when, record.time_key)
             for column, cell in record.values:
                 self._rows.add(column, cell)
 
     def _read_label(self, message: Message, time: float) -> None:
         try:
-            self._rows.add_label(decode_label(time, message.payload.encode()))
+            self._rows.add_labels([decode_label(time, message.payload.encode())])
             self._context.findings.label_topic = message.topic
         except BadPayload as error:
             self._context.skip(message.line, str(error), message.payload)

@@ -134,15 +134,13 @@ def name_columns(lives: Mapping[Column, Life]) -> dict[Column, tuple[str, str]]:
 
 def _distinct(names: Mapping[Column, tuple[str, str]]) -> dict[Column, tuple[str, str]]:
     result: dict[Column, tuple[str, str]] = {}
-    taken: set[tuple[str, str]] = set()
-    for column, (sensor, channel) in names.items():
-        channel = (
-            f"c{channel}" if channel.isdecimal() and not column[0] and column[1] == channel else channel or "value"
-        )
+    taken: dict[tuple[str, str], str] = {}
+    # A series that already has the name keeps it, and shares it with the same series from a file of another format.
+    for column, (sensor, channel) in sorted(names.items(), key=lambda item: shown(item[0]) != ".".join(item[1])):
+        channel = f"c{channel}" if channel.isdecimal() and column == ("", channel) else channel or "value"
         name, number = (sensor, channel), 1
-        while name in taken:
+        while taken.setdefault(name, shown(column)) != shown(column):
             number += 1
             name = (sensor, f"{channel}_{number}")
-        taken.add(name)
         result[column] = name
-    return result
+    return {column: result[column] for column in names}

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from sensor_adapters.decoders.json import leaves
 from sensor_adapters.logs import words
 from sensor_adapters.logs.context import PARTS, Column, Context
+from sensor_adapters.logs.dates import parse_stamp
 
 _RELATIVE = 2**28  # RFC 8428: times below this are relative to now
 _MOST_CELLS = 8  # a longer array is of samples, and not a vector
@@ -32,7 +33,7 @@ class Record(NamedTuple):
 def to_cell(value: Any) -> float | str:
     if isinstance(value, str):
         return value
-    return math.nan if value is None or abs(value) > 1e308 else float(value)
+    return math.nan if value is None else "infinite" if abs(value) > 1e308 else float(value)
 
 
 def _text(value: Any) -> str:
@@ -87,10 +88,11 @@ def _flat(value: dict[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
 class Objects:
     """Reads the values of one file. `live` keeps names to what a map's `field` can reach in a payload."""
 
-    def __init__(self, context: Context, *, live: bool = False) -> None:
-        self._context, self._live = context, live
+    def __init__(self, context: Context, *, live: bool = False, ids_repeat: bool = False) -> None:
+        self._context, self._live, self._ids_repeat = context, live, ids_repeat
         self._base: dict[str, Any] = {}
         self._entity: Any = None
+        self._usual = words.Spellings().usual
 
     def new_pack(self) -> None:
         self._base = {}
@@ -133,14 +135,12 @@ class Objects:
     def _record(self, value: dict[str, Any], origin: str) -> Record:
         flat, arrays = _flat(value)
         plan = _plan(tuple(flat), self._context.options.time)
-        time = " ".join(str(flat[key]) for key in plan.time if flat[key] is not None) or None
-        numbered = ("id", "channel") if "model" in flat else ()  # as rtl_433 has them
-        match = {
-            key: _text(flat[key])
-            for key in plan.identity
-            if (isinstance(flat[key], str) and words.fold(key) != "id" and not _is_number(flat[key]))
-            or (flat[key] is not None and (key in numbered or re.search(r"(?:^|\w)_?(?:_id|Id|ID)$|^tags\.", key)))
-        }
+        if not plan.time and not self._context.options.time:
+            plan = _plan(tuple(flat), next((key for key, each in flat.items() if _looks_like_time(key, each)), None))
+        stamps = [str(flat[key]) for key in plan.time if flat[key] is not None]
+        whole = stamps and not re.match(r"\d\d?:", stamps[-1])  # or else a time of day, with the date before it
+        time = (stamps[-1] if whole else " ".join(stamps)) or None
+        match = {key: _text(flat[key]) for key in plan.identity if self._identifies(key, flat)}
         others = [key for key in plan.others if key not in match and words.fold(key) != "id"]
         channel = flat[plan.channel] if plan.channel else None
         rest = (key for key in others if key not in (plan.value, plan.channel, "quality"))
@@ -150,7 +150,7 @@ class Objects:
             and isinstance(channel, str)
             and all(isinstance(flat[key], str) for key in rest)
         ):
-            column = (PARTS.join(text for key, text in match.items() if key != plan.channel), channel.strip())
+            column = (PARTS.join(text for key, text in match.items() if key != plan.channel), self._usual(channel))
             if plan.unit and isinstance(flat[plan.unit], str):
                 self._context.findings.units.setdefault(column, flat[plan.unit])
             labels = [(("", key), to_cell(flat[key])) for key in others if self._context.is_label(key)]
@@ -164,13 +164,21 @@ class Objects:
             values += [((origin, key), to_cell(sample)) for sample in samples]
         return Record(time, "".join(plan.time), values, match)
 
+    def _identifies(self, key: str, flat: dict[str, Any]) -> bool:
+        value, word = flat[key], words.fold(key)
+        if value is None or (word == "id" and not self._ids_repeat and "model" not in flat):
+            return False
+        if isinstance(value, str):
+            return not re.fullmatch(r"-?\d+\.\d+", value)  # `"sensor": "21.5"` is a reading
+        return word.endswith("id") or word in ("node", "device", "station", "channel") or key.startswith("tags.")
+
     def _name(self, key: str) -> str:
         return key.partition(".")[2] if not self._live and key.startswith(_WRAPPERS) else key
 
     def _senml(self, record: dict[str, Any], now: float | None) -> Iterator[Record]:
         base = self._base = self._base | {key: record[key] for key in ("bn", "bt", "bu", "bv") if key in record}
         base.setdefault("bn", "")
-        start, name = str(base["bn"] or ""), str(record.get("n") or "")
+        start, name = self._usual(str(base["bn"] or "")), self._usual(str(record.get("n") or ""))
         origin, channel = start, name
         if (match := re.fullmatch(r"(.*)[/:]([^/:]+)", start + name)) or not (start and name):
             origin, channel = (match[1], match[2]) if match else ("", start + name)
@@ -192,6 +200,7 @@ class Objects:
         yield Record(None if math.isnan(time) else repr(time), "bt", [((origin, channel or "value"), value)])
 
 
-def _is_number(text: str) -> bool:
-    """Whether `"sensor": "21.5"` is a reading."""
-    return bool(re.fullmatch(r"-?\d+\.\d+", text))
+def _looks_like_time(key: str, value: Any) -> bool:
+    if isinstance(value, str) and (stamp := parse_stamp(value)):
+        return stamp.day is not None and stamp.seconds is not None
+    return key in words.MAYBE_TIME and isinstance(value, int | float) and value > 1e9

@@ -38,7 +38,7 @@ class LogOptions(Settings):
     """The kind of log. `table` is `wide` (a column for each channel) or `long` (a row for each value)."""
     encoding: str | None = None
     """The text encoding, such as `cp1250`. UTF-8, UTF-16 and Windows-1252 are recognised."""
-    separator: str | None = Field(None, min_length=1)
+    separator: str | None = Field(default=None, min_length=1)
     """The character between a table's cells, or `tab` or `space`."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark."""
@@ -50,7 +50,7 @@ class LogOptions(Settings):
     """The order of day, month and year in dates such as 03/04/26."""
     timezone: str | None = None
     """The zone of times that name none, such as `Europe/Berlin` or `+01:00`. UTC unless the log states one."""
-    rate: float | None = Field(None, gt=0, allow_inf_nan=False)
+    rate: float | None = Field(default=None, gt=0, allow_inf_nan=False)
     """Rows a second, for a log with no times."""
     start: str | None = None
     """When a log with no dates began, as an ISO 8601 date or time. Otherwise 1970-01-01."""

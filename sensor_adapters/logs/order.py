@@ -87,6 +87,22 @@ def join_rows(batch: Batch) -> Batch:
     return Batch(np.repeat(batch.times[starts], heights), batch.columns, values, batch.labels)
 
 
+def drop_repeats(batch: Batch) -> tuple[Batch, int]:
+    """Without rows that only say again what the first of their time says, as where exports overlap; and their number.
+
+    More than a few rows at one time, or rows that differ, are a fast sensor with a coarse clock.
+    """
+    fresh = np.diff(batch.times, prepend=-math.inf) > 0
+    if fresh.all():
+        return batch, 0
+    starts, group = np.flatnonzero(fresh), np.cumsum(fresh) - 1
+    same = (np.isnan(batch.values) | (batch.values == batch.values[starts[group]])).all(axis=1)
+    repeated = np.logical_and.reduceat(same, starts) & (np.diff(starts, append=len(fresh)) <= 3)
+    keep = fresh | ~repeated[group]
+    labels = tuple(dict.fromkeys(reversed(batch.labels)))[::-1]
+    return Batch(batch.times[keep], batch.columns, batch.values[keep], labels), int((~keep).sum())
+
+
 def _combine(batches: list[Batch]) -> Iterator[Batch]:
     """Sorted batches as one sequence, in pieces of bounded size."""
     batches = [batch for batch in batches if not is_empty(batch)]

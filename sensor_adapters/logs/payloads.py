@@ -52,6 +52,18 @@ def _cells(text: str) -> tuple[str, list[float]] | None:
     return tag, [math.nan if number is None else number for number in numbers]
 
 
+def _column_names(sample: list[str], width: int) -> list[str]:
+    """The header that a sketch printed before its first row, if it did."""
+    names: list[str] = []
+    for text in sample:
+        if (row := _cells(text)) and len(row[1]) == width:
+            break
+        cells = re.split(r"\s*[,;\t]\s*", text)
+        if 1 < len(set(cells)) == len(cells) == width and all(cell[:1].isalpha() for cell in cells):
+            names = cells
+    return names
+
+
 def _value_topic(topic: str) -> tuple[str, str]:
     """A topic with one value: the filter that covers its siblings, and the level that names it."""
     levels = topic.split("/")
@@ -70,15 +82,7 @@ class Payloads:
         shapes = Counter((tag, len(numbers)) for tag, numbers in rows)
         self._widths = {tag: width for (tag, width), _ in sorted(shapes.items(), key=lambda item: (item[1], item[0]))}
         self._spaced = bool(sample) and not rows and not any(find_pairs(t) or t.startswith(("{", "$")) for t in sample)
-        self._names: list[str] = []
-        if (width := self._widths.get("", 0)) > 1:
-            split = (re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", text) else r"\s+", text) for text in sample[:20])
-            marks = {mark for mark in ",;\t" if any(mark in text for text in sample if _cells(text))}
-            for text, cells in zip(sample, split, strict=False):
-                if len(set(cells)) == width and all(c[:1].isalpha() for c in cells) and any(m in text for m in marks):
-                    self._names = cells
-                if _cells(text):
-                    break
+        self._names = _column_names(sample, self._widths.get("", 0))
 
     def records(self, topic: str | None, text: str, now: float | None) -> list[Record]:
         """None of them for text without readings."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -100,15 +100,12 @@ class Rows:
     def full(self) -> bool:
         return len(self._values) + len(self._stamps) > CELLS // 4
 
-    def next_time(self, line: int) -> float:
+    def next_time(self, line: int, columns: Collection[Column]) -> float:
         """For a log with no times."""
-        return float(self._counter.count(1, line)[0])
+        return self._counter.count(line, columns)
 
-    def peek_time(self, line: int) -> float:
-        return float(self._counter.count(1, line, taken=False)[0])
-
-    def add_label(self, label: Label) -> None:
-        self._whole_labels.append(label)
+    def add_labels(self, labels: Iterable[Label]) -> None:
+        self._whole_labels += labels
 
     def begin(self, line: int, time: str | float, key: str = "") -> None:
         """Start a record, with its time in Unix seconds, or as written under `key`."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from sensor_adapters.logs.dates import DateOrder
 from sensor_adapters.logs.files import LogFile, NoRows
 from sensor_adapters.logs.formats import read_file
 from sensor_adapters.logs.label_file import read_label_file
-from sensor_adapters.logs.naming import Life
+from sensor_adapters.logs.naming import Life, shown
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.logs.order import Run, Spool, is_empty, sort_batch, span
 from sensor_adapters.readings import Batch
@@ -34,6 +35,7 @@ class _Part:
     runs: list[Run] = field(default_factory=list)
     start: float = math.inf
     end: float = -math.inf
+    columns: set[Column] = field(default_factory=set)
     in_order: bool = True
     spooled: bool = True
 
@@ -106,6 +108,7 @@ class Scan:
         try:
             for batch in self._parse(file, self.findings):
                 self._count(batch)
+                part.columns.update(batch.columns)
                 start, end = span(batch)
                 part.in_order &= start >= part.end
                 part.start, part.end = min(part.start, start), max(part.end, end)
@@ -156,5 +159,10 @@ class Scan:
             raise InputError("\n  ".join([f"{names}: has no readings", *reasons]))
         if self.options.label and not self._label_count:
             raise InputError(f"{names}: has no labels under {self.options.label!r}, which --label names")
+        for one, other in pairwise(sorted(self._parts, key=lambda part: part.start)):
+            if other.start < one.end and (both := sorted(map(shown, one.columns & other.columns))):
+                findings.note(
+                    f"{one.file.name} and {other.file.name} overlap in time, and both count for {listed(both)}"
+                )
         self._runs = self._spool.reduce([run for part in self._parts if part.spooled for run in part.runs])
         self.done = True

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 
@@ -12,84 +10,14 @@ from numpy.typing import NDArray
 
 from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, Context
-from sensor_adapters.logs.header import COMMENTS, Header, distinct, find_header, split_line, trimmed
+from sensor_adapters.logs.header import Header, distinct, is_header, split_line, trimmed
 from sensor_adapters.logs.layout import find_layout
 from sensor_adapters.logs.messages import Message, Messages
 from sensor_adapters.logs.rows import Series, scatter
+from sensor_adapters.logs.splitting import Columns, Splitter
 from sensor_adapters.logs.times import Times
+from sensor_adapters.logs.words import Spellings
 from sensor_adapters.readings import Batch, Label
-
-Columns = Sequence[Sequence[str]]
-
-_LONGEST_CELL = 20  # lines
-
-
-class Splitter:
-    """Cuts lines into columns of text, and counts the lines that do not fit."""
-
-    def __init__(self, context: Context, header: Header) -> None:
-        self._context, self._header = context, header
-        self._width, self._separator = len(header.names), header.separator
-        self._above = {tuple(row) for row in header.above}
-
-    def split(self, first: int, lines: list[str]) -> tuple[Sequence[int], Columns]:
-        """The number of each row's line, and the columns."""
-        if columns := self._split_regular(lines):
-            return range(first, first + len(lines)), columns
-        numbered = list(self._split_each(first, lines))
-        return [number for number, _ in numbered], list(zip(*(row for _, row in numbered), strict=True))
-
-    def refuse(self, line: int, cause: str, cells: Sequence[str]) -> None:
-        """Count a row, unless it is empty, a comment, or the title or header over again."""
-        row = trimmed(list(cells))
-        if row and tuple(row) not in self._above and not row[0].startswith(COMMENTS):
-            self._context.skip(line, cause, self._separator.join(row))
-
-    def _split_regular(self, lines: list[str]) -> Columns | None:
-        separator, width = self._separator, self._width
-        text = separator.join(lines)
-        if separator == " " or not lines:
-            return None
-        if '"' in text:
-            try:
-                rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-            except csv.Error:
-                return None
-            found = len(rows[0])
-            if len(rows) < len(lines) or set(map(len, rows)) != {found}:
-                return None
-            columns: Columns = list(zip(*rows, strict=True))
-        else:
-            found = lines[0].count(separator) + 1
-            if set(map(str.count, lines, repeat(separator))) != {found - 1}:
-                return None
-            cells = text.split(separator)
-            columns = [cells[index::found] for index in range(found)]
-        return None if found < width or any(map(any, columns[width:])) else columns[:width]
-
-    def _split_each(self, first: int, lines: list[str]) -> Iterator[tuple[int, list[str]]]:
-        resume = 0
-        for index, line in enumerate(lines):
-            if index < resume:
-                continue
-            row = split_line(line, self._separator)
-            if line.count('"') % 2 and (joined := self._quoted_lines(lines[index : index + _LONGEST_CELL])):
-                row, resume = joined[0], index + joined[1]
-            if len(row) < self._width and not (self._header.ragged and len(row) > 1):
-                self.refuse(first + index, "too few cells", row)
-            elif len(row) > self._width and any(map(str.strip, row[self._width :])):
-                self.refuse(first + index, "too many cells", row)
-            else:
-                yield first + index, row[: self._width] + [""] * (self._width - len(row))
-
-    def _quoted_lines(self, lines: list[str]) -> tuple[list[str], int] | None:
-        """A row with a line break in a quoted cell, and its number of lines. A stray quote swallows nothing."""
-        end = next((index for index in range(1, len(lines)) if lines[index].count('"') % 2), None)
-        if end is None or any(line.count(self._separator) >= self._width - 1 for line in lines[1:end]):
-            return None
-        row = split_line(" ".join(lines[: end + 1]), self._separator)
-        whole = all(line.count(self._separator) >= self._width - 1 for line in (lines[0], lines[end]))
-        return (row, end + 1) if len(trimmed(row)) <= self._width <= len(row) and not whole else None
 
 
 class _Table:
@@ -105,7 +33,7 @@ class _Table:
         self._times = Times(context, " ".join(f"{header.names[index]} {units[index]}" for index in layout.time))
         self._names = {index: header.names[index] or str(index + 1) for index in layout.values}
         self._messages: Messages | None = None
-        self._spellings: dict[str, str] = {}
+        self._spellings = Spellings()
         self._keys: dict[tuple[str, ...], tuple[str, ...]] = {}
         self._origin = _logger_name(header)
         context.findings.titles.add(self._origin)
@@ -152,12 +80,7 @@ class _Table:
         yield from self._messages.flush()
 
     def _key(self, cells: tuple[str, ...]) -> tuple[str, ...]:
-        """With the spelling that each name had first, as `Env` and `env` are one sensor."""
-        if (key := self._keys.get(cells)) is None:
-            names = [" ".join(unicodedata.normalize("NFKC", cell).split()) for cell in cells]
-            key = tuple(self._spellings.setdefault(name.casefold() if len(name) > 2 else name, name) for name in names)
-            self._keys[cells] = key
-        return key
+        return self._keys.get(cells) or self._keys.setdefault(cells, tuple(map(self._spellings.usual, cells)))
 
     def _read_times(
         self, lines: Sequence[int], columns: Columns, keys: list[tuple[str, ...]] | None
@@ -165,10 +88,11 @@ class _Table:
         parts = [columns[index] for index in self.layout.time]
         if not parts:
             # A row without numbers is no sample, and takes no time.
-            data = np.array([any(kind_of(cell) == Kind.NUMBER for cell in row) for row in zip(*columns, strict=True)])
-            times = np.full(len(lines), np.nan)
-            times[data] = self._times.count(int(data.sum()))
-            return times
+            rows = zip(lines, keys or repeat(None), zip(*columns, strict=True), strict=False)
+            count = self._times.count
+            return np.array(
+                [count(line, [key]) if Kind.NUMBER in map(kind_of, row) else np.nan for line, key, row in rows]
+            )
         cells: Sequence[str] = parts[0]
         if len(parts) == 2:  # a spreadsheet may give the date a midnight
             dates = (date.strip().removesuffix(" 00:00:00") for date in parts[0])
@@ -214,10 +138,12 @@ def _labels(times: NDArray[np.float64], cells: Sequence[str]) -> tuple[Label, ..
 
 def _logger_name(header: Header) -> str:
     """A Campbell station's name, or a HOBO plot's title."""
-    top = header.above[0] if header.above else []
-    if len(top) > 1 and top[0] in ("TOA5", "TOACI1"):
-        return top[1]
-    return top[0].removeprefix("Plot Title:").strip() if top and top[0].startswith("Plot Title:") else ""
+    for row in filter(None, header.above):
+        if len(row) > 1 and row[0] in ("TOA5", "TOACI1"):
+            return row[1]
+        if row[0].startswith("Plot Title:"):
+            return row[0].removeprefix("Plot Title:").strip()
+    return ""
 
 
 def _later_headers(table: _Table, lines: list[str]) -> Iterator[int]:
@@ -228,13 +154,11 @@ def _later_headers(table: _Table, lines: list[str]) -> Iterator[int]:
         for index, line in enumerate(lines):
             if name in line.lower():
                 row = trimmed(split_line(line, header.separator))
-                kinds = {kind_of(cell) for cell in row}
-                if name in map(str.lower, row) and len(row) > 1 and not kinds & {Kind.NUMBER, Kind.TIME}:
+                if name in map(str.lower, row) and len(row) > 1 and is_header(row):
                     yield index
 
 
-def read_table(context: Context, head: list[str]) -> Iterator[Batch]:
-    header = find_header(context, head)
+def read_table(context: Context, header: Header) -> Iterator[Batch]:
     table = _Table(context, header)
     for first, text in context.file.chunks():
         lines = text.split("\n")[max(header.start - first, 0) : -1]

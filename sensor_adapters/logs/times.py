@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from datetime import datetime, timezone, tzinfo
 
 import numpy as np
@@ -40,7 +40,12 @@ def _number(text: str) -> float:
         return math.nan
 
 
-def _stated_zone(heading: str) -> tzinfo | None:
+def _stated_zone(context: Context, heading: str) -> tzinfo | None:
+    heading = re.sub("(?i)gmt|utc", lambda match: match[0].upper(), re.sub("[\u2212\u2013]", "-", heading))
+    if re.search(r"(?:GMT|UTC)[ _]*\d", heading):
+        if context.options.timezone:
+            return None
+        raise context.error(f"the zone in {heading.strip()!r} has no sign; give it with --timezone")
     if match := _STATED_ZONE.search(heading):
         try:
             return find_zone(match[0])
@@ -58,7 +63,7 @@ class Times:
         self._context, self._heading = context, heading
         options = context.options
         # A zone that the column states is as binding as one in every cell.
-        zone = _stated_zone(heading) or (find_zone(options.timezone) if options.timezone else None)
+        zone = _stated_zone(context, heading) or (find_zone(options.timezone) if options.timezone else None)
         self._zone_known = zone is not None
         self._clock = WallClock(zone or timezone.utc)
         self._numbers = options.time_format  # how numbers are meant; decided by the first ones
@@ -73,17 +78,19 @@ class Times:
         local = start.day * DAY + (start.seconds or 0)
         self._start = local - start.zone if isinstance(start.zone, int) else self._clock.to_unix(local, "start")
         self._rows = 0
+        self._in_row: set[Hashable] = set()
 
-    def count(self, rows: int, line: int | None = None, *, taken: bool = True) -> NDArray[np.float64]:
-        """Times for the next rows of a log that has none."""
+    def count(self, line: int, series: Collection[Hashable]) -> float:
+        """The time of a line in a log that has none. It moves on when a series has its next value."""
         rate = self._context.options.rate
         if rate is None:
             raise self._context.error(
-                "found no times; name their column or key with --time, or give the rows a second with --rate", line
+                "found no time; name its column or key with --time, or give the rows a second with --rate", line
             )
-        times = np.round(self._start + np.arange(self._rows, self._rows + rows) / rate, 6)
-        self._rows += rows if taken else 0
-        return times
+        if not self._in_row.isdisjoint(series):
+            self._rows, self._in_row = self._rows + 1, set()
+        self._in_row.update(series)
+        return round(self._start + self._rows / rate, 6)
 
     def read(
         self, cells: Sequence[str], lines: Sequence[int], series: Sequence[Hashable] | None = None
@@ -122,9 +129,12 @@ class Times:
         """For each cell either its Unix time or its time on a wall clock."""
         unix, local = np.full(len(cells), np.nan), np.full(len(cells), np.nan)
         self._numbers = self._numbers or self._judge_numbers(cells, lines)
-        numbers = np.array([_number(cell) for cell in cells]) if self._numbers and not self._pattern else unix.copy()
+        numbers = np.array([_number(cell) for cell in cells]) if not self._pattern else unix.copy()
         if self._numbers == "excel":
             local = np.round((numbers - _EXCEL_1970) * DAY, 3)
+        elif self._numbers is None:
+            unix = _any_unit(numbers)
+            numbers[np.isnan(unix)] = np.nan
         elif self._numbers == "unix":
             unix = _any_unit(numbers)
         elif self._numbers == "compact":
@@ -133,6 +143,7 @@ class Times:
             cells = [f"{m[1]}T{m[2] or '0000'}{m[3] or '00'}" if m else "" for m in matches]
         else:
             unix = numbers / self._per_second
+            self._check_restart(unix, lines)
             unix[unix < _EARLIEST] += self._start
         for row in np.flatnonzero(np.isnan(numbers)).tolist():
             stamp = self._by_pattern(cells[row]) if self._pattern else parse_stamp(cells[row], self._year)
@@ -166,6 +177,14 @@ class Times:
             self._context.note("times are taken as seconds from the start; --time-format ms says otherwise")
         return "elapsed"
 
+    def _check_restart(self, seconds: NDArray[np.float64], lines: Sequence[int]) -> None:
+        falls = np.flatnonzero(seconds[1:] < seconds[:-1] / 10)
+        if 0 < len(falls) < len(seconds) / 20:
+            self._context.note(
+                f"{self._context.file.name}:{lines[falls[0] + 1]}: time starts again, and rows are sorted by it; "
+                "if the device was restarted, split the file there"
+            )
+
     def _by_pattern(self, text: str) -> Stamp | None:
         try:
             time = datetime.strptime(text.strip(), self._pattern or "")
@@ -189,6 +208,8 @@ class Times:
                 self._context.note("times have no date, so the first day is 1970-01-01; --start gives the real one")
             if self._last_clock is not None and self._last_clock - seconds > DAY / 2:
                 self._day += 1
+            elif self._last_clock is not None and seconds - self._last_clock > DAY - 3600:  # a step back over midnight
+                self._day -= 1
             day, self._last_clock = self._day, seconds
         return day * DAY + seconds
 

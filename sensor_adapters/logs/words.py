@@ -52,6 +52,7 @@ _UNIT = (
     r"[mk]?[VAW]|k?Wh|[µμum]?g/m[3³]|mg/[lL]|[mck]?m(?:/s[2²]?|/h)?|mph|rad/s|deg/s|W/m[2²]|[lL]/min|m[3³]/h|[µμum]?s|"
     r"kg|[µμu]T|[µμum]S/cm"
 )
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _IS_UNIT = re.compile(rf"[(\[].*[)\]]|{_UNIT}|[CFKg-]|TS|RN")
 _BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])")
 _TRAILING_UNIT = re.compile(rf"(?:,\s*([^,]{{1,12}})|\s+(?:in\s+|/\s*)?(?![VAWsm]$)({_UNIT}))$")
@@ -69,6 +70,7 @@ def is_unit(text: str) -> bool:
 
 def split_unit(name: str) -> tuple[str, str | None]:
     """`Temp, °C (LGR S/N: 1001)` is Temp in °C."""
+    name = name.translate(_FULL_WIDTH)
     units = [text for match in _BRACKETS.finditer(name) if 0 < len(text := match[1] or match[2] or "") <= 12]
     bare = _BRACKETS.sub("", name).strip()
     if match := _TRAILING_UNIT.search(bare):
@@ -88,3 +90,15 @@ def time_rank(name: str) -> int | None:
     word = keyword(name)
     shorter = re.sub(r"(?:utc|gmt\d*|local|iso(?:8601)?|unix|epoch|in)?(?:[mnuμ]?s|sec|seconds|millis|min)?$", "", word)
     return next((TIME.index(each) for each in (word, shorter) if each in TIME), None)
+
+
+class Spellings:
+    """Gives a name in a cell the spelling that it had first, since `Env` and `env` are one sensor."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def usual(self, text: str) -> str:
+        name = " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
+        # t and T may well be two things.
+        return self._first.setdefault(name.casefold() if len(name) > 2 else name, name)
