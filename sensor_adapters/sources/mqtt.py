@@ -78,14 +78,16 @@ class MqttConnection(Source[MqttSettings]):
                 self.settings, PacketTypes.PUBLISH, MessageExpiryInterval=math.ceil(expiry)
             )
         with self._lock:
-            if self._client is None or len(self._unacknowledged) >= limits.UNACKNOWLEDGED:
+            if (client := self._client) is None or len(self._unacknowledged) >= limits.UNACKNOWLEDGED:
                 return False
-            sent = self._client.publish(topic, payload, qos, retain, expires)
+            sent = client.publish(topic, payload, qos, retain, expires)
             if sent.rc:
                 return False
             self._unacknowledged[sent.mid] = on_ack
         if threading.current_thread() is not self._thread:
             self._wake()
+        elif not self._backlog:
+            client.loop_write()  # now, not after whatever else the listener has to do. The loop notices a failure.
         return True
 
     def set_will(self, topic: str, payload: str | bytes) -> None:
