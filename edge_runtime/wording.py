@@ -79,6 +79,11 @@ def warning_lines(status: Mapping[str, Any]) -> Iterator[str]:
         yield f"Rejected from {origin}: {', '.join(f'{cause} ({count})' for cause, count in causes.items())}."
 
 
+def dashboard_url(status: Mapping[str, Any]) -> str | None:
+    url: str | None = status.get("outputs", {}).get("dashboard", {}).get("url")
+    return url
+
+
 def status_text(status: Mapping[str, Any]) -> str:
     running = "running" if status["running"] else f"stopped, as of {status['time'] or 'its start'}"
     phase = "no sensor online" if status["outage"] else status["phase"]
@@ -89,6 +94,8 @@ def status_text(status: Mapping[str, Any]) -> str:
     ]
     if last := status["prediction"]:
         lines.append(f"Last prediction: {last['prediction']} ({last['confidence']:.0%}) at {last['time']}.")
+    if url := dashboard_url(status):
+        lines.append(f"Dashboard: {url}")
     keys = ("state", "role", "readings", "last_reading")
     sensors = [[name, *(sensor[key] for key in keys)] for name, sensor in status["sensors"].items()]
     scores = status["accuracy"][-SHOWN_GENERATIONS:]

@@ -31,12 +31,19 @@ def replay(
     speed: Annotated[float | None, typer.Option(metavar="X", help="Pace the log, at X times real time.")] = None,
     method: Annotated[str | None, typer.Option(metavar="NAME", help="In place of the map's, or of old3s-l.")] = None,
     publish: Annotated[str | None, typer.Option(metavar="URL", help="Only send the log to this MQTT broker.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report, as one file.")] = None,
+    truth: Annotated[Path | None, typer.Option(metavar="FILE", help="Score on these labels, unlearned.")] = None,
+    fail_under: Annotated[float | None, typer.Option(metavar="X", help="Exit 1 if the accuracy is lower.")] = None,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="SENSOR[@TIME]", help="What if it had died then? TIME may be like +2h.")
+    ] = None,
     *,
     log_flags: dict[str, Any],
 ) -> None:
     """Run a recorded log through the pipeline, and show how well it predicted."""
     from edge_runtime import replay as replaying
     from edge_runtime.replay import terminal
+    from edge_runtime.report.review import Review, Wanted
     from edge_runtime.sensor_map import load_map
     from edge_runtime.state import StateDir
     from sensor_adapters.rejects import Rejects
@@ -44,9 +51,13 @@ def replay(
     if speed is not None and not 0 < speed < math.inf:
         raise InputError("--speed must be a number above 0")
     files = [(replaying.PredictionFile, out), (replaying.EventFile, events), (replaying.EstimateFile, estimates)]
-    _refuse_overwriting([path for _, path in files if path], [*logs, *filter(None, [config])])
-    if publish and (out or events or estimates or state_dir):
-        raise InputError("--publish only sends the log, so it takes no --out, --events, --estimates or --state-dir")
+    wanted = Wanted(report, truth, fail_under, tuple(without or ()))
+    written = [*filter(None, [out, events, estimates, report])]
+    _refuse_overwriting(written, [*logs, *filter(None, [config, truth])])
+    if publish and (written or state_dir or wanted != Wanted()):
+        raise InputError("--publish only sends the log, so it takes no --state-dir and no option that writes or scores")
+    if without and state_dir:
+        raise InputError("--without takes no --state-dir, since the state would keep a death that never happened")
     given_map, folder = load_map(config) if config else None, StateDir(state_dir) if state_dir else None
     rejects = Rejects()
     options = merge_log_flags(given_map.log if given_map else None, log_flags)
@@ -56,19 +67,25 @@ def replay(
             return
         sensor_map = _overridden(sensor_map, seed=seed, method=method, estimates=estimates is not None)
         observers: list[replaying.Observer] = [kind(path) for kind, path in files if path]
-        summary = terminal.Summary(rejects, sys.stderr if Path("-") in (out, events, estimates) else sys.stdout)
+        stream = sys.stderr if Path("-") in written else sys.stdout
+        review = Review(wanted, log, sensor_map, options, rejects)
         with terminal.stop_on_signal(enabled=state_dir is not None) as stop:
-            replaying.replay(
-                log,
+            status = replaying.replay(
+                review.log,
                 sensor_map,
-                [*observers, terminal.ProgressBar(), summary],
+                [*observers, *review.observers, terminal.ProgressBar(), terminal.Summary(rejects, stream)],
                 rejects=rejects,
                 state_dir=folder,
                 speed=speed,
                 stop=stop,
             )
-    if stop.is_set():
-        print(f"Stopped and saved in {state_dir}. The same command, with another --out, goes on.", file=sys.stderr)
+        if stop.is_set():
+            print(f"Stopped and saved in {state_dir}. The same command, with another --out, goes on.", file=sys.stderr)
+            raise typer.Exit(1)
+        for text in review.conclude(status, logs):
+            print(f"\n{text}", file=stream, flush=True)
+    if failure := review.failure():
+        print(f"edge-runtime: {failure}", file=sys.stderr)
         raise typer.Exit(1)
 
 

@@ -13,8 +13,15 @@ from edge_runtime.commands._state_option import StateDirOption, open_state_dir
 def status(
     state_dir: StateDirOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON object.")] = False,
+    mqtt: Annotated[str | None, typer.Option(metavar="URL", help="List every gateway on this broker instead.")] = None,
 ) -> None:
     """Show the sensors, the model and the handover, whether the service is running or stopped."""
+    if mqtt is not None:
+        from edge_runtime.integrations.fleet import show_fleet
+
+        show_fleet(mqtt, as_json)
+        return
+
     from edge_runtime.state.status import read_status
     from edge_runtime.wording import status_text
 

@@ -41,7 +41,8 @@ class Lanes:
         if event.sensor and event.event in ("sensor_online", "sensor_back"):
             _open(self._sensors.setdefault(event.sensor, []), event.time)
         elif event.sensor and event.event == "sensor_dead":
-            _close(self._sensors.get(event.sensor, []), event.time)
+            # One that was never seen to come online has been so since before these lanes began.
+            _close(self._sensors.setdefault(event.sensor, [[0.0, math.inf]]), event.time)
         elif event.event == "overlap_started":
             _open(self._overlaps, event.time)
         elif event.event in ("generation_changed", "overlap_abandoned"):
@@ -57,6 +58,12 @@ class Lanes:
             started = to_time(status["overlap"]["started"])
             self._overlaps = [span for span in self._overlaps if span[1] < started]
             _open(self._overlaps, started)
+
+    def fill_in(self, status: Mapping[str, Any], start: float) -> None:
+        """After a replay that resumed at `start`: add the sensors that were online all along, and so had no event."""
+        for name, sensor in status["sensors"].items():
+            if sensor["state"] == "online" and name not in self._sensors:
+                self._sensors[name] = [[start, math.inf]]
 
     def view(self, start: float, end: float) -> dict[str, Any]:
         """What lies between two times. It can be written as JSON, and `restore` takes it."""

@@ -23,6 +23,7 @@ from edge_runtime.demo.pump import LABELLED_UNTIL, RATE, SECONDS, Run, simulate
 from edge_runtime.replay.terminal import stop_on_signal
 from edge_runtime.service.control import ask
 from edge_runtime.state import StateDir
+from edge_runtime.wording import dashboard_url
 
 START_PATIENCE = 120.0  # seconds
 
@@ -78,6 +79,8 @@ def _wait_until_ready(service: subprocess.Popen[str], state_dir: Path, stop: thr
             raise OSError("the service did not start")
         status = ask(state_dir, {"command": "status"})
         if status and status["sources"]["usb"]["connected"] and status["learner"]:
+            if url := dashboard_url(status):
+                print(f"Watch it, and label it, at {url}\n", flush=True)
             return
 
 

@@ -2,6 +2,7 @@
 "use strict";
 
 const PALETTE = ["#3b82f6", "#f08c1a", "#a35bea", "#12b5a0", "#e8559c", "#84b82a", "#22b8e0", "#b07a4a", "#e5484d", "#d6bb18"];
+const LIST = new Intl.ListFormat("en-GB");
 const NO_CLASS = "#8b95a5";
 const EVENT_TONES = { sensor_dead: "warn", outage: "bad", overlap_abandoned: "warn", drift: "warn", sensor_changed: "warn", handover_ready: "good" };
 
@@ -11,7 +12,7 @@ const seconds = (iso) => Date.parse(iso) / 1000;
 const percent = (share, digits = 0) => (share == null ? "–" : `${(100 * share).toFixed(digits)}%`);
 const count = (number) => number.toLocaleString("en-US");
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-const listed = (names) => new Intl.ListFormat("en-GB").format(names);
+const listed = (names) => LIST.format(names);
 
 /** `tag` may carry classes, as in "p.soft". Children that are null or false are left out. */
 function el(tag, properties, ...children) {
@@ -54,6 +55,8 @@ function classColor(classes, name) {
 const dot = (background) => el("span.dot", { style: { background } });
 const legend = (classes, names = classes) => names.map((name) => el("span", null, dot(classColor(classes, name)), name));
 const meter = (share, background) => el("div.meter", null, el("div", { style: { width: percent(share ?? 0, 1), background } }));
+const notes = (lines) => lines.length > 0 && el("ul.notes", null, lines.map(([tone, text]) => el(`li.${tone}`, null, text)));
+const facts = (pairs) => el("div.facts", null, pairs.map(([value, name]) => el("div", null, el("b", null, value), el("span.soft", null, name))));
 
 function duration(span) {
   const [size, unit] = span >= 172800 ? [86400, "days"] : span >= 7200 ? [3600, "h"] : span >= 120 ? [60, "min"] : [1, "s"];

@@ -20,9 +20,9 @@ function ago(status, iso) {
 const sensorsWhere = (status, test) => Object.keys(status.sensors).filter((name) => test(status.sensors[name]));
 const missedSensors = (status) => sensorsWhere(status, (each) => each.state === "dead" && each.role !== "retired");
 const isReady = (status) => Boolean(status.overlap && status.learner.handover?.ready);
+/** In bold, since a name such as "ok" would otherwise read as part of the sentence. */
+const named = (names) => LIST.formatToParts(names).map(({ type, value }) => (type === "element" ? el("b", null, value) : value));
 const bar = (name, share, value, color) => [el("span", { title: name }, name), meter(share, color), value];
-const notes = (lines) => lines.length > 0 && el("ul.notes", null, lines.map(([tone, text]) => el(`li.${tone}`, null, text)));
-const facts = (pairs) => el("div.facts", null, pairs.map(([value, name]) => el("div", null, el("b", null, value), el("span.soft", null, name))));
 
 /** What is wrong, each with its tone. */
 function troubles(status) {
@@ -71,7 +71,7 @@ function handoverCard(status) {
     const took = present?.generation > 1 && `Generation ${present.generation} took over ${ago(status, present.started)}.`;
     const missed = missedSensors(status);
     const advice = missed.length
-      ? `${listed(missed)} went silent. Mend what you can, or plug in a replacement: the sensors that are left will teach it.`
+      ? [named(missed), " went silent. Check the power and wiring, or plug in a replacement: any sensors that are left will teach it."]
       : "To replace a sensor, plug the new one in beside it. This card then says when the old one can go.";
     return [el("p.verdict", null, "No swap under way"), took && el("p.good", null, took), el("p", null, advice)];
   }
@@ -79,8 +79,8 @@ function handoverCard(status) {
   const handover = status.learner.handover;
   const since = el("p.soft", null, `Overlap began ${ago(status, started)}.`, handover?.agreement != null && ` ${percent(handover.agreement)} agreement with the old model on ${count(handover.frames)} unseen frames.`);
   const classes = Object.entries(handover?.classes ?? {});
-  const named = (state) => classes.filter(([, each]) => each.state === state).map(([name]) => name);
-  const [untested, weak] = [named("untested"), named("weak")];
+  const inState = (state) => classes.filter(([, each]) => each.state === state).map(([name]) => name);
+  const [untested, weak] = [inState("untested"), inState("weak")];
   const progress = ([name, each]) => {
     const tone = STATE_TONES[each.state];
     const [share, text] = each.state === "untested" ? [each.frames / each.needed, `seen ${each.frames} of ${each.needed}`] : [each.agreement, `${percent(each.agreement)} ${each.state}`];
@@ -89,22 +89,22 @@ function handoverCard(status) {
   return [
     verdict(status, newcomers, untested.length + weak.length),
     classes.length > 0 && el("div.bars", null, classes.map(progress)),
-    untested.length > 0 && el("p", null, `It still needs to see ${listed(untested)}. Bring that about if you safely can.`),
-    weak.length > 0 && el("p", null, `It often mistakes ${listed(weak)}. More time or some labels may help.`),
+    untested.length > 0 && el("p", null, "It still needs to see ", named(untested), ". Wait for that, or bring it about if that is safe."),
+    weak.length > 0 && el("p", null, "It often mistakes ", named(weak), ". More time or some labels may help."),
     since,
   ];
 }
 
 function verdict(status, newcomers, doubtful) {
   const say = (tone, headline, text) => el("div", null, el(`p.verdict.${tone}`, { id: "verdict" }, headline), el("p", null, text));
-  const names = listed(newcomers);
+  const names = named(newcomers);
   const isLive = (name) => status.sensors[name]?.state === "online";
   const silent = newcomers.filter((name) => !isLive(name));
-  if (silent.length) return say("bad", "Keep the old sensors", `${listed(silent)} went silent.`);
-  if (!sensorsWhere(status, (each) => each.role === "member").some(isLive)) return say("warn", "The old sensors are silent", `Unless they come back, the next generation begins with ${names}.`);
-  if (!isReady(status)) return say("warn", "Keep the old sensors", `The model is still learning ${names}.`);
-  if (doubtful) return say("warn", "Ready, but not for every class", `${names} can take over for the classes marked ready.`);
-  return say("good", "Safe to unplug the old sensors", `${names} can take over.`);
+  if (silent.length) return say("bad", "Keep the old sensors", [named(silent), " went silent."]);
+  if (!sensorsWhere(status, (each) => each.role === "member").some(isLive)) return say("warn", "The old sensors are silent", ["Unless they come back, the next generation begins with ", names, "."]);
+  if (!isReady(status)) return say("warn", "Keep the old sensors", ["The model is still learning ", names, "."]);
+  if (doubtful) return say("warn", "Ready, but not for every class", [names, " can take over for the classes marked ready."]);
+  return say("good", "Safe to unplug the old sensors", [names, " can take over."]);
 }
 
 function rate(perSecond) {
@@ -175,7 +175,8 @@ function timelineView(status, history) {
     data[0].push(time);
     data[1].push(confidence);
   }
-  const labels = history.labels.map(([from, to, name]) => ({ from, to, title: name, color: classColor(status.classes, name) }));
+  const frame = status.every === "message" ? 0 : status.every;
+  const labels = history.labels.map(([from, to, name]) => ({ from, to: to + frame, title: name, color: classColor(status.classes, name) }));
   const lanes = [
     { name: "Prediction", spans: classSpans(predictions, status.classes, step, reach) },
     { name: "Labels", thin: true, spans: labels },

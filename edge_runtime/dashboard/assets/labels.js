@@ -65,7 +65,8 @@ class LabelCard {
     fill(byId("classes"), status.classes.map((name) =>
       el("button", { type: "button", disabled, onclick: () => this.give(name) }, dot(classColor(status.classes, name)), name)));
     // Only the newest can be undone, since it may lie on top of the others.
-    fill(byId("given"), this.message && el(`p.row.${this.message[0]}`, null, this.message[1]), this.given.map((each, index) =>
+    const [tone, text] = this.message || (this.given.length ? [] : ["soft", "One tap teaches the model, and can be undone."]);
+    fill(byId("given"), text && el(`p.row.${tone}`, null, text), this.given.map((each, index) =>
       el("p.row", null,
         el(`span.${index ? "soft" : ""}`, null, "Labelled ", el("b", null, each.label), ` ${spanText(each)}.`),
         index === 0 && el("button", { type: "button", disabled, onclick: () => this.undo(each) }, "Undo"))));

@@ -21,8 +21,8 @@ class Timeline {
     this.lanes = el("div");
     this.frame = el("div.plot", { role: "img", "aria-label": `${title} over time` });
     root.classList.add("timeline");
-    root.append(this.shades, this.frame, this.lanes, this.selected);
-    this.plot = new uPlot(this.options(title, lines, utc), [[], ...lines.map(() => [])], this.frame);
+    root.append(this.shades, el("span.quantity", null, title), this.frame, this.lanes, this.selected);
+    this.plot = new uPlot(this.options(lines, utc), [[], ...lines.map(() => [])], this.frame);
     new ResizeObserver(() => this.plot.setSize(this.size())).observe(this.frame);
     matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => this.plot.redraw(false, true));
     this.listen();
@@ -36,7 +36,7 @@ class Timeline {
     return parseFloat(getComputedStyle(this.root).getPropertyValue("--gutter"));
   }
 
-  options(title, lines, utc) {
+  options(lines, utc) {
     const font = `12px ${getComputedStyle(document.body).fontFamily}`;
     const axis = { font, stroke: () => themed("--soft"), ticks: { show: false }, grid: { stroke: () => themed("--line"), width: 1 } };
     // The last tick's text would be cut off by the edge.
@@ -46,17 +46,16 @@ class Timeline {
       return times.map((time) => (time == null ? "" : format(date(time))));
     };
     const date = (time) => (utc ? uPlot.tzDate(new Date(time * 1000), "Etc/UTC") : new Date(time * 1000));
-    const share = (_, values) => values.map((value) => (value === 0.5 && this.gutter() > 100 ? `${title}  50%` : percent(value)));
     return {
       ...this.size(),
-      padding: [18, 0, 0, 0],
+      padding: [26, 0, 0, 0],
       legend: { show: false },
       cursor: { show: false },
       tzDate: date,
       scales: { x: { auto: false }, y: { range: [0, 1] } },
       axes: [
         { ...axis, size: 28, space: 90, filter: fitting, values: ticks },
-        { ...axis, size: () => this.gutter(), splits: [0, 0.5, 1], values: share },
+        { ...axis, size: () => this.gutter(), splits: [0, 0.5, 1], values: (_, shares) => shares.map((share) => percent(share)) },
       ],
       series: [{}, ...lines.map(({ color, ...line }) => ({ width: 1.75, points: { show: false }, stroke: () => themed(color), ...line }))],
     };

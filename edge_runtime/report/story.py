@@ -1,0 +1,50 @@
+"""Listens to a replay for what the report tells beside the scores."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from typing import Any
+
+from edge_runtime.dashboard.lanes import Lanes
+from edge_runtime.event_text import event_text
+from edge_runtime.records import Event, Record
+from edge_runtime.replay import Observer
+from edge_runtime.report.figures import MOST_POINTS, latent_plane
+from trainer.interface import LatentPoints, Report
+
+MOST_EVENTS = 200  # of each kind
+MOST_OVERLAPS = 12  # whose latent space is drawn
+
+
+class Story(Observer):
+    report_every = 20
+
+    def __init__(self) -> None:
+        self.lanes = Lanes()
+        self.events: list[dict[str, Any]] = []
+        self.event_counts: Counter[str] = Counter()
+        self.latents: deque[dict[str, Any]] = deque(maxlen=MOST_OVERLAPS)
+        self._agreement: list[tuple[float, float | None]] = []
+
+    def record(self, record: Record) -> None:
+        if isinstance(record, Event):
+            self.lanes.hear(record)
+            self.event_counts[record.event] += 1
+            if self.event_counts[record.event] <= MOST_EVENTS:
+                self.events.append({**record.as_json(), "text": event_text(record)})
+
+    def report(self, time: float, report: Report) -> None:
+        handover = report.get("handover")
+        share = handover["agreement"] if handover else None
+        if share is not None or (self._agreement and self._agreement[-1][1] is not None):
+            self._agreement.append((time, share if share is None else round(share, 4)))
+
+    def latent(self, time: float, generation: int, points: LatentPoints) -> None:
+        if plane := latent_plane(points):
+            self.latents.append({"time": time, "generation": generation, **plane})
+
+    def agreement_line(self) -> list[list[float | None]]:
+        """Of the newcomers with the old model, with a break after each overlap."""
+        stride = len(self._agreement) // MOST_POINTS + 1
+        kept = [point for index, point in enumerate(self._agreement) if index % stride == 0 or point[1] is None]
+        return [[time for time, _ in kept], [share for _, share in kept]]

@@ -1,0 +1,46 @@
+"""Reads labels that are only for scoring."""
+
+from __future__ import annotations
+
+import logging
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from sensor_adapters.errors import InputError
+from sensor_adapters.logs.binding import listed
+from sensor_adapters.logs.context import Context, Findings
+from sensor_adapters.logs.dates import DateOrder
+from sensor_adapters.logs.files import LogFile, find_files
+from sensor_adapters.logs.label_file import read_label_file
+from sensor_adapters.logs.options import LogOptions
+from sensor_adapters.readings import Label
+from sensor_adapters.rejects import Rejects
+
+log = logging.getLogger(__name__)
+
+
+def read_truth(path: Path, options: LogOptions, classes: Sequence[str], rejects: Rejects) -> list[Label]:
+    """A table as `--labels` takes it, in the log's time zone. Lines that cannot be read go to `rejects`."""
+    options = options.model_copy(update={"separator": None, "time": None, "time_format": None})
+    with tempfile.TemporaryDirectory(prefix="edge-runtime-") as scratch:
+        files, dates = find_files(path, None, lambda: Path(scratch)), DateOrder(options.date_order)
+        labels, findings = _read(files, options, dates)
+        if (order := dates.settle()) != dates.order:
+            labels, findings = _read(files, options, DateOrder(order))
+    findings.report(rejects)
+    names = dict.fromkeys(str(label.name) for label in labels)
+    if not names:
+        raise InputError(f"{path}: has no labels")
+    strangers = [name for name in names if name not in classes]
+    if len(strangers) == len(names):
+        raise InputError(f"{path}: none of its labels ({listed(names)}) is a class of the task ({listed(classes)})")
+    if strangers:
+        log.warning("%s: not classes of the task, so their frames count as wrong: %s", path, listed(strangers))
+    return labels
+
+
+def _read(files: Sequence[LogFile], options: LogOptions, dates: DateOrder) -> tuple[list[Label], Findings]:
+    findings = Findings()
+    batches = (batch for file in files for batch in read_label_file(Context(file, options, findings, dates)))
+    return [label for batch in batches for label in batch.labels], findings
