@@ -17,7 +17,9 @@ TINY = 1e-12
 
 
 @torch.no_grad()
-def sample_weights(source: Tensor, target: Tensor, bound: float = 5.0, steps: int = 40) -> Tensor:
+def sample_weights(
+    source: Tensor, target: Tensor, bound: float = 5.0, steps: int = 40, target_weights: Tensor | float = 1.0
+) -> Tensor:
     """A weight for each row of `source`, of mean 1 and at most about `bound`, that makes it look like `target`.
 
     For linear models under the square loss, the discrepancy is the spectral norm of the gap between the samples'
@@ -32,7 +34,7 @@ def sample_weights(source: Tensor, target: Tensor, bound: float = 5.0, steps: in
     # One scale for all columns keeps the geometry. The constant column makes the means count, as a bias does.
     both = torch.nn.functional.pad(both / both.square().mean().sqrt().clamp_min(TINY), (0, 1), value=1.0)
     rows, wanted = both[: len(source)], both[len(source) :]
-    moments = wanted.T @ wanted / len(wanted)
+    moments = (wanted.T * target_weights) @ wanted / len(wanted)
     logs = rows.new_zeros(len(rows))
     best, least = logs, rows.new_tensor(math.inf)
     for step in range(steps):

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import dataclasses
+import importlib
+from typing import Any
+
 from trainer.interface import Learner, Options
 from trainer.recipe import Recipe
 
@@ -11,12 +15,28 @@ VARIANTS = {
     "old-linear": Recipe(lifelong=False, translated=0, linear_mapping=True),
     "old-fd": Recipe(lifelong=False, translated=0, hedged=False),
 }
-METHODS = (*VARIANTS,)
+#: The module under trainer.baselines, the class, and the arguments that set it apart.
+BASELINES: dict[str, tuple[str, str, dict[str, Any]]] = {
+    "old3s-one-pass": ("one_pass", "OnePass", {}),
+    "fobos": ("fobos", "Fobos", {}),
+    "olsf": ("olsf", "Olsf", {}),
+    "fesl": ("fesl", "Fesl", {}),
+    "fesl-sw": ("fesl", "Fesl", {"window": 1000}),
+    "fesl-ff": ("fesl", "Fesl", {"forgetting": 0.999}),
+    "tsiw": ("evolving", "Tsiw", {}),
+    "edm": ("evolving", "Edm", {}),
+}
+METHODS = (*VARIANTS, *BASELINES)
 
 
-def create(method: str = "old3s-l", options: Options | None = None) -> Learner:
-    if method not in METHODS:
+def create(method: str = "old3s-l", options: Options | None = None, **settings: Any) -> Learner:
+    """A learner that knows nothing yet. `settings` are fields of `Recipe`, or a reference method's own arguments."""
+    if method in VARIANTS:
+        from trainer.old3s import Old3s
+
+        return Old3s(options, dataclasses.replace(VARIANTS[method], **settings))
+    if method not in BASELINES:
         raise ValueError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
-    from trainer.old3s import Old3s
-
-    return Old3s(options, VARIANTS[method])
+    module, name, own = BASELINES[method]
+    learner: Learner = getattr(importlib.import_module(f"trainer.baselines.{module}"), name)(options, **own | settings)
+    return learner
