@@ -30,6 +30,7 @@ class Decisions:
         self._held: str | None = None
         self._challenger: str | None = None
         self._leading_since = 0
+        self._latest: tuple[int, str, float] | None = None
         self.configure(task)
 
     def configure(self, task: TaskSettings) -> None:
@@ -38,6 +39,8 @@ class Decisions:
         self._requests.per_day = task.label_requests
         if self._held not in (UNKNOWN, *task.classes) or self._hold is None:
             self._held = None
+        if self._latest and self._latest[1] not in (UNKNOWN, *task.classes):
+            self._latest = None
 
     def decide(self, time: int, classes: Sequence[str], probabilities: Floats | None) -> tuple[str, float]:
         """The class and its confidence. Without probabilities that is `unknown` at once, whatever was held."""
@@ -54,8 +57,13 @@ class Decisions:
         if self._requests.per_day and self._requests.wants(seconds(time), probabilities):
             self._request(time, DOUBTFUL, prediction=classes[best], confidence=round(confidence, 4))
         if self._hold is not None and (held := self._steady(time, name, self._hold)) != name:
-            return held, float(probabilities[classes.index(held)]) if held in classes else confidence
+            name, confidence = held, float(probabilities[classes.index(held)]) if held in classes else confidence
+        self._latest = (time, name, confidence)
         return name, confidence
+
+    def standing(self, since: int) -> tuple[str, float] | None:
+        """The last decision, if it was made after `since`."""
+        return self._latest[1:] if self._latest and self._latest[0] > since else None
 
     def lacks_model(self, time: int, sensors: Sequence[str]) -> None:
         """Ask for labels, once until there is a model again. The daily budget does not apply."""
@@ -69,7 +77,7 @@ class Decisions:
 
     def interrupt(self) -> None:
         """After a gap in the frames, the class held before it says nothing about the present."""
-        self._held = self._challenger = None
+        self._held = self._challenger = self._latest = None
 
     def open_requests(self) -> list[dict[str, Any]]:
         return [{"time": iso_time(time), "reason": reason} for time, reason in self._open]
@@ -98,6 +106,7 @@ class Decisions:
         own = {
             "open": list(self._open),
             "asking": self._asking,
+            "latest": self._latest,
             "hold": [self._held, self._challenger, self._leading_since],
         }
         return join(own=State({}, own), requests=self._requests.state())
@@ -106,5 +115,6 @@ class Decisions:
         own = state.meta["own"]
         self._open.extend((time, reason) for time, reason in own["open"])
         self._asking = own["asking"]
+        self._latest = own["latest"] and tuple(own["latest"])
         self._held, self._challenger, self._leading_since = own["hold"]
         self._requests.restore(part(state, "requests"))

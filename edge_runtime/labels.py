@@ -13,7 +13,7 @@ import numpy as np
 from edge_runtime.link import Labelling
 from edge_runtime.micros import LONG_AGO, NEVER, micros, next_multiple, seconds
 from edge_runtime.records import iso_time
-from edge_runtime.scoring import Outcome
+from edge_runtime.scoring import UNSCORED, Outcome
 from edge_runtime.sensor_map.task import TaskSettings
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
@@ -22,6 +22,7 @@ from trainer.interface import State
 REMEMBERED = 8192  # frames, at least. A label for an older one is still passed on, but is not scored.
 MOST_WAITING = 1 << 18
 MOST_OPEN = 1024
+_EARLIEST, _LATEST = micros(-6e10), micros(2.5e11)  # about the years that a date can have
 _COLUMNS = {"time": "q", "generation": "i", "prediction": "i", "confidence": "f", "last_label": "i", "label": "i"}
 
 
@@ -67,6 +68,8 @@ class Labels:
         last = first if label.end is None else micros(label.end)
         if label.name not in self._classes:
             self._rejects.add("labels", "unknown class", str(label.name))
+        elif not _EARLIEST <= first <= _LATEST:
+            self._rejects.add("labels", "time out of range", str(label.name))
         elif last < first:
             self._rejects.add("labels", "span ends before it starts", str(label.name))
         elif len(self._waiting) >= MOST_WAITING:
@@ -105,11 +108,16 @@ class Labels:
     def after_frame(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
         """Remember a frame that has gone to the learner, and label it if a label was waiting for it."""
         previous = self.last_frame
-        self.remember(time, generation, prediction, confidence)
+        self._remember(time, generation, prediction, confidence)
         if self._open:
             self._serve_open(time, previous)
 
-    def remember(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
+    def recall(self, time: int) -> None:
+        """Remember a frame whose prediction is lost. Labels that were waiting for it have reached it already."""
+        self._remember(time, UNSCORED, None, 0.0)
+        self._open = [claim for claim in self._open if claim.last > time]
+
+    def _remember(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
         self.last_frame = time
         values = (time, generation, self._code(prediction), confidence, self._newest[1], 0)
         for column, value in zip(self._frames.values(), values, strict=True):

@@ -57,6 +57,10 @@ class Liveness:
         finite = [sensor.timeout for sensor in sensor_map.sensors.values() if math.isfinite(sensor.timeout)]
         self._settle = micros(max(finite, default=SETTLE_WITHOUT_TIMEOUTS) if task.settle is None else task.settle)
         self._longest = micros(task.longest_overlap)
+        if self.newcomers and not any(map(sensor_map.sensor, self.newcomers)):
+            for name in sorted(self.newcomers):
+                self.lost(name, now)
+            self._end_overlap(now)
         for name, life in list(self._lives.items()):
             settings = sensor_map.sensor(name)
             if settings is None:

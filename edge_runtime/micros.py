@@ -7,7 +7,7 @@ LONG_AGO = -NEVER
 
 
 def micros(time: float) -> int:
-    return round(time * 1e6) if time < NEVER / 1e6 else NEVER
+    return round(time * 1e6) if abs(time) < NEVER / 1e6 else LONG_AGO if time < 0 else NEVER
 
 
 def seconds(time: int) -> float:

@@ -17,7 +17,7 @@ from edge_runtime.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.predictor import Predictors
 from edge_runtime.predictor.virtual import VirtualSensors
 from edge_runtime.records import Event, Prediction, Record, iso_time
-from edge_runtime.scoring import UNSCORED, Outcome, Scoreboard
+from edge_runtime.scoring import Outcome, Scoreboard
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.state.parts import join, part
 from edge_runtime.training import refuse_other_method
@@ -95,10 +95,11 @@ class Pipeline:
             if time > self._labels.last_frame:
                 self._frames += 1
                 self._scoreboard.count_frame(self._liveness.generation)
-                self._labels.remember(time, UNSCORED, None, 0.0)
+                self._labels.recall(time)
 
     def reload(self, sensor_map: SensorMap) -> None:
         """Go on with another map, keeping all that still applies. Raises InputError before changing anything."""
+        refuse_other_method(self._map.learner.method, sensor_map.learner.method)
         self._review(outline(self._map), sensor_map)
         self._map = sensor_map
         self._labels.configure(sensor_map.task)
@@ -107,7 +108,6 @@ class Pipeline:
         self._declare()
 
     def _review(self, before: dict[str, Any], after: SensorMap) -> None:
-        refuse_other_method(before["learner"]["method"], after.learner.method)
         for message in consequences(before, outline(after)):
             log.warning("%s", message)
 
@@ -127,6 +127,8 @@ class Pipeline:
         self._emit(event)
 
     def _on_frame(self, time: int, features: Features) -> None:
+        if time <= self._labels.last_frame:
+            return  # it was still open when the state was saved, and has been recalled since
         stamp, generation = seconds(time), self._liveness.generation
         name, confidence = self._answer(time, features)
         if name is not None:
@@ -149,8 +151,11 @@ class Pipeline:
         if probabilities is None:
             if self._last is None and not self.predictors.version:
                 return None, 0.0
-            if not any(map(self.predictors.uses, self._liveness.online)):
+            known = [self._timeline.intakes[name] for name in self._liveness.online if self.predictors.uses(name)]
+            if not known:
                 self._decisions.lacks_model(time, self._liveness.online)
+            elif standing := self._decisions.standing(time - max(intake.timeout for intake in known)):
+                return standing  # a slow sensor's window is empty between its readings
         return self._decisions.decide(time, classes, probabilities)
 
     def _teach(self, labelling: Labelling) -> None:
@@ -185,7 +190,7 @@ class Pipeline:
             "pinned": predictors.pinned,
             "provider": predictors.provider,
             "refused_models": predictors.refused,
-            "readings": sum(readings.values()),
+            "readings": intakes.readings,
             "frames": self._frames,
             "labels": self._labels.count,
             "prediction": self._last.as_json() if self._last else None,
@@ -212,6 +217,8 @@ class Pipeline:
 
     def restore(self, state: State) -> None:
         """Continue from `state`, on a pipeline that has not been fed. The map may have changed since."""
+        if state.meta["predictor"]:
+            refuse_other_method(state.meta["map"]["learner"]["method"], self._map.learner.method)
         self._review(state.meta["map"], self._map)
         own = state.meta["own"]
         self._frames, self._last = own["frames"], Prediction(*own["last"]) if own["last"] else None

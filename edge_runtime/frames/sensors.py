@@ -20,6 +20,11 @@ class Intakes(dict[str, Intake]):
     def __init__(self, sensor_map: SensorMap, rejects: Rejects) -> None:
         super().__init__()
         self._map, self._rejects = sensor_map, rejects
+        self._of_removed = 0  # readings of sensors that have left the map
+
+    @property
+    def readings(self) -> int:
+        return self._of_removed + sum(intake.readings for intake in self.values())
 
     def find(self, name: str, readings: int = 1) -> Intake | None:
         """The sensor's intake, made at its first reading. Counts `readings` as rejected if it is not in the map."""
@@ -58,7 +63,8 @@ class Intakes(dict[str, Intake]):
             for number, intake in enumerate(self.values())
             for key, array in intake.state(now).items()
         }
-        return State(arrays, {name: [intake.layout, intake.readings] for name, intake in self.items()})
+        sensors = {name: [intake.layout, intake.readings] for name, intake in self.items()}
+        return State(arrays, {"sensors": sensors, "readings": self.readings})
 
     def restore(self, state: State) -> None:
         """A sensor whose channels or window have changed starts with an empty buffer."""
@@ -66,8 +72,9 @@ class Intakes(dict[str, Intake]):
         for path, array in state.arrays.items():
             number, _, key = path.partition("/")
             arrays.setdefault(int(number), {})[key] = array
-        for index, (name, (layout, readings)) in enumerate(state.meta.items()):
+        for index, (name, (layout, readings)) in enumerate(state.meta["sensors"].items()):
             if self._map.sensor(name) and (intake := self.find(name)):
                 intake.readings = readings
                 if intake.layout == layout:
                     intake.restore(arrays[index])
+        self._of_removed += state.meta["readings"] - self.readings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import time
 
 import numpy as np
@@ -71,4 +72,5 @@ def time_one_frame(session: Session, frozen: Frozen) -> float:
 
 
 def first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+    """Without the place in ONNX Runtime's source that some of its messages begin with."""
+    return re.sub(r"^/\S+:\d+ .*?\) ", "", str(error).strip().partition("\n")[0])[:300] or type(error).__name__

@@ -30,6 +30,8 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         options.add_session_config_entry("session.inter_op.allow_spinning", "0")
         options.enable_cpu_mem_arena = False  # it would keep the memory of the check's large batch
+        if provider == "cpu":  # optimising these small graphs doubles the time of a swap, and makes none faster
+            options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4  # failures are raised, and logged once by the caller
         providers = [(PROVIDERS[name], _OPTIONS.get(name, {})) for name in [provider, *_FALLS_TO[provider]]]
         self._session = onnxruntime.InferenceSession(model, options, providers=providers, enable_fallback=False)

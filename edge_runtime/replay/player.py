@@ -18,12 +18,12 @@ from edge_runtime.replay.pacing import Pace, Remainder, entries, steps
 from edge_runtime.scoring import Outcome
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import restore_runtime, save_runtime
+from edge_runtime.state.runtime import RUNTIME, restore_runtime, save_runtime
 from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Frame, Learner
+from trainer.interface import Frame, Learner, State
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,9 @@ def replay(
             restore_runtime(player.pipeline, state_dir)
         player.play(readings, speed)
         if state_dir and player.started:
-            save_runtime(state_dir, player.pipeline.state())
+            # What a service saved beside the pipeline's state stays.
+            before, (arrays, meta) = state_dir.load(RUNTIME), player.pipeline.state()
+            save_runtime(state_dir, State(arrays, {**(before.meta if before else {}), **meta}))
             save_learner(learner, sensor_map.learner, state_dir, player.link.has_seen)
         status = player.pipeline.status()
         for observer in observers if player.started else ():

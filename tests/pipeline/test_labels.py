@@ -55,6 +55,7 @@ def test_a_frame_is_predicted_before_its_label_is_learned():
     [
         (Label(1, "hihg"), "unknown class"),
         (Label(9, "low", 3, 2), "span ends before it starts"),
+        (Label(9, "low", -1e30), "time out of range"),
         (Label(12, "low"), "no frame at that time"),
         (Label(12.5, "low"), "no frame at that time"),
         (Label(21, "low", 10, 15), "no frame at that time"),
@@ -79,6 +80,13 @@ def test_frames_made_after_the_last_save_can_be_recalled_for_labels():
     run.play(Label(51, "low", 3, 10))
     assert run.labellings == [("low", 3, 4)]
     assert run.pipeline.status()["frames"] == 5
+
+
+def test_a_label_that_waited_for_a_recalled_frame_does_not_take_another():
+    run = Bench(make_map(every="message")).play(*reports("a", 0, 2), Label(2.5, "low"))
+    run.pipeline.recall([3.0])
+    run.pipeline.resume(50.0)
+    assert run.play(*reports("a", 51, 51)).labellings == []
 
 
 def test_a_class_added_to_the_map_is_learned_and_the_model_stays():

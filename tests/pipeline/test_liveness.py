@@ -145,6 +145,15 @@ def test_an_old_sensor_taken_out_of_the_map_ends_the_overlap():
     run.play(*reports("b", 21, 30))
     assert run.events()[-2:] == [(20, "sensor_dead", "a"), (23, "generation_changed", None)]
     assert list(run.pipeline.status()["sensors"]) == ["b"]
+    assert run.pipeline.status()["readings"] == 42
+
+
+def test_a_newcomer_taken_out_of_the_map_calls_the_overlap_off():
+    run = bench().play(*reports("a", 0, 20), *reports("b", 10, 20))
+    run.pipeline.reload(make_map({"a": {}}))
+    run.play(*reports("a", 21, 30))
+    assert run.events()[-2:] == [(20, "sensor_dead", "b"), (20, "overlap_abandoned", None)]
+    assert phases(run)[-1] == (21, 1, "steady")
 
 
 def test_a_wildcard_s_sensor_is_declared_before_its_first_frame():

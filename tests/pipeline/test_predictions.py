@@ -67,6 +67,18 @@ def test_a_missing_provider_falls_back_with_one_message(provider, caplog):
     assert [f"cannot predict with {provider}" in message for message in caplog.messages] == [True]
 
 
+@pytest.mark.skipif(
+    "CUDAExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs onnxruntime-gpu"
+)
+@pytest.mark.parametrize("provider", ["auto", "cuda", "tensorrt"])
+def test_the_gpu_package_predicts_with_a_gpu_or_says_why_not(provider, caplog):
+    caplog.set_level("INFO")
+    run = gpu_run(provider)
+    used = run.pipeline.status()["provider"]
+    assert said(run) == ["high"]
+    assert used == provider or f"using {used}" in caplog.text
+
+
 def test_a_provider_that_is_listed_but_does_not_run_is_found_out(monkeypatch, caplog):
     monkeypatch.setitem(session.PROVIDERS, "cuda", "CPUExecutionProvider")
     monkeypatch.setitem(session._FALLS_TO, "cuda", [])
@@ -102,7 +114,13 @@ def test_a_class_that_left_the_map_is_not_predicted():
 
 
 def test_a_frame_that_overflows_the_model_is_unknown():
-    assert said(Bench(updates=[frozen([(-100, 100)])]).play(*signal(1e37, 1))) == ["unknown", "high"]
+    assert said(Bench(updates=[frozen([(-100, 100)])]).play(*signal(1, 1e37, 1))) == ["high", "unknown", "high"]
+
+
+def test_a_slow_sensor_s_prediction_stands_between_its_readings_but_not_past_its_timeout():
+    run = Bench(make_map(window="0.5s"), updates=[frozen(features=["a.x.mean"])])
+    run.play(*(Reading(time, "a", {"x": x}) for time, x in ((0, 1), (2, -1), (4.2, 1))), until=5)
+    assert said(run) == ["high", "high", "low", "low", "low", "unknown"]
 
 
 def test_a_doubtful_prediction_becomes_unknown():

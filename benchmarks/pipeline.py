@@ -1,0 +1,109 @@
+"""What the pipeline costs without a learner, as each dimension grows tenfold: `python -m benchmarks.pipeline`.
+
+Each frame goes through liveness, its window and a linear ONNX predictor. The readings are simulated.
+"""
+
+import statistics
+import time
+import tracemalloc
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_runtime.frames.intake import describe
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.sensor_map import SensorMap
+from edge_runtime.wording import table
+from sensor_adapters.readings import Batch, Reading
+from sensor_adapters.rejects import Rejects
+from tests.pipeline.parts import frozen
+
+REPEATS = 5
+BATCH_VALUES = 1 << 17
+
+
+class Case(NamedTuple):
+    sensors: int = 1
+    channels: int = 20  # of each sensor
+    rate: int = 1  # readings a frame
+    window: int | None = None  # frames
+    dead: int = 0
+    frames: int = 1000
+
+
+CASES = {
+    "20 channels": Case(),
+    "200 channels": Case(channels=200),
+    "2,000 channels": Case(channels=2000),
+    "20 sensors of 10 channels": Case(20, 10),
+    "200 sensors of 10 channels": Case(200, 10),
+    "20 channels, after 1,000 dead sensors": Case(dead=1000),
+    "20 channels, ten times the frames": Case(frames=10_000),
+    "3 channels at 100 Hz, window 1 s": Case(channels=3, rate=100, window=1),
+    "3 channels at 100 Hz, window 10 s": Case(channels=3, rate=100, window=10),
+    "3 channels at 100 Hz, window 100 s": Case(channels=3, rate=100, window=100),
+    "3 channels at 100 Hz, window 1,000 s": Case(channels=3, rate=100, window=1000, frames=3000),
+    "200 sensors of 10 channels at 10 Hz, window 1 s": Case(200, 10, rate=10, window=1, frames=50),
+}
+
+
+class NoTrainer:
+    def send(self, message):
+        pass
+
+    def poll(self):
+        return ()
+
+    def report(self):
+        return {}
+
+
+def prepared(case):
+    channels, live = [f"c{n}" for n in range(case.channels)], [f"s{n}" for n in range(case.sensors)]
+    dead = [f"dead{n}" for n in range(case.dead)]
+    sensors = {name: {"channels": channels, "timeout": 3} for name in live + dead}
+    sensor_map = SensorMap.model_validate(
+        {"task": {"classes": ["low", "high"], "window": case.window}, "sensors": sensors}
+    )
+    pipeline = Pipeline(sensor_map, NoTrainer(), lambda record: None, Rejects())
+    features = [each for name in live for each in describe(name, sensor_map.sensors[name], case.window).features]
+    pipeline.predictors.swap(pipeline.predictors.prepare(frozen(np.zeros((len(features), 2)), features)), 0, 1)
+    for name in dead:
+        pipeline.feed(Reading(-100, name, {"c0": 1}))
+    pipeline.advance(0)
+    return pipeline, tuple((name, channel) for name in live for channel in channels)
+
+
+def play(case, pipeline, columns):
+    """Returns the CPU seconds a frame."""
+    times = np.arange(1, case.frames * case.rate + 1) / case.rate
+    rows = min(max(BATCH_VALUES // len(columns), 1), 1000)
+    values = np.random.default_rng(0).normal(size=(rows, len(columns)))
+    start = time.process_time()
+    for first in range(0, len(times), rows):
+        part = times[first : first + rows]
+        pipeline.feed_batch(Batch(part, columns, values[: len(part)]))
+    return (time.process_time() - start) / case.frames
+
+
+def main():
+    rows = []
+    for name, case in CASES.items():
+        spans = [play(case, *prepared(case)) * 1e6 for _ in range(REPEATS)]
+        ready = prepared(case)
+        tracemalloc.start()
+        play(case, *ready)
+        rows.append(
+            [
+                name,
+                round(statistics.median(spans)),
+                f"{min(spans):.0f}-{max(spans):.0f}",
+                tracemalloc.get_traced_memory()[1] // 1000,
+            ]
+        )
+        tracemalloc.stop()
+    print(table(["case", "µs a frame", "range", "peak kB"], rows))
+
+
+if __name__ == "__main__":
+    main()
