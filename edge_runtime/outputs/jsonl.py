@@ -58,7 +58,7 @@ class JsonlOutput(Output):
         start = b"" if self._opened else self._open()
         size = append(self._path, start + b"".join(self._unwritten))
         self._opened = True
-        if 0 < self._settings.max_size <= size:
+        if 0 < self._settings.max_size <= size and not self._path.is_symlink():  # as /dev/stdout is
             self._written += len(self._unwritten)
             self._unwritten.clear()
             self._path.replace(self._path.with_name(f"{self._path.name}.1"))

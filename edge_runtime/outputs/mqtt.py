@@ -172,7 +172,7 @@ class MqttOutput(Output):
 
     def _connected(self) -> None:
         self._disconnected()
-        self._publish_status()
+        self.update(self._context.status())
         self._context.wake()
 
     def _disconnected(self) -> None:

@@ -130,7 +130,7 @@ class Publisher:
         if label.name is not None and label.start is None:
             return topic, prefix + label.name
         now = time.time()
-        span = {"from": label.start, "to": label.end}
+        span = {"time": label.start} if label.end is None else {"from": label.start, "to": label.end}
         times = {key: now + (moment - label.time) / self._speed for key, moment in span.items() if moment is not None}
         return topic, prefix + json.dumps({"label": label.name, **times})
 

@@ -19,8 +19,8 @@ class ServiceSettings(Settings):
     """The most that recordings of readings and labels take in the state directory. With 0 nothing is recorded."""
     sync_every: Duration = 3.0
     """The most that a power cut loses of the recording, an overlap, and labels that were not acknowledged."""
-    save_every: Duration = 900.0
-    """The time between two saves of a learner that has changed. The journal holds what came in between."""
+    save_every: Duration = 3600.0
+    """The longest time between two saves of a learner that has changed. The journal holds what came in between."""
     journal: Annotated[Size, Field(ge=100_000)] = 16_000_000
     """The most that frames and labels take while the trainer has not saved them. Unlabelled frames give way first."""
     trainer_timeout: Duration = 120.0

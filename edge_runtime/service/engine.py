@@ -30,6 +30,7 @@ from trainer.interface import State
 log = logging.getLogger(__name__)
 
 LONGEST_DEFERRAL = 3600.0
+_MILESTONES = frozenset({"sensor_online", "overlap_started", "overlap_abandoned", "generation_changed"})
 _TIME_KEYS = frozenset({"time", "started", "last_reading"})
 
 
@@ -56,7 +57,7 @@ class Engine:
         self._deadline = math.inf
         self._finished = False
         self._every_message = sensor_map.task.every == "message"
-        self.events = self.labels = self.readings = 0  # in this run
+        self.milestones = self.events = self.labels = self.readings = 0  # in this run
         self.pipeline = Pipeline(sensor_map, trainer, self._publish, rejects, on_label=self._labelled)
         restore_runtime(self.pipeline, state_dir)
         self.pipeline.recall(stamps)
@@ -82,6 +83,7 @@ class Engine:
     def reload(self, sensor_map: SensorMap) -> None:
         with self._lock:
             self.pipeline.reload(sensor_map)
+            self.milestones += 1
             self._every_message = sensor_map.task.every == "message"
 
     def feed(self, item: Item) -> Item:
@@ -171,6 +173,7 @@ class Engine:
         self._emit(record)
         if isinstance(record, Event):
             self.events += 1
+            self.milestones += record.event in _MILESTONES
             details = "".join(f" {key}={value!r}" for key, value in record.details.items())
             log.info("%s%s%s", record.event, f" {record.sensor}" if record.sensor else "", details)
             self._wake()

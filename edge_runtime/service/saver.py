@@ -11,7 +11,7 @@ from edge_runtime.state import StateDir
 from edge_runtime.state.runtime import save_runtime
 
 #: For each reason to save: how many saves it earns in `save_every`, and how many more may come at once.
-PACE = {"events": (5, 50), "labels": (1, 30), "model": (1, 10), "readings": (1, 1)}
+PACE = {"milestones": (60, 200), "events": (2, 20), "labels": (2, 30), "model": (2, 10), "readings": (1, 1)}
 
 
 class Saver:
@@ -27,8 +27,8 @@ class Saver:
 
     def flush(self, sync: bool) -> None:
         changed = [reason for reason, count in self._counts().items() if count != self._saved.get(reason)]
-        # A saved learner does not offer its predictor again, so that has to be saved with it.
-        follows_learner = "model" in changed and self._journal.saves != self._learner_saves
+        # A saved learner does not offer its predictor again, and the journal then forgets which frames there were.
+        follows_learner = changed and self._journal.saves != self._learner_saves
         if follows_learner or any(not self._allowances[reason].wait() for reason in changed):
             self.save()
             for reason in (reason for reason in changed if not self._allowances[reason].wait()):
@@ -47,6 +47,7 @@ class Saver:
     def _counts(self) -> dict[str, int]:
         engine = self._engine
         return {
+            "milestones": engine.milestones,
             "events": engine.events,
             "labels": engine.labels,
             "model": engine.pipeline.predictors.version,

@@ -38,7 +38,7 @@ from sensor_adapters.sources.manager import Sources
 
 log = logging.getLogger(__name__)
 
-TEND_EVERY = 5.0  # seconds between two looks at the sources' threads
+TEND_EVERY = 5.0  # seconds between two looks at the sources' threads and the control socket
 STATUS_GAP = 0.5  # seconds between two status messages, however much happens
 TRAINER_STOP, WHOLE_STOP = 3.0, 4.2  # seconds
 TRAINER_SAVE = 15.0
@@ -143,14 +143,19 @@ class Service:
         self._writer.start()
         self._writer.wake()
         self._trainer.start(self._engine.pipeline.predictors)
-        try:
-            self._control = ControlServer(self._state_dir.path, self._answer)
-        except OSError as error:
-            self._problems.report("control socket", f"cannot be made ({error.strerror}); serving goes on")
+        self._listen()
         version = self._engine.pipeline.predictors.version
         model = f"predictor {version}" if version else "no predictor until labels arrive"
         log.info("serving %s with %s; the state is in %s", self._map.task.name, model, self._state_dir.path)
         self._notifier.send("READY=1")
+
+    def _listen(self) -> None:
+        try:
+            self._control = self._control or ControlServer(self._state_dir.path, self._answer)
+        except OSError as error:
+            self._problems.report("control socket", f"cannot be made ({error.strerror}); serving goes on")
+        else:
+            self._problems.clear("control socket")
 
     def _turn(self) -> float:
         """Do what is due, and return the seconds until more is."""
@@ -165,6 +170,7 @@ class Service:
         if now >= self._tended_at + TEND_EVERY:
             self._tended_at = now
             self._sources.supervise()
+            self._listen()
         # `advance` has just had the pipeline, so a serving loop that is stuck starves the watchdog.
         feed_every = self._notifier.feed_every or math.inf
         if now >= self._fed_at + feed_every:
@@ -175,7 +181,8 @@ class Service:
 
     def _show_status(self, now: float) -> float:
         engine = self._engine
-        state = (engine.events, engine.labels, engine.pipeline.predictors.version, self._problems.current())
+        connected = [source["connected"] for source in self._sources.status().values()]
+        state = (engine.events, engine.labels, engine.pipeline.predictors.version, self._problems.current(), connected)
         gap = self._map.service.status_every if state == self._shown else STATUS_GAP
         if state != self._shown:
             self._writer.wake()
@@ -218,8 +225,6 @@ class Service:
         self._saver.pace(settings.save_every)
         self._trainer.reload(new)
         self._configure_outputs()
-        self._engine.events += 1  # so that the state is saved with the new map
-        self._writer.wake()
 
     def _configure_outputs(self) -> None:
         wall, wake = self._engine.clock.wall, self._writer.wake

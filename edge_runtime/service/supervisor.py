@@ -232,6 +232,8 @@ class Supervisor:
         if kind == "refused":
             self.refusal = fields[0]
             return f"cannot start: {self.refusal}"
+        if kind == "failed":
+            return f"failed with {fields[0]}"
         if kind == "ready":
             self.refusal = None
             feeder = threading.Thread(target=self._feed, args=(process, *fields), name="trainer feed", daemon=True)
@@ -269,7 +271,7 @@ class Supervisor:
     def _feed(self, process: _Process, stamp: float) -> None:
         """A trainer that falls behind blocks this thread alone, and the journal takes up the slack."""
         entries, number = self._journal.catch_up(stamp)
-        ticket, next_save = self._asked, 0.0
+        ticket, next_save = self._answered, 0.0
         with suppress(OSError):
             process.connection.send(("entries", number, [entry.data for entry in entries]))
             while not process.ended:

@@ -190,10 +190,12 @@ def main() -> None:
         configure_logging(setup.service.log_level.upper(), "trainer: ")
         try:
             learner, stamp = _open(setup)
+            signal.signal(signal.SIGTERM, lambda *_: channel.shutdown(socket.SHUT_RD))
+            connection.send(("ready", stamp))
+            Worker(connection, setup, learner, stamp).run()
         except InputError as error:
             connection.send(("refused", str(error)))
-            sys.exit(2)
-        signal.signal(signal.SIGTERM, lambda *_: channel.shutdown(socket.SHUT_RD))
-        connection.send(("ready", stamp))
-        Worker(connection, setup, learner, stamp).run()
+        except Exception as error:
+            connection.send(("failed", f"{type(error).__name__}: {str(error).partition(os.linesep)[0][:200]}"))
+            raise
     os._exit(0)  # Unloading torch would take a good part of the time that a stop may take.

@@ -33,7 +33,9 @@ class Rig:
         return parse_map(json.dumps({**sections, "sources": {"plant": self.source}}), str(self.folder / "map.yaml"))
 
     def configure(self, outputs):
-        context = Context(self.map(outputs), self.folder, lambda _: self.connection, lambda: NOW, dict, dict, dict)
+        context = Context(
+            self.map(outputs), self.folder, lambda _: self.connection, lambda: NOW, dict, dict, dict, self.problems
+        )
         self.outputs.configure(context)
 
     def send(self, *records):
@@ -47,8 +49,10 @@ class Rig:
 @pytest.fixture(params=["3.1.1", "5"])
 def rig(request, tmp_path, broker):
     rig = Rig(tmp_path, [{"type": "mqtt", "source": "plant", "topic": "pump/"}], broker.port, request.param)
+    online = broker.subscribe("pump/status")
     rig.connection.start()
-    wait_until(lambda: rig.connection.connected)
+    wait_until(online.json)
+    broker.publish("pump/status", "", retain=True)
     yield rig
     rig.connection.stop()
 

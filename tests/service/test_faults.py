@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 
 from sensor_adapters.decoders.values import to_time
-from tests.support import run_command, wait_until
+from tests.support import require_program, run_command, wait_until
 from tests.support.gateway import learned_frames, processor_seconds, pump_map
 
 
@@ -20,31 +20,33 @@ def unbroken(numbers):
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
-@pytest.mark.parametrize(
-    ("fault", "message"),
-    [("crash", "status 1"), ("memory", "status 1"), ("hang", "no sign of life"), ("killed", "out of memory, perhaps")],
-)
-def test_a_failing_trainer_is_restarted_and_misses_nothing(gateway_for, device, machine, tmp_path, fault, message):
-    timeout = "3s" if fault == "hang" else "2m"
-    gateway = gateway_for(pump_map(device, service={"trainer_timeout": timeout})).start()
+def test_a_failing_trainer_is_restarted_and_misses_nothing(gateway_for, device, machine, tmp_path):
+    gateway = gateway_for(pump_map(device)).start()
     machine.teach(gateway, frames=2)
-    trainer = gateway.wait_trainer()["trainer"]["pid"]
-    gateway.wait_prediction("worn")
-    (tmp_path / "fault").write_text(fault)
-    if fault == "killed":
-        os.kill(trainer, signal.SIGKILL)
-    machine.teach(gateway, frames=2)
-    wait_until(lambda: message in gateway.log)
-    (tmp_path / "fault").unlink()
-    gateway.wait(lambda status: status["trainer"]["restarts"] and not status["problems"])
-    gateway.wait_prediction("worn")
+    faults = {
+        "killed": "out of memory, perhaps. Serving goes on, and it is started again in 0.5 s",
+        "crash": "RuntimeError: told to crash. Serving goes on, and it is started again in 1 s",
+        "memory": "MemoryError",
+        "hang": "gave no sign of life for 2 s",
+    }
+    for fault, message in faults.items():
+        trainer = gateway.wait_trainer()["trainer"]["pid"]
+        (tmp_path / "fault").write_text(fault)
+        if fault == "killed":
+            os.kill(trainer, signal.SIGKILL)
+        elif fault == "hang":
+            gateway.reload(pump_map(device, service={"trainer_timeout": "2s"}))
+        wait_until(lambda message=message: message in gateway.log, message)
+        (tmp_path / "fault").unlink()
+        machine.teach(gateway, frames=2)
+        gateway.reload(pump_map(device))  # which cuts the pause short
     gateway.wait_trainer()
+    gateway.wait(lambda status: status["trainer"]["restarts"] >= 4 and not status["problems"])
     assert gateway.stop() == 0
 
     frames = learned_frames(gateway.state_dir)
     assert unbroken([round(frame[0] / 0.05) for frame in frames])
-    spans = [b[2] for a, b in pairwise(frames) if b[2] and a[2] != b[2]]
-    assert spans == ["ok", "worn", "ok", "worn"]
+    assert [b[2] for a, b in pairwise(frames) if b[2] and a[2] != b[2]] == ["ok", "worn"] * 5
     assert unbroken(frame_numbers(gateway.records("prediction")))
 
 
@@ -100,6 +102,23 @@ def test_with_a_full_disk_it_serves_says_so_and_catches_up(gateway_for, device, 
     assert unbroken(frame_numbers(gateway.records("prediction")))
     assert gateway.log.count("journal: cannot be written") == 1
     assert gateway.start().wait_prediction("ok")["labels"] == 3
+
+
+def test_it_starts_from_a_read_only_disk_serves_and_says_so(gateway_for, device, broker, machine):
+    gateway = gateway_for(pump_map(device, broker)).start()
+    machine.teach(gateway, frames=2)
+    gateway.wait_prediction("worn")
+    gateway.stop()
+    for path in [gateway.state_dir, *gateway.state_dir.rglob("*")]:
+        path.chmod(path.stat().st_mode & ~0o222)
+    heard = broker.subscribe("pump/#")
+    machine.condition = "ok"
+    # Root may write to anything, unless it is made to give that up.
+    gateway.launch(*([require_program("setpriv"), "--bounding-set=-dac_override"] if os.getuid() == 0 else []))
+    wait_until(lambda: [prediction["prediction"] for prediction in heard.json("/prediction")[-1:]] == ["ok"])
+    wait_until(lambda: {"state", "recording", "control socket"} <= set(heard.json("/status")[-1].get("problems", ())))
+    assert gateway.stop() == 0
+    assert "Traceback" not in gateway.log
 
 
 def test_predictions_wait_for_the_broker_over_a_restart_and_come_marked_as_late(gateway_for, device, broker, machine):

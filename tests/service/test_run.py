@@ -126,6 +126,13 @@ def test_a_map_that_cannot_run_is_refused_before_any_state_is_made(tmp_path, tex
     assert not (tmp_path / "state").exists()
 
 
+def test_an_unknown_method_ends_the_run_and_leaves_the_state_directory_usable(gateway_for, device):
+    gateway = gateway_for(pump_map(device, learner={"method": "old3s-x"})).launch()
+    assert gateway.process.wait(60) == 2
+    wait_until(lambda: "old3s-x" in gateway.log)
+    assert gateway_for(pump_map(device)).start().stop() == 0
+
+
 def test_acknowledged_labels_and_an_overlap_survive_a_kill_while_the_trainer_is_down(
     gateway_for, device, broker, machine, tmp_path
 ):

@@ -68,8 +68,8 @@ class Gateway:
         self.process = None
         self._lines = []
 
-    def launch(self):
-        command = [COMMAND, "run", "--config", self.map_path, "--state-dir", self.state_dir]
+    def launch(self, *wrapper):
+        command = [*wrapper, COMMAND, "run", "--config", self.map_path, "--state-dir", self.state_dir]
         self.process = subprocess.Popen(command, env=self.env, stderr=subprocess.PIPE, text=True)
         self._reader = threading.Thread(target=self._read_log, args=(self.process.stderr,), daemon=True)
         self._reader.start()
