@@ -33,6 +33,10 @@ class Backlog:
         """Whether reading should pause, which leaves further messages with the broker."""
         return len(self._ordinary) >= _ORDINARY or self._bytes > 2 * limits.BACKLOG_BYTES
 
+    @property
+    def only_surplus(self) -> bool:
+        return not self._ordinary
+
     def put(self, message: Message) -> bool:
         """Return False if the message is dropped."""
         topic, payload, _ = message

@@ -185,10 +185,11 @@ class MqttConnection(Source[MqttSettings]):
         poller.register(stream, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
         if woken.fileno() in dict(poller.poll(0 if busy else wait * 1000)):
             woken.recv(4096)
+        before = self._received
         failure = self._read_some(client)
         while self._events:
             self._events.popleft()()
-        self._decode_some()
+        self._decode_some(behind=self._received - before > _READ_AHEAD / 2)
         if failure := failure or (client.want_write() and client.loop_write()) or client.loop_misc():
             raise ConnectionError(error_string(failure).rstrip(".").lower())
 
@@ -211,9 +212,12 @@ class MqttConnection(Source[MqttSettings]):
         elif not self._backlog.put((message.topic, bytes(message.payload), message.retain)):
             self.rejects.add(self.name, "a topic floods faster than it can be decoded", message.topic)
 
-    def _decode_some(self) -> None:
+    def _decode_some(self, behind: bool = False) -> None:
+        """While reading is `behind`, a flood gets just enough decoding to keep its sensor alive."""
         until = time.monotonic() + _DECODE_FOR
         while self._backlog and time.monotonic() < until:
+            if behind and self._backlog.only_surplus and not self._backlog.full:
+                until = 0.0
             topic, payload, retained = self._backlog.take()
             self.deliver(payload, topic, retained)
             for pattern, listener in tuple(self._listeners):
