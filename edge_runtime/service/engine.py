@@ -86,16 +86,15 @@ class Engine:
             self.milestones += 1
             self._every_message = sensor_map.task.every == "message"
 
-    def feed(self, item: Item) -> Item:
-        """Return the item as the pipeline took it."""
+    def feed(self, item: Item) -> None:
         with self._lock:
             if self._finished and not isinstance(item, Label):
-                return item
+                return
             if self.clock.offset or isinstance(item, Label):
                 item = self._on_service_clock(item)
             elif item.time > (now := self.clock.now()):
                 item = item._replace(time=now)  # stamped just before the offset changed
-            item = self.pipeline.feed(item)
+            item = self.pipeline.feed(item)  # as it was taken, so that a replay takes it the same way
             self._record(item)
             if isinstance(item, Reading):
                 self.readings += 1
@@ -109,7 +108,6 @@ class Engine:
             if self.pipeline.next_deadline() < self._deadline:
                 self._deadline = -math.inf
                 self._wake()
-            return item
 
     def defer(self, name: str | None) -> None:
         """Keep a label that was given while the service is stopped, for its first frame."""

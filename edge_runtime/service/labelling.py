@@ -40,10 +40,10 @@ def _answer(label: Label, note: str | None) -> dict[str, Any]:
 def label_running(engine: Engine, saver: Saver, rejects: Rejects, task: TaskSettings, label: Label) -> dict[str, Any]:
     check_label(task, label)
     missed = sum(rejects.counts().get("labels", {}).values())
-    taken = engine.feed(label)
-    assert isinstance(taken, Label)
+    engine.feed(label)
     if task.every != "message":
-        frame = math.ceil((taken.time if taken.start is None else taken.start) / task.every) * task.every
+        moment = engine.clock.from_wall(label.time if label.start is None else label.start)
+        frame = math.ceil(moment / task.every) * task.every
         if 0 < (wait := frame - engine.clock.now()) <= LONGEST_WAIT:
             time.sleep(wait + 0.001)
     engine.advance(always=True)

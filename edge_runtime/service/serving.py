@@ -191,7 +191,7 @@ class Service:
         self._shown, self._shown_at = state, now
         status = self.status()
         self._outputs.update(status)
-        self._notifier.send(f"STATUS={_summary(status)}")
+        self._notifier.show(status)
         return self._map.service.status_every
 
     def _hear(self) -> None:
@@ -285,17 +285,6 @@ class Service:
             write()
         except OSError as error:
             self._problems.report(part, f"could not be written at the stop ({error.strerror or error})")
-
-
-def _summary(status: dict[str, Any]) -> str:
-    online = sum(sensor["state"] == "online" for sensor in status["sensors"].values())
-    parts = [
-        f"{online} of {len(status['sensors'])} sensors online",
-        f"generation {status['generation']}, {status['phase']}",
-        f"predictor {status['model_version']}",
-        *(f"{part}: {problem}" for part, problem in status["problems"].items()),
-    ]
-    return "; ".join(parts)
 
 
 def serve(map_path: Path, state_dir: StateDir) -> None:

@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import logging
-import os
-import signal
 import socket
-import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edge_runtime.link import Message
 from edge_runtime.service.journal import Journal
 from edge_runtime.service.problems import Problems
+from edge_runtime.service.process import Process
 from edge_runtime.service.worker import Setup
 from trainer.interface import Estimator, Frozen, Notice, Report, Update
 
@@ -29,56 +25,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# The working directory is taken off the path, where a folder named `trainer` would hide the package.
-COMMAND = (
-    sys.executable,
-    "-c",
-    "import sys; sys.path.remove('') if '' in sys.path else 0; from edge_runtime.service.worker import main; main()",
-)
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 300.0
 HEALTHY = 300.0  # seconds after which a trainer's end is no longer part of a series of failures
 START_FACTOR = 5
 GATHER = 0.05  # seconds for which messages are gathered into a batch
 BATCH = 256
 ASK_TO_SAVE_EVERY = 10.0
-
-
-class _Process:
-    """One life of the trainer."""
-
-    def __init__(self) -> None:
-        self.socket, theirs = socket.socketpair()
-        # One thread is the fastest for so small a model, and leaves the other cores to serving.
-        environment = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", **os.environ}
-        with theirs:
-            self.child = subprocess.Popen(
-                [*COMMAND, str(theirs.fileno()), str(os.getpid())],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env=environment,
-            )
-        self.connection = Connection(os.dup(self.socket.fileno()))
-        self.feeder: threading.Thread | None = None
-        self.finishing = False  # told to save and end
-        self.ended = False
-
-    def finish(self) -> None:
-        self.finishing = True
-        if self.feeder is None:
-            self.child.kill()  # It is still starting, and has nothing to save.
-
-    def end(self) -> str:
-        """Make sure that it has gone, and say how it went."""
-        with suppress(subprocess.TimeoutExpired):
-            self.child.wait(1)
-        self.child.kill()
-        status = self.child.wait()
-        if status >= 0:
-            return f"exited with status {status}"
-        hints = {signal.SIGILL: "; this torch may not suit the processor", signal.SIGKILL: "; out of memory, perhaps"}
-        name = signal.strsignal(-status)
-        return f"was ended by signal {-status} ({name}){hints.get(signal.Signals(-status), '') if -status < 32 else ''}"
 
 
 class Supervisor:
@@ -96,7 +48,7 @@ class Supervisor:
     ) -> None:
         self._map, self._state_dir, self._journal, self._problems = sensor_map, state_dir, journal, problems
         self._write_soon, self._on_news = write_soon, on_news
-        self._process: _Process | None = None
+        self._process: Process | None = None
         self._thread: threading.Thread | None = None
         self._models: deque[Predictor] = deque(maxlen=1)  # Only the newest of each is of use.
         self._estimators: deque[Estimator] = deque(maxlen=1)
@@ -200,7 +152,7 @@ class Supervisor:
             pause = min(2 * pause, LONGEST_PAUSE)
 
     def _live(self, predictors: Predictors) -> str:
-        process = self._process = _Process()
+        process = self._process = Process()
         ending, limit = None, self._map.service.trainer_timeout
         try:
             process.connection.send(
@@ -228,7 +180,7 @@ class Supervisor:
         process.socket.close()
         return ending or how
 
-    def _hear(self, process: _Process, predictors: Predictors, kind: str, *fields: Any) -> str | None:
+    def _hear(self, process: Process, predictors: Predictors, kind: str, *fields: Any) -> str | None:
         if kind == "refused":
             self.refusal = fields[0]
             return f"cannot start: {self.refusal}"
@@ -268,7 +220,7 @@ class Supervisor:
             self._answered, self._save_failure = max(self._answered, ticket), failure
             self._saves.notify_all()
 
-    def _feed(self, process: _Process, stamp: float) -> None:
+    def _feed(self, process: Process, stamp: float) -> None:
         """A trainer that falls behind blocks this thread alone, and the journal takes up the slack."""
         entries, number = self._journal.catch_up(stamp)
         ticket, next_save = self._answered, 0.0

@@ -6,6 +6,8 @@ import logging
 import os
 import socket
 import sys
+from collections.abc import Mapping
+from typing import Any
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,17 @@ class Notifier:
                 channel.sendto(message.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
         except OSError as error:
             log.debug("systemd was not notified: %s", error)
+
+    def show(self, status: Mapping[str, Any]) -> None:
+        """Set the line that `systemctl status` shows."""
+        online = sum(sensor["state"] == "online" for sensor in status["sensors"].values())
+        parts = [
+            f"{online} of {len(status['sensors'])} sensors online",
+            f"generation {status['generation']}, {status['phase']}",
+            f"predictor {status['model_version']}",
+            *(f"{part}: {problem}" for part, problem in status["problems"].items()),
+        ]
+        self.send(f"STATUS={'; '.join(parts)}")
 
 
 class _JournalFormatter(logging.Formatter):
