@@ -175,7 +175,7 @@ class Pipeline:
             elif isinstance(update, Estimator):
                 self._virtual.take(update.model)
             elif predictor := self.predictors.prepare(update) if isinstance(update, Frozen) else update:
-                self.predictors.swap(predictor, now, self._liveness.generation)
+                self.predictors.swap(predictor, now, self._liveness.generation, self._liveness.online)
 
     def status(self) -> dict[str, Any]:
         """Can be written as JSON."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from edge_runtime.state import StateDir
@@ -13,12 +14,21 @@ if TYPE_CHECKING:
     from edge_runtime.sensor_map.learner import LearnerSettings
 
 
+def known_methods(wanted: Sequence[str] = ()) -> list[str]:
+    """The wanted methods, or else all. Raises InputError for one that does not exist."""
+    from trainer.methods import METHODS
+
+    for method in wanted:
+        if method not in METHODS:
+            raise InputError(f"there is no method {method!r}; {suggest(method, METHODS)}")
+    return list(wanted or METHODS)
+
+
 def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -> Learner:
     """A learner that goes on from what `state_dir` holds, if anything. Its first message must be a `Declaration`."""
-    from trainer.methods import METHODS, create
+    from trainer.methods import create
 
-    if settings.method not in METHODS:
-        raise InputError(f"there is no method {settings.method!r}; {suggest(settings.method, METHODS)}")
+    known_methods([settings.method])
     saved = state_dir.load("learner") if state_dir else None
     if saved:
         refuse_other_method(saved.meta["method"], settings.method)

@@ -23,6 +23,8 @@ def make(folder: Path) -> None:
         log = write_log(Path(temporary) / "log.csv", rows()[:MID_OVERLAP])
         with open_input([log], parse_map(MAP, "map"), Rejects()) as (readings, sensor_map):
             replay(readings, sensor_map, state_dir=StateDir(folder))
+    for older in sorted((folder / "predictors").iterdir(), key=lambda path: path.stat().st_mtime_ns)[:-1]:
+        older.unlink()  # one shows their format
 
 
 if __name__ == "__main__":

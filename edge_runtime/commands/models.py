@@ -42,21 +42,27 @@ def list_(
         print(json.dumps(rows, indent=2))
         return
     notes = [", ".join(key for key in ("served", "pinned") if row[key]) for row in rows]
-    cells = [[row["version"], row["generation"], row["time"], note] for row, note in zip(rows, notes, strict=True)]
-    print(table(["version", "generation", "made", ""], cells) if rows else "There is no predictor yet.")
+    cells = [
+        [row["version"], row["generation"], row["time"], ", ".join(row["sensors"]), note]
+        for row, note in zip(rows, notes, strict=True)
+    ]
+    print(table(["version", "generation", "made", "sensors", ""], cells) if rows else "There is no predictor yet.")
 
 
 def rollback(state_dir: StateDirOption = None) -> None:
-    """Pin the newest predictor that is older than the one served."""
+    """Pin the newest predictor that is older than the one served, and knows a sensor that is online."""
     from edge_runtime.state.shelf import Shelf
     from edge_runtime.state.status import read_status
 
     folder = open_state_dir(state_dir)
-    served = read_status(folder)["model_version"]
-    older = [version for version in Shelf(folder).versions() if version < served]
-    if not older:
-        raise InputError(f"{folder.path} keeps no predictor older than the one served")
-    _pin(folder, older[-1])
+    status, shelf = read_status(folder), Shelf(folder)
+    online = {name for name, sensor in status["sensors"].items() if sensor["state"] == "online"}
+    older = (shelf.get(version) for version in reversed(shelf.versions()) if version < status["model_version"])
+    for predictor in filter(None, older):
+        if not online or online.intersection(predictor.meta["sensors"]):
+            _pin(folder, predictor.meta["version"])
+            return
+    raise InputError(f"{folder.path} keeps no predictor older than the one served that knows a live sensor")
 
 
 def pin(

@@ -24,10 +24,11 @@ class Predictor(NamedTuple):
     version: int = 0
     time: float = 0.0  # of the swap
     generation: int = 0
+    sensors: Sequence[str] = ()  # those that it uses, of the ones online at the swap
 
     def state(self) -> State:
         model, probe, expected = np.frombuffer(self.frozen.model, np.uint8), self.frozen.probe, self.frozen.expected
-        meta = {"version": self.version, "time": self.time, "generation": self.generation}
+        meta = {"version": self.version, "time": self.time, "generation": self.generation, "sensors": [*self.sensors]}
         return State({"model": model, "probe": probe, "expected": expected}, meta)
 
 
@@ -83,9 +84,11 @@ class Predictors:
         self._chosen = session.provider
         return session
 
-    def swap(self, predictor: Predictor, time: float, generation: int) -> None:
+    def swap(self, predictor: Predictor, time: float, generation: int, online: Sequence[str] = ()) -> None:
         self.last_version += 1
-        self.newest = predictor._replace(version=self.last_version, time=time, generation=generation)
+        predictor.session.bind(self._sensors)
+        sensors = list(filter(predictor.session.uses, online))
+        self.newest = predictor._replace(version=self.last_version, time=time, generation=generation, sensors=sensors)
         self._serve()
 
     def restore(self, saved: State) -> None:

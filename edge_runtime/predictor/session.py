@@ -54,7 +54,8 @@ class Session:
 
     def bind(self, sensors: Mapping[str, Sensor]) -> None:
         """Say what the features in a frame are."""
-        self._sensors, self._wiring = sensors, {}
+        if sensors is not self._sensors:
+            self._sensors, self._wiring = sensors, {}
 
     def uses(self, sensor: str) -> bool:
         return self._wire(sensor, sensor) is not None

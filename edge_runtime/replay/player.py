@@ -19,6 +19,7 @@ from edge_runtime.scoring import Outcome
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.state import StateDir
 from edge_runtime.state.runtime import RUNTIME, restore_runtime, save_runtime
+from edge_runtime.state.shelf import Shelf, surplus
 from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
@@ -58,6 +59,8 @@ def replay(
             restore_runtime(player.pipeline, state_dir)
         player.play(readings, speed)
         if state_dir and player.started:
+            for predictor in player.served.values():
+                Shelf(state_dir).put(predictor)
             # What a service saved beside the pipeline's state stays.
             before, (arrays, meta) = state_dir.load(RUNTIME), player.pipeline.state()
             save_runtime(state_dir, State(arrays, {**(before.meta if before else {}), **meta}))
@@ -96,6 +99,7 @@ class _Player:
         stop: threading.Event,
     ) -> None:
         self.started = False
+        self.served: dict[int, State] = {}  # the predictors worth keeping, as a replay saves only at its end
         self._learner, self._observers, self._rejects, self._stop = learner, observers, rejects, stop
         self._every = 0.0 if sensor_map.task.every == "message" else sensor_map.task.every
         self.link = _Link(learner, observers)
@@ -184,6 +188,10 @@ class _Player:
     def _emit(self, record: Record) -> None:
         for observer in self._observers:
             observer.record(record)
+        if (newest := self.pipeline.predictors.newest) and newest.version not in self.served:
+            self.served[newest.version] = newest.state()
+            for version in surplus({version: each.meta["generation"] for version, each in self.served.items()}):
+                del self.served[version]
         if self.link.reporting and isinstance(record, Event) and record.event == "generation_changed":
             self._share_latent(record.time, record.details["generation"] - 1)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from edge_runtime.state.directory import StateDir
 from sensor_adapters.errors import InputError
@@ -32,8 +33,7 @@ class Shelf:
             return
         kept[version] = predictor.meta["generation"]
         self._state_dir.save(_part(version, kept[version]), predictor)
-        last_of_each = list({generation: each for each, generation in kept.items()}.values())
-        for each in set(list(kept)[:-KEPT]).difference(last_of_each[-KEPT_GENERATIONS - 1 :]):
+        for each in surplus(kept):
             self._state_dir.remove(_part(each, kept[each]))
 
     def get(self, version: int) -> State | None:
@@ -58,6 +58,12 @@ class Shelf:
 
     def unpin(self) -> None:
         self._state_dir.remove(_PINNED)
+
+
+def surplus(generations: Mapping[int, int]) -> set[int]:
+    """The versions that need not be kept, given the generation of each, oldest first."""
+    last_of_each = list({generation: version for version, generation in generations.items()}.values())
+    return set(list(generations)[:-KEPT]).difference(last_of_each[-KEPT_GENERATIONS - 1 :])
 
 
 def _part(version: int, generation: int) -> str:

@@ -13,6 +13,7 @@ from edge_runtime.replay import Observer, PredictionFile, open_input, replay
 from edge_runtime.replay.pacing import Pace
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.state import StateDir
+from edge_runtime.state.shelf import Shelf
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects
@@ -77,6 +78,7 @@ def test_a_log_cut_in_two_predicts_as_the_whole(cut, tmp_path, unbroken):
     first, second = (play(part, learner, state_dir=state_dir) for part in parts)
     assert first.records + second.records == unbroken.records
     assert second.status == unbroken.status
+    assert list(Shelf(state_dir).versions()) == [116, 117, 118, 119, 120]
 
 
 def test_a_stopped_replay_goes_on_with_the_same_log_and_then_has_nothing_to_do(log, tmp_path, unbroken, caplog):

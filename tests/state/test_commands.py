@@ -59,7 +59,13 @@ def test_the_last_few_are_kept_with_the_last_of_an_earlier_generation(state_dir)
         (2, 1),
         *((version, 2) for version in range(5, 10)),
     ]
-    assert command(state_dir, "models", "list").splitlines()[-1].split() == ["9", "2", "1970-01-01T00:01:39Z", "served"]
+    assert command(state_dir, "models", "list").splitlines()[-1].split() == [
+        "9",
+        "2",
+        "1970-01-01T00:01:39Z",
+        "a",
+        "served",
+    ]
 
 
 def test_a_rollback_outlasts_restarts_and_newer_predictors_until_unpinned(state_dir, tmp_path):
@@ -75,6 +81,14 @@ def test_a_rollback_outlasts_restarts_and_newer_predictors_until_unpinned(state_
     command(state_dir, "models", "unpin")
     assert json.loads(command(state_dir, "status", "--json"))["model_version"] == 17
     assert served(started(state_dir)) == (17, "high")
+
+
+def test_a_rollback_does_not_go_to_a_predictor_of_dead_sensors(state_dir):
+    run = started(state_dir)
+    run.updates.append(frozen(features=["b.x"]))
+    save_runtime(state_dir, run.play(*reports("b", 100, 110)).pipeline.state())
+    with pytest.raises(InputError, match="knows a live sensor"):
+        command(state_dir, "models", "rollback")
 
 
 def test_a_running_service_is_told_of_a_pin(state_dir):
