@@ -23,27 +23,42 @@ class Rhythm:
 
     def __init__(self) -> None:
         self.first = self.last = math.nan
-        #: The longest intervals, longest first, each as its length and its start.
-        self.longest: list[tuple[float, float]] = []
+        self._longest: list[tuple[float, float]] = []
+        self._pending: list[NDArray[np.float64]] = []
         self._counts = np.zeros(len(_EDGES) + 1, dtype=np.int64)
         self._sums = np.zeros(len(_EDGES) + 1)
 
     def add(self, times: NDArray[np.float64]) -> None:
         if math.isnan(self.first):
-            self.first = self.last = float(times[0])
-        steps = np.round(np.diff(times, prepend=self.last), 6)
+            self.first = float(times[0])
         self.last = float(times[-1])
+        # A log of many sensors gives each a few times a batch, and these are cheaper to count together.
+        self._pending.append(times)
+        if len(self._pending) > 64 or len(times) > 64:
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        times = np.concatenate([np.empty(0), *self._pending])
+        self._pending = [times[-1:].copy()]
+        times, steps = times[1:], np.round(np.diff(times), 6)
         ends, steps = times[steps > 0], steps[steps > 0]
         bins = np.searchsorted(_EDGES, steps)
         self._counts += np.bincount(bins, minlength=len(self._counts))
         self._sums += np.bincount(bins, steps, minlength=len(self._sums))
-        rows = np.flatnonzero(steps > (self.longest[-1][0] if len(self.longest) == KEPT_GAPS else 0))
+        rows = np.flatnonzero(steps > (self._longest[-1][0] if len(self._longest) == KEPT_GAPS else 0))
         rows = rows[np.argsort(-steps[rows], kind="stable")[:KEPT_GAPS]]
         new = zip(steps[rows].tolist(), np.round(ends[rows] - steps[rows], 6).tolist(), strict=True)
-        self.longest = sorted([*self.longest, *new], key=lambda gap: -gap[0])[:KEPT_GAPS]
+        self._longest = sorted([*self._longest, *new], key=lambda gap: -gap[0])[:KEPT_GAPS]
+
+    @property
+    def longest(self) -> list[tuple[float, float]]:
+        """The longest intervals, longest first, each as its length and its start."""
+        self._catch_up()
+        return self._longest
 
     @property
     def intervals(self) -> int:
+        self._catch_up()
         return int(self._counts.sum())
 
     def interval(self, quantile: float = 0.5) -> float | None:
@@ -83,11 +98,14 @@ class Survey:
     def add(self, batch: Batch) -> None:
         present = ~np.isnan(batch.values)
         by_sensor: dict[str, list[int]] = defaultdict(list)
+        counts = present.sum(axis=0).tolist()
+        lows = np.fmin.reduce(batch.values, axis=0, initial=math.inf).tolist()
+        highs = np.fmax.reduce(batch.values, axis=0, initial=-math.inf).tolist()
         for index, column in enumerate(batch.columns):
-            if len(values := batch.values[present[:, index], index]):
+            if counts[index]:
                 seen = self.channels.setdefault(column, Range())
-                seen.count += len(values)
-                seen.min, seen.max = min(seen.min, float(values.min())), max(seen.max, float(values.max()))
+                seen.count += counts[index]
+                seen.min, seen.max = min(seen.min, lows[index]), max(seen.max, highs[index])
                 by_sensor[column[0]].append(index)
         for sensor, indices in by_sensor.items():
             if sensor not in self.sensors:

@@ -19,7 +19,7 @@ _TIME = re.compile(
     r"(?:\s*(?:->|-(?= )|[,;|:>])\s*|\s+|$|(?<=\]))"
 )
 _JSON_AFTER_TOPIC = re.compile(r'"?([^\s"{\[,;|=][^"{\[\t,;|=]*?)"?[ \t,;|:]+("?(?:\{|\[\s*\{).*)')
-_TOPIC = re.compile(r'"?([^\s",;|=]+?)"?(?:\s*[,;|]\s*|:?\s+|$)(.*)')
+_TOPIC = re.compile(r'"?([^\s",;|=]+?)"?(?:\s*[,;|]\s*|\s*:\s+|\s+|$)(.*)')
 _LONGEST_PAYLOAD = 2000  # lines
 
 

@@ -21,6 +21,23 @@ _JSON_MEMBER = re.compile(r'"[^"]*"\s*:')
 _CLOCK = re.compile(r"\d\d?:\d\d(?::\d\d)?")
 
 
+def _is_message(line: str, time: str | None, rest: str) -> bool:
+    topic, payload = split_topic(rest) or ("", "")
+    if time and payload.startswith("{") and not rest.startswith("{"):
+        return True
+    if line.endswith((f",{payload}", f";{payload}")) and re.fullmatch(r"[-\d.]+(?:,\d+|[,;]\D+)", payload):
+        return False  # a long table, with a decimal comma or a unit
+    has_levels = re.search(r"[^\W\d].*/|/.*[^\W\d]", topic) and not re.search(r"[:(]|\d/\w+/\d", topic)
+    return bool(payload and has_levels)
+
+
+def _is_stamped_by_monitor(line: str, time: str, rest: str) -> bool:
+    """Whether the time is set off from the rest otherwise than the rest's cells are from each other."""
+    joint = line.removesuffix(rest).partition(time)[2]
+    spaced = joint == " " and " " not in rest and rest.count(",") > 1
+    return line.startswith("[") or joint.strip() in ("->", ">", ":", "-") or spaced
+
+
 def _kind_of_line(line: str) -> str:
     if _JSON_START.match(line):
         return "json"
@@ -28,16 +45,11 @@ def _kind_of_line(line: str) -> str:
     point = influx.LINE.fullmatch(line.removeprefix("> ")) if time is None else None
     if point and (point[3] or "=" in point[1]):
         return "influx"
-    topic, payload = split_topic(rest) or ("", "")
-    if payload and re.search(r"[^\W\d].*/|/.*[^\W\d]", topic) and not re.search(r"[:(]|\d/\w+/\d", topic):
+    if _is_message(line, time, rest):
         return "mqtt"
-    if time and payload.startswith("{") and not rest.startswith("{"):
-        return "mqtt"
-    if time is not None and re.match(r"\[|.{8,30}->", line):
+    if (time and _is_stamped_by_monitor(line, time, rest)) or rest.startswith(("{", "$", "!")):
         return "serial"
-    if rest.startswith(("{", "$", "!")) or (not re.match(r'[-+"\d]', rest) and find_pairs(_CLOCK.sub("", rest))):
-        return "serial"
-    return "table"
+    return "serial" if not re.match(r'[-+"\d]', rest) and find_pairs(_CLOCK.sub("", rest)) else "table"
 
 
 def recognise(head: list[str]) -> str:

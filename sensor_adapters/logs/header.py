@@ -128,6 +128,14 @@ def _fitted(names: list[str], over: list[str], sample: list[list[str]], separato
     return distinct(names)
 
 
+def _is_ragged(widths: list[int], sample: list[list[str]], full: int) -> bool:
+    """One short row is taken for torn, unless it lacks only remarks and the file is too small to have another."""
+    short = [width for width in widths if width < full]
+    if len(short) == 1 and len(widths) < 10 and widths[-1] >= full:
+        return all(kind_of(cell) != Kind.NUMBER for row in sample for cell in row[short[0] :])
+    return len(short) >= max(2, len(widths) / 10)
+
+
 def distinct(names: list[str]) -> list[str]:
     seen: Counter[str] = Counter()
     result = []
@@ -172,7 +180,7 @@ def find_header(context: Context, lines: list[str]) -> Header:
     data = [index for index in data if index >= start]
     names = _fitted(rows[top], rows[top - 1] if top else [], [rows[index] for index in data], separator)
     units = next((row for row in rows[top + 1 : start] if any(map(is_unit, row))), [])
-    short = sum(len(raw[index]) < len(names) for index in data)
     fitting = (rows[index] for index in data if len(rows[index]) <= len(names))
     sample = [[cell for cell, _ in zip_longest(row, names, fillvalue="")] for row in fitting]
-    return Header(separator, names, start + 1, sample, units, rows[:start], ragged=short >= max(2, len(data) / 10))
+    ragged = _is_ragged([len(raw[index]) for index in data], sample, len(names))
+    return Header(separator, names, start + 1, sample, units, rows[:start], ragged=ragged)

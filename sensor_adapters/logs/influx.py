@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from sensor_adapters.logs.context import PARTS, Context
+from sensor_adapters.logs.objects import to_cell
 from sensor_adapters.logs.rows import Rows
 from sensor_adapters.readings import Batch
 
@@ -33,6 +35,9 @@ def _origin(series: str) -> tuple[str, str | None]:
 
 
 def _value(text: str) -> float | str:
+    if text[-1].isdecimal() and "_" not in text:
+        with contextlib.suppress(ValueError):
+            return to_cell(float(text))
     if text.startswith('"'):
         return _plain(text[1:-1])
     return _TRUTH.get(text.lower(), text.rstrip("iu") if text[-2:-1].isdecimal() else text)

@@ -24,6 +24,7 @@ class Layout:
     """Indices of columns."""
 
     time: list[int] = field(default_factory=list)  # one, or date and time of day, or year, month, day and so on
+    millis: int | None = None  # to be added to the time
     origin: list[int] = field(default_factory=list)  # which say what a row is from
     channel: int | None = None  # which says what a row's one value is
     values: list[int] = field(default_factory=list)
@@ -132,7 +133,7 @@ def _drop_bookkeeping(columns: _Columns, time: list[int]) -> None:
     dropped = columns.called(words.BOOKKEEPING)
     dropped += [index for index in columns.free if names[index] == "#" or (not names[index] and index == 0)]
     dropped += [index for index in columns.called(words.COUNTER) if columns.counts_rows(index)]
-    if time and 0 in columns.free and columns.counts_rows(0) and columns.numbers(0)[0] <= 1:
+    if time and 0 in columns.free and len(columns.free) > 1 and columns.counts_rows(0) and columns.numbers(0)[0] <= 1:
         dropped.append(0)
     if time:
         dropped += [i for i in columns.free if columns.kinds[i] == Kind.TIME or words.time_rank(names[i]) is not None]
@@ -153,6 +154,8 @@ def _keys(columns: _Columns, time: list[int]) -> list[int]:
     if "_time" in columns.names:
         tags = [i for i in columns.free if columns.names[i] != "_value"] if "_value" in columns.names else texts
         return list(dict.fromkeys(columns.called(["measurement"]) + tags))
+    if columns.called(["model"]) and columns.called(["id"]):  # rtl_433
+        return columns.called(["model", "id", "channel"])
     long = bool(columns.called(words.VALUE))
     keys = [
         index
@@ -197,6 +200,9 @@ def _label_column(columns: _Columns) -> int | None:
 def find_layout(context: Context, header: Header) -> Layout:
     columns, layout = _Columns(context, header), Layout()
     layout.time = columns.take(_time_columns(columns))
+    if layout.time and columns.kinds[layout.time[0]] == Kind.TIME:
+        beside = (i for i in columns.called(words.MILLIS) if i == max(layout.time) + 1 and columns.numbers(i))
+        layout.millis = columns.take_first(index for index in beside if max(columns.numbers(index)) < 1000)
     layout.label = _label_column(columns)
     if (payload := columns.called(["payload", "message"])) and (topic := columns.called(["topic"])):
         layout.origin, layout.payload = topic[:1], payload[0]

@@ -48,6 +48,8 @@ def _origins(origins: Iterable[str]) -> dict[str, str]:
         levels = [level for level in first.split("/") if level.lower() not in _TOPIC_NOISE]
         for parts in group:
             name = "_".join([*(levels or [first]), *(part for part in parts[1:] if part not in common)])
+            if len(parts) > 1 and (not clean(first) or first[0] == "°"):  # Home Assistant names measurements by unit
+                name = max(parts[1:], key=len)
             names[PARTS.join(parts)] = clean(name) or _UNNAMED
     return names
 

@@ -56,6 +56,11 @@ class _Plan(NamedTuple):
     others: tuple[str, ...]
 
 
+def _is_nested_id(key: str) -> bool:
+    """As LoRaWAN servers have it."""
+    return "." in key and words.fold(key.rpartition(".")[2]) in ("deviceid", "devicename", "deveui", "sensorid")
+
+
 @lru_cache(maxsize=1024)
 def _plan(keys: tuple[str, ...], time_key: str | None) -> _Plan:
     def called(keywords: tuple[str, ...]) -> list[str]:
@@ -66,7 +71,7 @@ def _plan(keys: tuple[str, ...], time_key: str | None) -> _Plan:
     time = [key for key in keys if words.fold(key) == words.fold(time_key)] if time_key else times[:1]
     if not time_key and time and words.fold(time[0]) == "time":
         time = called(("date",)) + time
-    identity = called(_IDENTITY) + sorted(key for key in keys if key.startswith("tags."))
+    identity = called(_IDENTITY) + sorted(key for key in keys if key.startswith("tags.") or _is_nested_id(key))
     value, unit = (next(iter(called(each)), None) for each in (words.VALUE, words.UNIT))
     channel = next((key for key in called(words.CHANNEL) + identity[-1:] if key != value), None)
     dropped = {*times, *time, *called(_ABOUT_THE_ROW), *called(words.UNIT)}

@@ -17,7 +17,7 @@ from sensor_adapters.logs.objects import Objects, Record
 
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 
-_VALUE = rf"(?:[-+]?\d+,\d+(?![\d.,])|{NUMBER}(?![\d.:/-]|x[0-9a-f])|(?:nan|ovf|inf|{'|'.join(STATES)})\b)"
+_VALUE = rf"(?:[-+]?\d+,\d+(?![\d.,])|{NUMBER}(?![\d:/-]|\.\d|x[0-9a-f])|(?:nan|ovf|inf|{'|'.join(STATES)})\b)"
 _PAIR = re.compile(rf"\s*[:=]\s*({_VALUE})", re.IGNORECASE)
 _SPACED_PAIR = re.compile(rf"(?<=[^\W\d])\s+({_VALUE})", re.IGNORECASE)
 _KEY_START = re.compile(r".*(?:\s\s|[\t,;|&:=>]|^\[\w+\])")

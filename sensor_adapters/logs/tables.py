@@ -100,7 +100,13 @@ class _Table:
         elif len(parts) > 2:
             padded = ([cell.strip().zfill(2) for cell in (*row, "0", "0", "0")] for row in zip(*parts, strict=True))
             cells = ["{}-{}-{} {}:{}:{}".format(*row) for row in padded]
-        return self._times.read(cells, lines, keys)
+        times = self._times.read(cells, lines, keys)
+        if self.layout.millis is not None:
+            times += [
+                int(cell) / 1000 if cell.strip().isdecimal() and len(cell) < 6 else 0
+                for cell in columns[self.layout.millis]
+            ]
+        return np.round(times, 6)
 
     def _read_keyed(
         self,

@@ -22,6 +22,7 @@ TIME = _words(
 )
 #: Time only where the values agree, as `t` may as well be a temperature.
 MAYBE_TIME = _words("t s sec secs seconds ms milliseconds us dt")
+MILLIS = _words("ms msec millisecond milliseconds millitm")
 DATE_PARTS = (
     _words("year yyyy jahr"),
     _words("month mo monat"),
@@ -54,7 +55,7 @@ _UNIT = (
 )
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}
 _IS_UNIT = re.compile(rf"[(\[].*[)\]]|{_UNIT}|[CFKg-]|TS|RN")
-_BRACKETS = re.compile(r"\s*(?:\(([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])")
+_BRACKETS = re.compile(r"\s*(?:\((?![\d,]+\))([^()]*)\)|\[(?!\d+\])([^\[\]]*)\])")
 _TRAILING_UNIT = re.compile(rf"(?:,\s*([^,]{{1,12}})|\s+(?:in\s+|/\s*)?(?![VAWsm]$)({_UNIT}))$")
 
 

@@ -41,7 +41,8 @@ CLEAN = {
         BARE,
     ),
     "ThingSpeak": (
-        "created_at,entry_id,temp,rh,status\n2026-03-14 13:00:00 UTC,1,21.5,40,\n2026-03-14 13:01:00 UTC,2,-3.25,41.5,\n",
+        "created_at,entry_id,temp,rh,status\n"
+        "2026-03-14 13:00:00 UTC,1,21.5,40,\n2026-03-14 13:01:00 UTC,2,-3.25,41.5,\n",
         BARE,
     ),
     "device column": (f"time,device,temp,rh\n{A},env,21.5,40\n{B},env,-3.25,41.5\n", ENV),
@@ -177,6 +178,15 @@ CLEAN = {
         ENV,
     ),
     "MQTT with tabs": (f"{a}\tenv/temp\t21.5\n{a}\tenv/rh\t40\n{b}\tenv/temp\t-3.25\n{b}\tenv/rh\t41.5\n", ENV),
+    "MQTT with colons": (
+        f"{A} : env/temp : 21.5\n{A} : env/rh : 40\n{B} : env/temp : -3.25\n{B} : env/rh : 41.5\n",
+        ENV,
+    ),
+    "topics in a table": (f"{A};env/temp;21,5\n{A};env/rh;40\n{B};env/temp;-3,25\n{B};env/rh;41,5\n", ENV),
+    "PlatformIO": (f"{A} > 21.5,40\n{B} > -3.25,41.5\n", ("sensor.c1", "sensor.c2")),
+    "serial, sentences": (f"[{A}] temp: 21.5. rh: 40.\n[{B}] temp: -3.25. rh: 41.5.\n", BARE),
+    "rtl_433 CSV": (f"time,model,id,channel,temp,rh\n{A},env,7,1,21.5,40\n{B},env,7,1,-3.25,41.5\n", ENV),
+    "arrays of a logger": (f"time,T(1),T(2)\n{A},21.5,40\n{B},-3.25,41.5\n", ("sensor.T_1", "sensor.T_2")),
     "minicom": ("[2026-03-14 13:00:00] temp=21.5,rh=40\n[2026-03-14 13:01:00] temp=-3.25,rh=41.5\n", BARE),
     "serial JSON": (f'{A} {{"temp":21.5,"rh":40}}\n{B} {{"temp":-3.25,"rh":41.5}}\n', BARE),
     "serial, keys with spaces": (

@@ -143,3 +143,8 @@ def test_no_times_need_a_rate(read, text):
         read(text)
     result = read(text, rate=4, start="2026-03-14 14:00", timezone="Europe/Berlin")
     assert next(iter(result.series.values())) == [(0, 1), (0.25, 3)]
+
+
+def test_milliseconds_in_a_column_of_their_own(read):
+    result = read("Date,Time,ms,x\n2026-03-14,13:00:00,50,1\n2026-03-14,13:00:00,550,2\n")
+    assert result.series == {"sensor.x": [(0.05, 1), (0.55, 2)]}
