@@ -38,21 +38,30 @@ class Batch(NamedTuple):
 class Table:
     """The kept frames in a network's layout, and how often each is drawn for each lineup."""
 
-    def __init__(self, memory: Memory, network: Network, old: Network | None, lineups: Lineups) -> None:
+    def __init__(
+        self,
+        memory: Memory,
+        network: Network,
+        old: Network | None,
+        lineups: Lineups,
+        emphasis: np.ndarray | float = 1.0,
+    ) -> None:
         self.network, rows, layout = network, memory.kept, network.layout
         values = layout.take(rows.values, memory.layout)
         real = rearranged(rows.real, memory.layout.sensors, layout.sensors, False)
         targets, present = rows.targets, layout.present(values)
+        real &= present
         balance, shift = _balance(memory, targets)
         flags = np.array([layout.flags(lineup) for lineup in lineups])
-        odds = [_odds(memory, present[:, f], real[:, f], balance, network) for f in flags]
+        odds = [_odds(memory, present[:, f], real[:, f], balance * emphasis, network) for f in flags]
         odds = [share * o / max(o.sum(), 1e-12) for share, o in zip(lineups.values(), odds, strict=True)]
         cumulative = np.concatenate(odds).cumsum()
         self.empty = not cumulative[-1:].any()
         self.cumulative = self._put((cumulative / max(cumulative[-1:].sum(), 1e-12)).astype(np.float32))
         self.values, self.targets, self.shift = self._put(values), self._put(targets), self._put(shift)
         self.flags, self.owner, self.real = self._put(flags), self._put(layout.owner), self._put(real)
-        self.old = old
+        self.old = old if network.recipe.alignment else None
+        self.aligned = self.old is not None
         if old is not None:
             self.old_values = self._put(old.layout.take(rows.values, memory.layout))
             self.anchored = self._put(rows.real[:, memory.layout.flags(old.layout.names)].any(axis=1)).float()
@@ -98,8 +107,7 @@ class Table:
 def _balance(memory: Memory, targets: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
     """Each frame's odds, so that rare classes are drawn more often, and the shift of the logits that undoes it."""
     kept = targets.sum(axis=0, dtype=np.float64) + 1e-6
-    labelled = np.bincount(memory.kept.label[memory.kept.label != NO_LABEL], minlength=len(kept))
-    natural = kept + np.maximum(memory.frequency - labelled, 0) * (labelled > 0)
+    natural = kept + memory.evicted
     drawn = np.sqrt(natural) * np.minimum(1, np.sqrt(kept))
     shift = 0.5 * np.log(drawn / drawn.sum() / (natural / natural.sum())) * (kept >= 1)
     return targets @ (drawn / kept), shift.astype(np.float32)

@@ -20,16 +20,21 @@ def probe(name: str) -> str | None:
     return None if total == 128 else f"a test product gave {total} in place of 128"
 
 
-def choose(wanted: str) -> torch.device:
-    """`auto` falls back to the CPU with a message. Raises RuntimeError if `cuda` is demanded and does not work."""
+def usable(wanted: str) -> list[torch.device]:
+    """The devices to choose from. `auto` falls back to the CPU with a message; `cuda` raises RuntimeError."""
     # Models this small gain nothing from more threads, and one thread makes a seed fix the result.
     torch.set_num_threads(1)
     if wanted == "cpu":
-        return torch.device("cpu")
+        return [torch.device("cpu")]
     problem = probe("cuda")
     if problem is None:
-        return torch.device("cuda")
+        return [torch.device(name) for name in (("cpu", "cuda") if wanted == "auto" else ("cuda",))]
     if wanted == "cuda":
         raise RuntimeError(f"device is cuda, but CUDA does not work here: {problem}")
     log.log(logging.WARNING if torch.version.cuda else logging.INFO, "training on the CPU: %s", problem)
-    return torch.device("cpu")
+    return [torch.device("cpu")]
+
+
+def choose(wanted: str) -> torch.device:
+    """The GPU if it is allowed and works, for methods that do not measure which is faster."""
+    return usable(wanted)[-1]

@@ -17,7 +17,7 @@ Correction = tuple[Floats, Floats]  # gain and offset of each feature
 
 
 def freeze(ensemble: Ensemble, classes: tuple[str, ...], probe: Floats, correction: Correction | None) -> Frozen:
-    """`probe` is a few frames as the sensors report them, which is before the `correction`."""
+    """`probe` is a few frames as they are kept, which is after the `correction`."""
     graph, network = Graph(), ensemble.new.network
     values = corrected(graph, correction)
     codes = _codes(graph, network, values)
@@ -33,8 +33,11 @@ def freeze(ensemble: Ensemble, classes: tuple[str, ...], probe: Floats, correcti
     logits = graph.op("Mul", graph.op("Log", graph.op("Max", mixed, TINY)), ensemble.sharpness)
     metadata = {INPUT: network.layout.features, "classes": list(classes)}
     model = graph.model(graph.op("Softmax", logits), "probabilities", len(classes), metadata)
-    seen = probe if correction is None else probe * correction[0] + correction[1]
-    return Frozen(model, probe, ensemble(seen, classes))
+    if correction is None:
+        return Frozen(model, probe, ensemble(probe, classes))
+    gain, offset = correction
+    reported = (probe - offset) / gain
+    return Frozen(model, reported, ensemble(reported * gain + offset, classes))
 
 
 def corrected(graph: Graph, correction: Correction | None) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -32,20 +34,52 @@ def depth_losses(network: Network, batch: Batch, shift: Tensor, aligned: bool) -
 
 
 class Fitter:
-    """Trains one network. Shapes are static, and no step waits for the device."""
+    """Trains one network. Shapes are static and no step waits for the device, so CUDA can replay a slice as a graph."""
 
     def __init__(self, network: Network) -> None:
         self.optimiser = Optimiser(network)
-        self.depths = torch.zeros(network.recipe.depth, device=network.device)
-        self.shift = torch.zeros(len(network.classes), device=network.device)
+        self.capture = network.device.type == "cuda"
+        self._depths = torch.zeros(network.recipe.depth, device=network.device)
+        self._shift = torch.zeros(len(network.classes), device=network.device)
+        self._graphs: dict[bool, tuple[torch.cuda.CUDAGraph, Batch]] = {}
 
     def fit(self, table: Table, depths: ArrayLike, generator: torch.Generator | None) -> None:
         """Take one slice of steps."""
-        self.depths.copy_(torch.as_tensor(depths))
-        self.shift.copy_(table.shift)
-        aligned = table.old is not None and bool(table.network.recipe.alignment)
-        for parts in zip(*table.draw(SLICE, generator), strict=True):
-            self._step(Batch(*parts), aligned)
+        self.run(table.draw(SLICE, generator), depths, table.shift, table.aligned)
 
-    def _step(self, batch: Batch, aligned: bool) -> None:
-        self.optimiser.step(depth_losses(self.optimiser.trained, batch, self.shift, aligned) @ self.depths)
+    def run(self, batches: Batch, depths: ArrayLike, shift: Tensor, aligned: bool) -> None:
+        self._depths.copy_(torch.as_tensor(depths))
+        self._shift.copy_(shift)
+        if not self.capture:
+            self._steps(batches, aligned)
+        elif aligned in self._graphs:
+            graph, inputs = self._graphs[aligned]
+            for held, given in zip(inputs, batches, strict=True):
+                held.copy_(given)
+            graph.replay()
+        else:
+            self._graphs[aligned] = self._captured(batches, aligned)
+
+    def _steps(self, batches: Batch, aligned: bool) -> None:
+        for parts in zip(*batches, strict=True):
+            self.optimiser.step(
+                depth_losses(self.optimiser.trained, Batch(*parts), self._shift, aligned) @ self._depths
+            )
+
+    def _captured(self, batches: Batch, aligned: bool) -> tuple[torch.cuda.CUDAGraph, Batch]:
+        """Trains on `batches`, which is also the warm-up that capturing needs. The capture itself runs nothing."""
+        inputs, graph = Batch(*(part.clone() for part in batches)), torch.cuda.CUDAGraph()
+        stream = _side_stream()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._steps(inputs, aligned)
+        torch.cuda.current_stream().wait_stream(stream)
+        with torch.cuda.graph(graph, stream=stream):
+            self._steps(inputs, aligned)
+        return graph, inputs
+
+
+@functools.cache
+def _side_stream() -> torch.cuda.Stream:
+    """One for all captures, as cuBLAS keeps a workspace for every stream that it has met."""
+    return torch.cuda.Stream()  # type: ignore[no-untyped-call]

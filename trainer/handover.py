@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -23,9 +25,11 @@ class Trial:
     newcomers: list[str] = field(default_factory=list)
     outcomes: dict[str, list[bool]] = field(default_factory=dict)
     counts: dict[str, int] = field(default_factory=dict)
+    own: list[list[str]] = field(default_factory=list)  # expected and answered, with no help from survivors
     announced: bool = False
 
-    def record(self, expected: Sequence[str], answered: Sequence[str]) -> None:
+    def record(self, expected: Sequence[str], answered: Sequence[str], unaided: Sequence[str]) -> None:
+        self.own = [*self.own, *map(list, zip(expected, unaided, strict=True))][-10 * WINDOW :]
         for name, answer in zip(expected, answered, strict=True):
             self.counts[name] = self.counts.get(name, 0) + 1
             # A common class keeps more frames, as long as those are the newer half of its frames.
@@ -40,6 +44,14 @@ class Trial:
         state = "ready" if agreement >= CLASS_READY else "weak"
         return {"state": state, "frames": frames, "needed": NEEDED, "agreement": agreement}  # type: ignore[typeddict-item]
 
+    def _has_skill(self) -> bool:
+        """Whether the unaided answers are right well beyond what their own mix of classes would be by luck."""
+        expected, answered = (Counter(side) for side in zip(*self.own, strict=True))
+        frames = len(self.own)
+        luck = sum(count * answered[name] for name, count in expected.items()) / frames**2
+        right = sum(name == answer for name, answer in self.own) / frames
+        return right > luck + 3 * math.sqrt(luck * (1 - luck) / frames)
+
     def verdict(self, classes: Sequence[str]) -> Handover:
         """Ready takes two classes told apart. One class proves nothing, nor does a guess at the commonest."""
         each = {name: self._readiness(name) for name in classes}
@@ -52,5 +64,6 @@ class Trial:
             and sum(entry["state"] == "ready" for entry in each.values()) >= 2
             and sum(sorted(count for _, count in seen)[:-1]) >= FEWEST_FRAMES / 3
             and min(agreement or 0.0, float(np.mean(tested))) >= READY
+            and self._has_skill()
         )
         return {"newcomers": self.newcomers, "ready": ready, "frames": frames, "agreement": agreement, "classes": each}

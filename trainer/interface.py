@@ -45,6 +45,7 @@ class Options:
     seed: int = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     effort: float = 1.0  # scales the number of training steps
+    correct_units: bool = True  # undo a sensor's change of units or offset, and do not just report it
     archive: Path | None = None  # the folder for what is kept of retired sensors; a temporary one otherwise
     archive_bytes: int = 64 << 20
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trainer.interface import Floats, Frame, State
+from trainer.interface import Features, Floats, State
 from trainer.layout import Bools, Ints, Layout, rearranged
 
 NO_LABEL = -1
@@ -86,7 +86,7 @@ class Memory:
         self.count = 0  # frames observed
         self.recent, self.spare = Ring(RECENT, 0), Ring(SPARE, 0)
         self.kept = self.rows(self.recent, np.arange(0))
-        self.frequency = np.zeros(0)  # of each class among all labels, which eviction does not change
+        self.evicted = np.zeros(0)  # labels of each class that have left the store
 
     def _size(self, frames: int) -> int:
         return max(256, frames * VALUES_PER_FRAME // max(self.layout.width, VALUES_PER_FRAME))
@@ -100,62 +100,93 @@ class Memory:
         kept.real = rearranged(kept.real, source.sensors, layout.sensors, False)
         if source.names - layout.names:
             kept.hops += ~kept.real.any(axis=1)
-        self.kept = kept[(kept.hops <= MOST_HOPS) & layout.present(kept.values).any(axis=1)]
+        present = layout.present(kept.values)
+        kept.real &= present
+        self._keep((kept.hops <= MOST_HOPS) & present.any(axis=1))
+
+    def _keep(self, rows: NDArray[Any]) -> None:
+        before, self.kept = self.kept_labels(), self.kept[rows]
+        self.evicted += before - self.kept_labels()
+
+    def kept_labels(self) -> Ints:
+        return np.bincount(self.kept.label[self.kept.label != NO_LABEL], minlength=len(self.classes))
+
+    def all_labels(self) -> Ints:
+        """Labelled frames by class, whether filed yet or not."""
+        stores = (self.kept, self.recent, self.spare)
+        serial, label = (np.concatenate([getattr(store, key) for store in stores]) for key in ("serial", "label"))
+        _, first = np.unique(serial[label != NO_LABEL], return_index=True)
+        return np.bincount(label[label != NO_LABEL][first], minlength=len(self.classes))
+
+    @property
+    def frequency(self) -> NDArray[np.float64]:
+        """How often each class has been labelled."""
+        return self.evicted + self.kept_labels()
 
     def add_classes(self, classes: Sequence[str]) -> None:
         """Classes are never forgotten, so that taking one out of the map and putting it back loses nothing."""
         wider = (*self.classes, *(name for name in classes if name not in self.classes))
         self.kept.taught = rearranged(self.kept.taught, self.classes, wider, 0)
-        self.frequency = rearranged(self.frequency, self.classes, wider, 0)
+        self.evicted = rearranged(self.evicted, self.classes, wider, 0)
         self.classes = wider
 
     def state(self) -> State:
         stores: dict[str, Ring | Rows] = {"recent": self.recent, "spare": self.spare, "kept": self.kept}
         arrays = {f"{name}.{key}": a.copy() for name, store in stores.items() for key, a in store.arrays().items()}
         meta = {"sensors": self.layout.as_json(), "classes": self.classes, "count": self.count}
-        return State({**arrays, "frequency": self.frequency.copy()}, meta)
+        return State({**arrays, "evicted": self.evicted.copy()}, meta)
 
     def restore(self, state: State) -> None:
         arrays, meta = state
         self.layout, self.classes = Layout.from_json(meta["sensors"]), tuple(meta["classes"])
-        self.count, self.frequency = meta["count"], arrays["frequency"].copy()
+        self.count, self.evicted = meta["count"], arrays["evicted"].copy()
         for name in ("recent", "spare", "kept"):
             store = getattr(self, name)
             vars(store).update({key: arrays[f"{name}.{key}"].copy() for key in store.arrays()})
 
-    def add(self, frame: Frame, wanted: bool) -> None:
-        self._write(self.recent, self.count, frame, wanted)
+    def add(self, stamp: float, features: Features, wanted: bool) -> None:
+        self._write(self.recent, self.count, stamp, features, wanted)
         if self.count % SPARE_STRIDE == 0:
-            self._write(self.spare, self.count // SPARE_STRIDE, frame, False)
+            self._write(self.spare, self.count // SPARE_STRIDE, stamp, features, False)
         self.count += 1
 
-    def _write(self, ring: Ring, place: int, frame: Frame, wanted: bool) -> None:
+    def _write(self, ring: Ring, place: int, stamp: float, features: Features, wanted: bool) -> None:
         place %= len(ring.serial)
-        ring.serial[place], ring.stamp[place], ring.label[place] = self.count, frame.stamp, NO_LABEL
+        ring.serial[place], ring.stamp[place], ring.label[place] = self.count, stamp, NO_LABEL
         ring.wanted[place], ring.examined[place] = wanted, False
         row, slices = ring.values[place], self.layout.slices
         row.fill(np.nan)
-        for name, values in frame.features.items():
+        for name, values in features.items():
             row[slices[name]] = values
 
-    def label(self, label: int, first: float, last: float) -> tuple[int, int]:
-        """Returns how many of these frames are still here, and how many of them had another label or none."""
-        ring, size = self.recent, len(self.recent.serial)
-        newest = (self.count - 1) % size
-        if label != NO_LABEL and ring.stamp[newest - 1] < first <= ring.stamp[newest] <= last:
-            news = int(ring.label[newest] != label)  # the usual case, and worth not searching for
-            ring.label[newest], ring.wanted[newest] = label, ring.wanted[newest] or news
-            return 1, news
+    def label(self, label: int, first: float, last: float) -> tuple[int, int, int]:
+        """Counts the frames that are still here, those whose label this changes, and those trained on with another."""
+        ring = self.recent
+        newest = (self.count - 1) % len(ring.serial)
+        untouched = ring.label[newest] == NO_LABEL != label and not ring.examined[newest]
+        if untouched and ring.stamp[newest - 1] < first <= ring.stamp[newest] <= last:
+            ring.label[newest], ring.wanted[newest] = label, True  # the usual case, and worth not searching for
+            if (self.count - 1) % SPARE_STRIDE == 0:
+                self.spare.label[(self.count - 1) // SPARE_STRIDE % len(self.spare.serial)] = label
+            return 1, 1, 0
         found, changed = [], []
         for store in (self.recent, self.spare, self.kept):
             inside = (store.stamp >= first) & (store.stamp <= last)
             differs = inside & (store.label != label)
+            unlearned = int((differs & (store.label != NO_LABEL)).sum())
             store.label[inside] = label
             if isinstance(store, Ring):
                 store.wanted |= differs & (label != NO_LABEL)
             found.append(store.serial[inside])
             changed.append(store.serial[differs])
-        return len(np.unique(np.concatenate(found))), len(np.unique(np.concatenate(changed)))
+        return len(np.unique(np.concatenate(found))), len(np.unique(np.concatenate(changed))), unlearned
+
+    def rewrite(self, name: str, start: int, gain: NDArray[Any], offset: NDArray[Any]) -> None:
+        """Convert a sensor's values in the frames from number `start` on."""
+        span = self.layout.slices[name]
+        for store in (self.recent, self.spare, self.kept):
+            rows = store.serial >= start
+            store.values[rows, span] = store.values[rows, span] * gain + offset
 
     def rows(self, ring: Ring, places: NDArray[Any]) -> Rows:
         values = ring.values[places]
@@ -197,12 +228,15 @@ class Memory:
         self.kept.real[:, layout.flags([name])] |= self.kept.real[:, layout.flags([original])]
         return True
 
-    def sightings(self) -> tuple[Ints, Ints]:
-        """Of the kept frames with a target: how many each sensor has of each class, and how many with a label."""
+    def sightings(self) -> Floats:
+        """How many kept frames of each class each sensor has reported in."""
         kept = self.kept
         known = np.eye(len(self.classes), dtype=np.float32)[kept.targets.argmax(axis=1)] * kept.useful[:, None]
-        counts = kept.real.T.astype(np.float32) @ known
-        return counts.astype(np.int64), kept.real[kept.label != NO_LABEL].sum(axis=0)
+        return np.asarray(kept.real.T.astype(np.float32) @ known)
+
+    def labels_by_sensor(self) -> dict[str, int]:
+        counts = self.kept.real[self.kept.label != NO_LABEL].sum(axis=0)
+        return dict(zip(self.layout.sensors, counts.tolist(), strict=True))
 
     def file(self) -> None:
         """Move the wanted frames to the store. Has to be called before the ring of recent frames comes round."""
@@ -213,8 +247,6 @@ class Memory:
                 _, new, known = np.intersect1d(ring.serial[places], self.kept.serial, return_indices=True)
                 self.kept.label[known] = ring.label[places[new]]
                 fresh = self.rows(ring, np.delete(places, new))
-                labels = fresh.label[fresh.label != NO_LABEL]
-                self.frequency += np.bincount(labels, minlength=len(self.classes))
                 self.kept += fresh[fresh.real.any(axis=1)]
 
     def trim(self, random: np.random.Generator, spare: bool) -> None:
@@ -229,4 +261,4 @@ class Memory:
         order = np.lexsort((age, group))
         order = order[useful[order]]
         rank = np.arange(len(order)) - np.searchsorted(group[order], group[order])
-        self.kept = kept[np.sort(order[np.argsort(rank, kind="stable")[: self._size(KEPT)]])]
+        self._keep(np.sort(order[np.argsort(rank, kind="stable")[: self._size(KEPT)]]))

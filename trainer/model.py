@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from trainer import timing
 from trainer.calibration import Calibration
 from trainer.ensemble import TINY, Ensemble, Expert, Guard
 from trainer.fitting import Fitter
@@ -40,6 +42,11 @@ class Model:
             wider.weights["class.bias"].fill_(-30.0)  # it has no opinion on a class from after its time
             wider.inherit(old)
             self.old = self.old._replace(network=wider)
+
+    def keep_old_if_within(self, layout: Layout) -> None:
+        """The old network is of no use once one of its sensors has other features."""
+        if self.old and not set(self.old.network.layout.features) <= set(layout.features):
+            self.old = None
 
     def rescale(self, statistics: Floats) -> None:
         self.network.scaling = Scaling(statistics, self.network.device)
@@ -92,8 +99,9 @@ class Model:
         return State(arrays, meta)
 
     @classmethod
-    def restored(cls, state: State, recipe: Recipe, device: torch.device) -> Model:
+    def restored(cls, state: State, recipe: Recipe, devices: Sequence[torch.device]) -> Model:
         arrays, meta = state
+        device = timing.fastest(devices, Layout.from_json(meta["new"]["sensors"]), meta["new"]["classes"], recipe)
 
         def network(name: str) -> Network:
             layout = Layout.from_json(meta[name]["sensors"])

@@ -81,6 +81,7 @@ class Network:
             "class": (-1, parent.classes, self.classes),
             "output": (-1, parent.layout.features, self.layout.features),
         }
+        self.weights["input"].zero_()  # a new feature has no say until it is trained
         for name, weight in self.weights.items():
             source = parent.weights.get(name)
             if name != "input.bias" and (kind := name.removesuffix(".bias")) in named and source is not None:

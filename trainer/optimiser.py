@@ -5,6 +5,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -16,7 +18,8 @@ MOMENTUM, MEMORY, EPSILON = 0.9, 0.99, 1e-8
 class Optimiser:
     """Trains a private copy of `served`, whose own weights follow as a moving average. Nothing here leaves the device."""
 
-    def __init__(self, served: Network) -> None:
+    def __init__(self, served: Network, rate: float | None = None) -> None:
+        self.rate = served.recipe.rate if rate is None else rate
         self.served, self.trained = served, served.copy()
         self.gradient = torch.zeros_like(served.vector)
         for weight, gradient in zip(self.trained.weights.values(), served.views(self.gradient).values(), strict=True):
@@ -34,9 +37,13 @@ class Optimiser:
             self.first.lerp_(self.gradient.add_(1e-15), 1 - MOMENTUM)
             self.second.lerp_(self.gradient.square_(), 1 - MEMORY)
             # Leaving the first moment's bias uncorrected gives a short warm-up.
-            size = torch.div(self.second, 1 - MEMORY**self.count, out=self.gradient).sqrt_().add_(EPSILON)
+            size = (
+                torch.div(self.second, -(self.count * math.log(MEMORY)).expm1(), out=self.gradient)
+                .sqrt_()
+                .add_(EPSILON)
+            )
             weights = self.trained.vector.data
-            weights.mul_(1 - recipe.rate * recipe.decay).addcdiv_(self.first, size, value=-recipe.rate)
+            weights.mul_(1 - self.rate * recipe.decay).addcdiv_(self.first, size, value=-self.rate)
             self.served.vector.lerp_(weights, (3 / (self.count + 2)).clamp_(min=recipe.averaging))
 
     def tensors(self) -> dict[str, Tensor]:

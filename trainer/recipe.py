@@ -9,7 +9,7 @@ from dataclasses import dataclass
 class Recipe:
     # The network
     depth: int = 3
-    width: int = 128
+    width: int = 96
     latent: int = 32
     bins: int = 8  # quantile bins beside each scaled feature
     hedged: bool = True  # False predicts from the deepest layer alone
@@ -29,7 +29,7 @@ class Recipe:
 
     # What is trained on
     swap_noise: float = 0.1  # the share of features taken from another frame
-    mixing: float = 0.3  # how far a frame may be blended into another
+    mixing: float = 0.0  # how far a frame may be blended into another
     translated: float = 400.0  # the translated history counts as this many real frames
     recent_share: float = 0.3  # the least share of a batch that the newest labels get
 

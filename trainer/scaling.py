@@ -16,6 +16,8 @@ CENTRE, SPREAD, KNOTS = 0, 1, 2  # rows of a table of statistics
 
 def statistics(values: Floats, bins: int) -> Floats:
     """For each column its centre, its spread and `bins` + 1 knots. A column that never varies has no spread."""
+    if not len(values):
+        values = np.full((1, values.shape[1]), np.nan, dtype=np.float32)
     ordered = np.sort(values.astype(np.float64).clip(-HUGE, HUGE), axis=0)  # NaN sorts last
     count = (~np.isnan(ordered)).sum(axis=0)
     last = np.maximum(count - 1, 0)

@@ -9,6 +9,7 @@ GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown b
 FEWEST, MOST = 4, 2000  # new frames between two rounds
 PACE = 6.0  # steps of a round, times the square root of its new frames
 QUIET = 30  # frames after the last of some labels, when they are learned however few they are
+SCARCE = 40  # steps for those
 REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after lesser news
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
 
@@ -27,8 +28,10 @@ class Schedule:
     credit: int = MOST_CREDIT
     demanded: int = 0  # steps
 
-    def demand(self, steps: int, not_before: int = 0) -> None:
+    def demand(self, steps: int, not_before: int = 0, rationed: bool = True) -> None:
         self.not_before = min(self.not_before, not_before) if self.demanded else not_before
+        if not rationed:
+            self.credit = max(self.credit, self.demanded, steps)
         self.demanded = max(self.demanded, steps)
 
     def _credit(self, frame: int) -> int:
@@ -48,6 +51,8 @@ class Schedule:
     def start(self, frame: int, known_labels: int, known_lessons: int) -> tuple[float, bool]:
         """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand."""
         steps, urgent = PACE * math.sqrt(max(self.labels, self.lessons)), self.urgent(frame)
+        if self.labels and frame - self.last_label >= QUIET:
+            steps = max(steps, SCARCE)
         if urgent:
             steps = max(steps, self.demanded)
             self.credit, self.spent_at, self.demanded = self._credit(frame) - self.demanded, frame, 0

@@ -1,0 +1,75 @@
+"""Tests the model on frames before it is trained on them. All weighing, calibration and readiness rests on this."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from trainer import jumps
+from trainer.interface import Floats, Notice
+from trainer.memory import NO_LABEL, Rows
+from trainer.model import Model
+from trainer.schedule import REFRESH
+from trainer.study import Study
+
+EXAMINE_EVERY = 64  # frames, at the most
+ERROR_MEMORY = 200
+SETTLED = 200  # lessons, before a sensor's usual range is taken as known
+
+
+def examine(study: Study) -> None:
+    memory, model = study.memory, study.model
+    study.progress.examined_at = memory.count
+    if model and memory.count - study.corrections.checked_at >= jumps.FEWEST:
+        _look_for_jumps(study, model)
+    rows = memory.unexamined()
+    if model is None or not len(rows):
+        return
+    values = model.network.layout.take(rows.values, memory.layout)
+    known = rows.label < len(model.network.classes)
+    labelled = known & (rows.label != NO_LABEL) & ~np.isnan(values).all(axis=1)
+    if labelled.any():
+        _notice_surprise(study, model.examine(values[labelled], rows.label[labelled]), int(labelled.sum()))
+    if study.roster.newcomers:
+        _try_newcomers(study, model, rows[known], values[known])
+
+
+def _notice_surprise(study: Study, errors: float, frames: int) -> None:
+    """Far more errors than usual mean a new condition, which should not wait for the next regular round."""
+    usual = study.progress.error_rate
+    if (errors - usual) * frames > 3 + 4 * math.sqrt(frames * usual * (1 - usual)):
+        study.schedule.demand(REFRESH)
+    study.progress.error_rate += (errors - usual) * frames / (frames + ERROR_MEMORY)
+
+
+def _try_newcomers(study: Study, model: Model, rows: Rows, values: Floats) -> None:
+    layout, classes, trial = model.network.layout, model.network.classes, study.trial
+    rows.taught = study.taught(rows)
+    values[:, ~layout.mask(study.successors())] = np.nan
+    fair = rows.useful & ~np.isnan(values[:, layout.mask(trial.newcomers)]).all(axis=1)
+    if not fair.any():
+        return
+    expert, truth = model.ensemble().new, rows.targets[fair].argmax(axis=1)
+    answers = expert.ask(values[fair])
+    model.next_calibration.update(answers, truth)
+    # Survivors can carry a newcomer that is only noise, so it has to show some skill of its own too.
+    values[:, ~layout.mask(trial.newcomers)] = np.nan
+    own = answers if study.successors() <= set(trial.newcomers) else expert.ask(values[fair])
+    trial.record(*([classes[number] for number in numbers] for numbers in (truth, answers.argmax(1), own.argmax(1))))
+    verdict = trial.verdict(study.classes)
+    if verdict["ready"] and not trial.announced:
+        trial.announced = True
+        states = {
+            s: [c for c, v in verdict["classes"].items() if v["state"] == s] for s in ("ready", "weak", "untested")
+        }
+        details = {"newcomers": trial.newcomers, "agreement": round(verdict["agreement"] or 0, 3), **states}
+        study.updates.append(Notice("handover_ready", None, details))
+
+
+def _look_for_jumps(study: Study, model: Model) -> None:
+    settled = [name for name in study.roster.trusted if study.progress.scaled_at.get(name, 0) >= SETTLED]
+    notices = jumps.check(study.memory, model.network, sorted(settled), study.corrections, study.options.correct_units)
+    study.updates += notices
+    if any(notice.details["corrected"] for notice in notices):
+        study.schedule.demand(REFRESH)  # the predictor that follows has the correction built in

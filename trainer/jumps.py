@@ -1,0 +1,159 @@
+"""Notices a sensor that has begun to report in other units or with an offset, and undoes that where it is safe to.
+
+A fault can make readings jump too. So a jump is undone only if that makes the frames look familiar again, no label
+says otherwise, and either the sensor was away just before or the change is a plain offset or a known conversion.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from trainer import conversions
+from trainer.interface import Features, Floats, Notice
+from trainer.layout import Layout, kind_of
+from trainer.memory import NO_LABEL, Memory, Rows
+from trainer.neighbours import nearest, usual_distance
+from trainer.network import Network
+from trainer.regression import spread_out, tensor
+from trainer.scaling import KNOTS, SPREAD, Scaling
+
+FEWEST, LASTING, WINDOW = 32, 64, 160  # frames since a jump before it is judged: after an absence, otherwise, at most
+MARGIN = 0.05  # of a feature's usual range
+OUTSIDE = 0.4  # the share of frames since the jump that have to be out of that range
+RARE = 0.01  # and the share of earlier frames that may have been
+EDGE = 8  # frames on each side that show a jump to be abrupt
+FAMILIAR = 2.0  # times the usual distance between frames
+MISFIT = 0.25  # spreads between the corrected readings and those of the most similar kept frames
+KNOWN = 512
+
+
+@dataclass
+class Corrections:
+    """What is done to readings before anything learns from them. The fields can be written as JSON."""
+
+    affine: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # sensor to feature to gain and offset
+    back_at: dict[str, int] = field(default_factory=dict)  # frame numbers: when a sensor came back
+    jumped_at: dict[str, int] = field(default_factory=dict)
+    checked_at: int = 0
+
+    def returned(self, names: Iterable[str], frame: int) -> None:
+        recent = {name: at for name, at in self.back_at.items() if frame - at < 2 * WINDOW}
+        self.back_at = recent | dict.fromkeys(sorted(names), frame)
+
+    def of(self, layout: Layout) -> tuple[Floats, Floats] | None:
+        """The gain and offset of each of the layout's features, or None if they are all as reported."""
+        own = {f: pair for name in layout.names.intersection(self.affine) for f, pair in self.affine[name].items()}
+        if not own:
+            return None
+        gain, offset = np.array([own.get(feature, [1, 0]) for feature in layout.features], dtype=np.float32).T
+        return gain.copy(), offset.copy()
+
+    def applied(self, features: Features, layout: Layout) -> Features:
+        if not self.affine:
+            return features
+        result = dict(features)
+        for name in layout.names.intersection(self.affine, features):
+            gain, offset = np.array([self.affine[name].get(f, [1, 0]) for f in layout.sensors[name].features]).T
+            result[name] = (features[name] * gain + offset).astype(np.float32)
+        return result
+
+
+def check(
+    memory: Memory, network: Network, names: Sequence[str], corrections: Corrections, correct: bool
+) -> list[Notice]:
+    corrections.checked_at = memory.count
+    corrections.jumped_at = {n: at for n, at in corrections.jumped_at.items() if memory.count - at < 2 * WINDOW}
+    layout = memory.layout.only(n for n in names if n in network.layout.names and n in memory.layout.names)
+    table = np.nan_to_num(layout.take(network.scaling.table, network.layout))
+    low, high = table[KNOTS], table[-1]
+    values = layout.take(memory.since(memory.count - FEWEST).values, memory.layout)
+    suspect = (conversions.outside(values, low, high, MARGIN).mean(axis=0) >= OUTSIDE) & (high > low)
+    suspects = [n for n, span in layout.slices.items() if suspect[span].any() and kind_of(layout.sensors[n]) != "array"]
+    if not suspects or len(suspects) > max(1, len(layout.sensors) // 2):  # if most sensors moved, the world did
+        return []
+    history, notices = memory.since(0), []
+    rows = history[-2 * WINDOW :]
+    for name in suspects:
+        span, columns = layout.slices[name], memory.layout.slices[name]
+        onset = _onset(rows.values[:, columns], low[span], high[span], suspect[span])
+        if onset is None or name in corrections.jumped_at:
+            continue
+        start = rows.serial[onset]
+        was_away = abs(corrections.back_at.get(name, -WINDOW) - start) <= EDGE
+        visits = conversions.outside(history.values[history.serial < start, columns], low[span], high[span], MARGIN)
+        novel = (visits.mean(axis=0) < RARE)[suspect[span]].any() or name in corrections.affine
+        if not was_away and not (novel and memory.count - start >= LASTING):
+            continue
+        corrections.jumped_at[name] = memory.count
+        changes = _undo(memory, rows, onset, name, layout, table, corrections, was_away) if correct else {}
+        jumped = [feature for feature, flag in zip(layout.features[span], suspect[span], strict=True) if flag]
+        notices.append(
+            Notice("sensor_changed", name, {"features": jumped, "corrected": bool(changes), "changes": changes})
+        )
+    return notices
+
+
+def _onset(values: Floats, low: Floats, high: Floats, suspect: np.ndarray) -> int | None:
+    """Where the readings left their usual range, if they did so abruptly and have stayed out long enough to judge."""
+    reported = np.flatnonzero(~np.isnan(values[:, suspect]).any(axis=1))
+    values = values[reported][:, suspect]
+    out = conversions.outside(values, low[suspect], high[suspect], MARGIN)
+    if len(out) < EDGE + FEWEST:
+        return None
+    onset = int(np.argmax((out.max(axis=1) - OUTSIDE / 2)[::-1].cumsum()[::-1]))
+    if onset < EDGE or not FEWEST <= len(out) - onset <= WINDOW or out[:onset].mean() > OUTSIDE / 4:
+        return None
+    before, after = values[max(onset - FEWEST, 0) : onset], values[onset:]
+    step = np.abs(after[:EDGE, None] - before[-EDGE:]).mean(axis=(0, 1))
+    shift = np.abs(np.median(after, axis=0) - np.median(before, axis=0))
+    abrupt = (step > 0.6 * shift) & (step > 0.25 * (high - low)[suspect])
+    return int(reported[onset]) if abrupt.any() else None
+
+
+def _undo(
+    memory: Memory,
+    rows: Rows,
+    onset: int,
+    name: str,
+    layout: Layout,
+    table: Floats,
+    corrections: Corrections,
+    was_away: bool,
+) -> dict[str, dict[str, float]]:
+    """Corrects the sensor from `onset` on if that is safe, and returns each corrected feature's gain and offset."""
+    kept, span, start = memory.kept, layout.slices[name], rows.serial[onset]
+    places = np.flatnonzero(kept.real[:, memory.layout.flags([name])][:, 0] & (kept.serial < start) & kept.useful)
+    if len(places) < FEWEST:
+        return {}
+    known = kept[places[spread_out(len(places), KNOWN)]]
+    values, familiar, scaling = (*(layout.take(r.values, memory.layout) for r in (rows, known)), Scaling(table))
+    scaled = scaling.scaled(tensor(familiar)).nan_to_num_(0)
+    earlier = corrections.of(layout.only([name])) or (np.ones(span.stop - span.start), np.zeros(span.stop - span.start))
+
+    def match(gain: np.ndarray, offset: np.ndarray) -> conversions.Match:
+        frames = values[onset:].copy()
+        frames[:, span] = frames[:, span] * gain + offset
+        distances, twins = nearest(scaling.scaled(tensor(frames)).nan_to_num_(0), scaled)
+        theirs = familiar[twins.numpy(), span]
+        misfit = np.nan_to_num(np.abs(frames[:, span] - theirs) / np.maximum(table[SPREAD, span], 1e-30)).mean()
+        return conversions.Match(float(distances.mean()), twins.numpy(), theirs, float(misfit))
+
+    sides = values[max(onset - 2 * FEWEST, 0) : onset, span], values[onset:, span]
+    gain, offset = conversions.fit(*sides, table[:, span], match, earlier, any_gain=was_away)
+    found, labels = match(gain, offset), rows.label[onset:]
+    contradicted = (known.targets.argmax(axis=1)[found.twins] != labels)[labels != NO_LABEL]
+    if found.distance > FAMILIAR * max(usual_distance(scaled), 0.1) or contradicted.sum() > 0.4 * len(contradicted):
+        return {}
+    if not was_away and found.misfit > MISFIT:
+        return {}
+    memory.rewrite(name, start, gain, offset)
+    pairs = zip(layout.features[span], (gain * earlier[0]).tolist(), (gain * earlier[1] + offset).tolist(), strict=True)
+    total = {feature: [g, o] for feature, g, o in pairs}
+    corrections.affine[name] = {f: pair for f, pair in total.items() if not np.allclose(pair, [1, 0], atol=1e-5)}
+    if not corrections.affine[name]:
+        del corrections.affine[name]
+    moved = zip(total.items(), (gain != 1) | (offset != 0), strict=True)
+    return {feature: {"gain": g, "offset": o} for (feature, (g, o)), changed in moved if changed}
