@@ -85,7 +85,8 @@ class Journal:
         self.unsaved = 0  # bytes added since the trainer last saved
         self.number = 0  # of the newest entry
         self.saves = 0  # by the trainer
-        self.dropped = 0
+        self.given = 0  # the number of the last entry that the present trainer was sent
+        self.dropped = 0  # before any trainer had them
         self._path = state_dir / NAME
         self._entries: list[Entry] = []
         self._lock = threading.Lock()
@@ -208,7 +209,7 @@ class Journal:
             if entry.number not in gone:
                 gone.add(entry.number)
                 excess -= len(entry.data) + OVERHEAD
-                self.dropped += entry.number > self._saved
+                self.dropped += entry.number > max(self._saved, self.given)
         return [entry for entry in entries if entry.number not in gone]
 
     def _write(self, sync: bool) -> None:

@@ -27,7 +27,7 @@ def check_label(task: TaskSettings, label: Label) -> None:
         raise InputError(f"{label.name!r} is not a class of {task.name}; {suggest(str(label.name), task.classes)}")
     for moment in (label.start, label.end):
         if moment is not None and not (isinstance(moment, int | float) and 0 <= moment < label.time + FURTHEST_AHEAD):
-            raise InputError("a label's times are Unix seconds, and at most a week ahead")
+            raise InputError("a label's times must lie between 1970 and a week from now")
     if label.end is not None and (label.start is None or label.start > label.end):
         raise InputError("a label's span needs a start at or before its end")
 

@@ -176,6 +176,7 @@ class Supervisor:
         self._fed.set()
         if process.feeder:
             process.feeder.join()
+        self._journal.given = 0
         process.connection.close()
         process.socket.close()
         return ending or how
@@ -230,7 +231,7 @@ class Supervisor:
                 self._fed.clear()
                 asked, finishing, newest = self._asked, process.finishing, self._journal.number
                 while number < newest and (entries := self._journal.after(number, BATCH)):
-                    number = entries[-1].number
+                    number = self._journal.given = entries[-1].number
                     process.connection.send(("entries", number, [entry.data for entry in entries]))
                 filling = self._journal.unsaved > self._journal.limit // 2 and time.monotonic() > next_save
                 if asked > ticket or filling:

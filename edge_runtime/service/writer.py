@@ -6,6 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
+from pathlib import Path
 
 from edge_runtime.service.problems import Problems
 
@@ -69,7 +70,9 @@ class Writer:
             try:
                 flush(sync)
             except OSError as error:
-                self._problems.report(name, f"cannot be written ({error.strerror or error}); serving goes on")
+                # Names of new files change from try to try, and each new message would be logged.
+                where = f" in {Path(error.filename).parent}" if isinstance(error.filename, str) else ""
+                self._problems.report(name, f"cannot be written{where} ({error.strerror or error}); serving goes on")
             except Exception as error:
                 if name not in failing:
                     log.exception("%s failed", name)
