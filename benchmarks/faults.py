@@ -21,9 +21,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from edge_runtime.service.worker import REPORT_EVERY
 from sensor_adapters.decoders.values import to_time
 from tests.support import Broker, SerialDevice, wait_until
 from tests.support.gateway import LEVELS, Gateway, Machine, pump_map
+from trainer.schedule import QUIET
 
 Result = dict[str, Any]
 
@@ -77,10 +79,11 @@ def _summary(recoveries: list[float | None]) -> Result:
 
 
 def _labelled_frames(gateway: Gateway) -> int:
+    gateway.wait_frames(QUIET)  # after which the learner counts its last labels in
     gateway.wait_trainer()
-    status = gateway.wait(lambda status: status["trainer"]["state"] == "resting" and "kept_labels" in status["learner"])
-    reported = gateway.wait(lambda later: later["uptime"] > status["uptime"] + 0.6)  # Reports lag by half a second.
-    return sum(reported["learner"]["kept_labels"].values())
+    uptime = gateway.status()["uptime"] + 2 * REPORT_EVERY
+    status = gateway.wait(lambda status: status["uptime"] > uptime and status["trainer"]["state"] == "resting")
+    return sum(status["learner"]["kept_labels"].values())
 
 
 def _label_until_killed(plant: Plant, lifetime: float) -> tuple[int, float]:
@@ -98,11 +101,13 @@ def _label_until_killed(plant: Plant, lifetime: float) -> tuple[int, float]:
     return acknowledged, since
 
 
-def kills(plant: Plant, count: int, longest_life: float = 8.0) -> Result:
+def kills(plant: Plant, count: int, longest_life: float = 4.0) -> Result:
     """Labels are given all the while. One kill in five is followed by another during the start."""
     gateway, recoveries, acknowledged = plant.gateway, [], 0
     before = _labelled_frames(gateway)
     while len(recoveries) < count:
+        if plant.random.random() < 1 / 3:  # Otherwise a slow machine would only ever kill a trainer that is starting.
+            gateway.wait(lambda status: status["trainer"]["state"] in ("training", "resting"), timeout=600)
         labels, since = _label_until_killed(plant, plant.random.uniform(0, longest_life))
         acknowledged, killed, times = acknowledged + labels, time.time(), 1
         if len(recoveries) + 2 <= count and plant.random.random() < 0.2:

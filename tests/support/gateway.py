@@ -115,7 +115,7 @@ class Gateway:
 
     def wait_trainer(self):
         """Return once the trainer has taken everything that was sent before."""
-        self.wait(lambda status: status["trainer"]["state"] in ("resting", "training"), "the trainer")
+        self.wait(lambda status: status["trainer"]["state"] in ("resting", "training"), "the trainer", 200)
         wait_until(lambda: self.ask("save")["learner"], "the trainer to save")
         return self.status()
 
