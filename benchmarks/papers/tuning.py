@@ -19,7 +19,7 @@ from trainer.methods import create
 
 SEED = 100
 CANDIDATES = {
-    "fobos": {"rate": (0.3, 1, 2, 4, 8), "sparsity": (0, 1e-4, 1e-3, 1e-2)},
+    "fobos": {"rate": (0.3, 1, 2, 4, 8), "sparsity": (0, 1e-3, 1e-2, 3e-2)},
     "olsf": {"aggression": (0.03, 0.1, 0.3, 1, 3), "radius": (1, 3, 10, 30), "kept": (0.5, 0.8, 1)},
     "fesl": {"rate": (0.3, 1, 2, 4, 8), "ridge": (0.1, 1, 10, 100, 300)},
     "fesl-sw": {"window": (250, 500, 1000, 2000)},
@@ -63,8 +63,8 @@ def tune(method: str, streams: list[Stream]) -> dict[str, float]:
         for value in values:
             learners = (create(method, Options(seed=SEED), **best, **{argument: value}) for _ in streams)
             scores = [1 - each["errors"] / each["frames"] for each in map(accuracies, learners, streams)]
-            means[value] = np.mean(scores)
-            print(f"{method} {argument}={value}: {means[value]:.4f} of", *(f"{s:.3f}" for s in scores), flush=True)
+            means[value] = round(float(np.mean(scores)), 3)  # the first of equals wins
+            print(f"{method} {argument}={value}: {means[value]:.3f} of", *(f"{s:.3f}" for s in scores), flush=True)
         best[argument] = max(means, key=means.__getitem__)
     return best
 

@@ -1,1 +1,1 @@
-"""The methods that the papers compare with. They predict on the CPU and export nothing: they are replayed, not served."""
+"""The methods that the papers compare with. They run on the CPU and export nothing: they are only replayed."""

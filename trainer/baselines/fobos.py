@@ -48,7 +48,7 @@ class Fobos(Padded):
     The step is `rate` / sqrt(features x t). Each feature counts its own t, so a new sensor starts with long steps.
     """
 
-    def __init__(self, options: Options | None = None, rate: float = 1.0, sparsity: float = 1e-4) -> None:
+    def __init__(self, options: Options | None = None, rate: float = 1.0, sparsity: float = 0.01) -> None:
         super().__init__(options)
         self.rate, self.sparsity = rate, sparsity
 

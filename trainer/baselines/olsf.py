@@ -18,7 +18,7 @@ class Olsf(Padded):
     """
 
     def __init__(
-        self, options: Options | None = None, aggression: float = 0.1, radius: float = 30.0, kept: float = 1.0
+        self, options: Options | None = None, aggression: float = 0.3, radius: float = 3.0, kept: float = 1.0
     ) -> None:
         super().__init__(options)
         self.aggression, self.radius, self.kept = aggression, radius, kept

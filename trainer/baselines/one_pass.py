@@ -117,7 +117,8 @@ class OnePass(Baseline[Vae]):
             arrays[name] = 0.3 * random_layer(random, DEPTH, rows, columns)
             arrays[f"{name}.bias"] = np.zeros((DEPTH, 1, columns), dtype=np.float32)
         arrays["code.bias"][..., LATENT:] = -3
-        arrays |= {into: np.zeros((len(names), WIDTH + 1), dtype=np.float32) for into, names in decoders.items()}
+        for into, names in decoders.items():  # a row for each feature, with its bias last
+            arrays[into] = 0.3 * random_layer(random, WIDTH + 1, len(names)).T.copy()
         if before:  # as in the authors' code: the codes will be aligned, so the classifiers are a good start
             arrays |= {name: before.arrays[name].copy() for name in Vae.by_class}
         return Vae(features, arrays)

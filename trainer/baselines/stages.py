@@ -29,7 +29,7 @@ class Mlp(Model):
         arrays = {}
         for name in (*BODY, *MAIN, *AUXILIARY):
             rows, columns = len(features) if name == "input" else WIDTH, classes if name in cls.by_class else WIDTH
-            # Small first weights are soon outweighed by what is learned, which matters with few frames of many features.
+            # What few frames can teach of many features would drown in large random weights.
             arrays[name] = random_layer(random, rows, columns) * (0.1 if name == "input" else 1)
             arrays[f"{name}.bias"] = np.zeros(columns, dtype=np.float32)
         return cls(features, arrays)
