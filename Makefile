@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint test-jetson test-jetson-light benchmark-tools clean
+
+demo: $(VENV)/.installed
+	$(BIN)/edge-runtime demo
+
+test: $(VENV)/.installed-dev
+	scripts/install-test-tools.sh
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+# As on JetPack 6: Python 3.10 and numpy 1.26. The light run leaves out torch and the tests that need it.
+test-jetson:
+	scripts/test-as-jetson.sh
+
+test-jetson-light:
+	scripts/test-as-jetson.sh --without-torch
+
+benchmark-tools: $(VENV)/.installed-dev
+	$(BIN)/pip install -q -c constraints.txt -e '.[benchmarks]'
+
+$(VENV)/.installed: pyproject.toml constraints.txt
+	scripts/make-venv.sh $(PYTHON) $(VENV) .
+	touch $@
+
+$(VENV)/.installed-dev: pyproject.toml constraints.txt
+	scripts/make-venv.sh $(PYTHON) $(VENV) '.[dev]'
+	touch $@ $(VENV)/.installed
+
+clean:
+	rm -rf .venv .venv-jetson* build dist *.egg-info edge-runtime-demo

@@ -1,0 +1,1 @@
+"""Accuracy through sensor replacements, on public data."""

@@ -1,0 +1,152 @@
+"""Prints the tables of docs/accuracy.md: python -m benchmarks.scenarios DATA_FOLDER [TABLE ...]
+
+Each result is stored under --work as it is measured, so a run can be stopped, resumed or split between processes.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.scenarios.cuts import OTHER_CUTS, SCENARIOS
+from benchmarks.scenarios.measuring import Asking, measure, score
+from benchmarks.scenarios.scenario import Scenario
+from trainer.interface import Learner, Options
+from trainer.methods import create
+
+MAIN = [name for name in SCENARIOS if not name.startswith("paper-")]
+UNLABELLED = ["activity-blind", "gas-blind", "robot-blind", "robot-rolling", "room-night"]
+ABLATIONS = {
+    "no translated history": {"translated": 0},
+    "no quantile bins": {"bins": 0},
+    "no swap noise": {"swap_noise": 0},
+    "no old classifier": {"old_expert": 0},
+    "no reconstruction or alignment": {"reconstruction": 0, "alignment": 0, "old_expert": 0},
+    "no guard on untested classes": {"guard_untested": False},
+    "no EDM challenger": {"challenger": False},
+    "no weight averaging": {"averaging": 1.0},
+}
+ASK_EVERY = 50
+
+
+class Bench:
+    def __init__(self, data: Path, work: Path, seeds: int, device: str) -> None:
+        self.data, self.work, self.seeds, self.device = data, work, range(seeds), device
+        self.scenario = cache(self._scenario)
+
+    def _scenario(self, name: str) -> Scenario:
+        scenario, folder = (SCENARIOS | OTHER_CUTS)[name](self.data, name), self.work / "logs" / name
+        if not (folder / "truth.csv").exists():
+            scenario.write(folder)
+        return scenario
+
+    def stored(self, key: str, compute: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        path = self.work / "results" / f"{key}.json"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(json.dumps(compute()))
+        return json.loads(path.read_text())
+
+    def runs(self, name: str, variant: str = "default", make: Callable[[Options], Learner] | None = None) -> list[dict]:
+        def run(seed: int) -> dict[str, Any]:
+            options = Options(seed=seed, device=self.device)
+            learner = make(options) if make else create("old3s-l", options, **ABLATIONS.get(variant, {}))
+            return measure(self.scenario(name), self.work / "logs" / name, learner)
+
+        return [self.stored(f"{variant}/{name}-{seed}", lambda seed=seed: run(seed)) for seed in self.seeds]
+
+    def baselines(self, name: str) -> dict[str, float]:
+        def run() -> dict[str, float]:
+            from benchmarks.scenarios.baselines import BASELINES
+
+            scenario = self.scenario(name)
+            return {key: score(scenario, baseline(scenario))["accuracy"] for key, baseline in BASELINES.items()}
+
+        return self.stored(f"baselines/{name}", run)
+
+
+def mean(runs: list[dict], key: str = "accuracy") -> float:
+    return float(np.mean([run[key] for run in runs]))
+
+
+def show(header: list[str], rows: list[list[Any]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("| " + " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row) + " |")
+    print(flush=True)
+
+
+def accuracy(bench: Bench, names: list[str] = MAIN) -> None:
+    rows = []
+    for name in names:
+        runs, others = bench.runs(name), bench.baselines(name)
+        low, high = (pick(run["accuracy"] for run in runs) for pick in (min, max))
+        rows.append([name, mean(runs), f"{low:.3f}-{high:.3f}", mean(runs, "recall"), *others.values()])
+    means = [np.mean(column) if isinstance(column[0], float) else "" for column in zip(*rows, strict=True)]
+    show(["scenario", "accuracy", "over seeds", "mean recall", *others], [*rows, ["mean", *means[1:]]])
+
+
+def swaps(bench: Bench) -> None:
+    rows = []
+    for name in (name for name in MAIN if name != "robot-rolling"):
+        runs = bench.runs(name)
+        for number, seeds in enumerate(zip(*(run["swaps"] for run in runs), strict=True), 1):
+            estimate = "" if any(swap["estimate"] is None for swap in seeds) else mean(seeds, "estimate")
+            ready = f"{sum(swap['ready'] for swap in seeds)} of {len(seeds)}"
+            outcome = (mean(seeds, key) for key in ("next_500", "accuracy"))
+            rows.append(
+                [name, number, estimate, ready, *outcome, mean(runs, "calibration"), mean(seeds, "calibration")]
+            )
+    header = ["scenario", "death", "estimate", "`handover_ready` before it", "next 500 frames", "until the next change"]
+    show([*header, "calibration error before", "after"], rows)
+
+
+def ablations(bench: Bench) -> None:
+    scores = {variant: [mean(bench.runs(name, variant)) for name in UNLABELLED] for variant in ["default", *ABLATIONS]}
+    show(["", *UNLABELLED, "mean"], [[variant, *row, np.mean(row)] for variant, row in scores.items()])
+
+
+def requests(bench: Bench) -> None:
+    def asked(name: str, doubtful: bool) -> float:
+        def make(options: Options) -> Learner:
+            return Asking(options, bench.scenario(name), ASK_EVERY, doubtful)
+
+        return mean(bench.runs(name, "requested" if doubtful else "random", make))
+
+    rows = [[name, mean(bench.runs(name)), asked(name, False), asked(name, True)] for name in UNLABELLED[:3]]
+    show(["scenario", "no labels", f"1 in {ASK_EVERY} at random", f"1 in {ASK_EVERY} as requested"], rows)
+
+
+TABLES: dict[str, Callable[[Bench], None]] = {
+    "accuracy": accuracy,
+    "swaps": swaps,
+    "other-cuts": lambda bench: accuracy(bench, list(OTHER_CUTS)),
+    "ablations": ablations,
+    "requests": requests,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with the data sets that docs/accuracy.md lists")
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; the first two by default")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--work", type=Path, default=Path("build/scenarios"), help="delete it to measure afresh")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(TABLES):
+        parser.error(f"no such table: {', '.join(sorted(unknown))}")
+    logging.basicConfig(level=logging.ERROR)
+    bench = Bench(arguments.data, arguments.work, arguments.seeds, arguments.device)
+    for name in arguments.tables or ["accuracy", "swaps"]:
+        TABLES[name](bench)
+
+
+if __name__ == "__main__":
+    main()
