@@ -57,6 +57,13 @@ def fit(
     return min(options, key=lambda option: option[1] * match(*option[0]).distance)[0]
 
 
+def noise_carries_over(before: Floats, after: Floats, gain: np.ndarray, offset: np.ndarray) -> bool:
+    """Converted readings tremble as the old ones did. A lamp that was switched off, or a saturated sensor, does not."""
+    changed = (gain != 1) | (offset != 0)
+    old, new = (_median(np.abs(np.diff(side[:, changed], axis=0))) for side in (before, after * gain))
+    return bool(changed.any() and np.mean((new > old / 3) & (new < old * 3)) > 0.5)
+
+
 def _median(values: np.ndarray) -> np.ndarray:
     return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis=0).filled(0))
 

@@ -68,7 +68,9 @@ def _try_newcomers(study: Study, model: Model, rows: Rows, values: Floats) -> No
 
 
 def _look_for_jumps(study: Study, model: Model) -> None:
-    settled = [name for name in study.roster.trusted if study.progress.scaled_at.get(name, 0) >= SETTLED]
+    # A sensor that has not met every class has not shown its whole range either.
+    proven = model.guard.proven if model.guard else study.roster.trusted
+    settled = [name for name in study.roster.trusted & proven if study.progress.scaled_at.get(name, 0) >= SETTLED]
     notices = jumps.check(study.memory, model.network, sorted(settled), study.corrections, study.options.correct_units)
     study.updates += notices
     if any(notice.details["corrected"] for notice in notices):

@@ -147,7 +147,7 @@ def _undo(
     contradicted = (known.targets.argmax(axis=1)[found.twins] != labels)[labels != NO_LABEL]
     if found.distance > FAMILIAR * max(usual_distance(scaled), 0.1) or contradicted.sum() > 0.4 * len(contradicted):
         return {}
-    if not was_away and found.misfit > MISFIT:
+    if not was_away and (found.misfit > MISFIT or not conversions.noise_carries_over(*sides, gain, offset)):
         return {}
     memory.rewrite(name, start, gain, offset)
     pairs = zip(layout.features[span], (gain * earlier[0]).tolist(), (gain * earlier[1] + offset).tolist(), strict=True)
