@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ from trainer.interface import Learner, Options, State
 
 if TYPE_CHECKING:
     from edge_runtime.sensor_map.learner import LearnerSettings
+    from trainer.device_check import Check
 
 
 def known_methods(wanted: Sequence[str] = ()) -> list[str]:
@@ -36,6 +38,7 @@ def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -
         seed=settings.seed,
         device=settings.device,
         effort=settings.effort,
+        correct_units=settings.correct_units,
         archive=state_dir.archive if state_dir else None,
         archive_bytes=settings.archive_size,
     )
@@ -62,3 +65,10 @@ def refuse_other_method(saved: str, wanted: str) -> None:
             f"the saved model was learned by {saved}, and {wanted} cannot take it over. "
             f"Keep the method {saved}, or give another --state-dir to start afresh."
         )
+
+
+def check_devices() -> tuple[str | None, Iterator[Check]]:
+    """Why CUDA cannot train here, if it cannot, and a check of each size of model on the devices that can."""
+    from trainer import device, device_check
+
+    return device.probe("cuda"), map(device_check.check, device_check.CASES)
