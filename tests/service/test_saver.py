@@ -1,0 +1,52 @@
+"""An SD card wears out, so saves are rationed; but never those that a restart would miss most."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from edge_runtime.sensor_map import parse_map
+from edge_runtime.service.engine import Engine
+from edge_runtime.service.journal import Journal
+from edge_runtime.service.saver import Saver
+from edge_runtime.state import StateDir
+from sensor_adapters.readings import Label, Reading
+from sensor_adapters.rejects import Rejects
+
+MAP = "task: {classes: [a, b], every: message, settle: 0}\nsensors: {old: {channels: [x]}, new: {channels: [x]}}"
+
+
+class CountingDir(StateDir):
+    saves = 0
+
+    def save(self, part, state):
+        self.saves += 1
+        super().save(part, state)
+
+
+@pytest.fixture
+def rig(tmp_path):
+    state_dir, journal = CountingDir(tmp_path), Journal(tmp_path, 10**7)
+    engine = Engine(parse_map(MAP), state_dir, SimpleNamespace(send=journal.add, poll=tuple, report=dict), Rejects())
+    saver = Saver(engine, journal, state_dir, save_every=86400)
+    for _ in range(200):
+        engine.feed(Reading(engine.clock.wall(), "old", {"x": 1.0}))
+        engine.feed(Label(engine.clock.wall(), "a"))
+        saver.flush(sync=True)
+    return SimpleNamespace(state_dir=state_dir, journal=journal, engine=engine, saver=saver)
+
+
+def test_a_stream_of_readings_and_labels_gets_one_burst_of_saves(rig):
+    assert rig.state_dir.saves == 31
+
+
+def test_a_new_overlap_is_saved_at_once_all_the_same(rig):
+    rig.engine.feed(Reading(rig.engine.clock.wall(), "new", {"x": 1.0}))
+    rig.saver.flush(sync=False)
+    assert rig.state_dir.load("runtime").meta["status"]["phase"] == "overlap"
+
+
+def test_the_state_is_saved_along_with_the_learner_and_not_again_unchanged(rig):
+    for _ in range(2):
+        rig.journal.saved(rig.journal.number)
+        rig.saver.flush(sync=False)
+    assert (rig.state_dir.saves, rig.state_dir.load("runtime").meta["status"]["labels"]) == (32, 200)
