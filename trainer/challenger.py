@@ -26,7 +26,9 @@ HELD_OUT = 4  # one stretch in so many is kept from the challenger, to judge it 
 STRETCH = 16
 STEPS, RATE = 80, 1e-3
 ADVERSARY_RATE, REVERSAL = 0.05, 0.1
-CLARITY = 0.5  # weight of the term that moves class borders to where frames are few
+# Weight of the term that moves class borders to where frames are few. It harms classes that hinge on a threshold,
+# so it is used only under drift, when the borders are known to be out of place.
+CLARITY = 0.5
 NOISE = 0.15
 TOLERANCE, CLASS_TOLERANCE, MOST_CHANGED = 0.02, 0.1, 0.25
 
@@ -122,7 +124,7 @@ def _adapt(study: Study, model: Model, frames: Tensor, emphasis: np.ndarray) -> 
             on_source, on_target = rivals.chunk(2, dim=1)
             loss = depth_losses(network, batch, table.shift, table.aligned) @ depths
             loss = loss + edm.discrepancy_loss(source, on_source, target, on_target)
-            optimiser.step(loss + CLARITY * _vagueness(target, mix))
+            optimiser.step(loss + CLARITY * _vagueness(target, mix) if study.watch.level else loss)
             assert adversary.grad is not None
             adversary.data.sub_(adversary.grad, alpha=ADVERSARY_RATE)
             adversary.grad = None
