@@ -26,7 +26,9 @@ def export(
     save_if_running(folder)
     predictor = served_predictor(folder) if version is None else Shelf(folder).require(version)
     if predictor is None:
-        raise InputError(f"{folder.path} holds no predictor. There is one once `run` or `replay` has had labels.")
+        raise InputError(
+            f"{folder.path} holds no predictor. `run` or `replay` makes one from labels, if its method exports ONNX."
+        )
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(predictor.arrays["model"].tobytes())
