@@ -37,7 +37,7 @@ class History:
         self.changes = 0  # of all but the predictions
         self._lock = threading.Lock()
         self._steps: dict[int, dict[int, _Step]] = {span: {} for span in SPANS}
-        self._lanes, self._labels = Lanes(), LabelRuns(1.5 * every)
+        self._lanes, self._labels = Lanes(), LabelRuns(every)
         self._events: dict[bool, deque[Event]] = {routine: deque(maxlen=KEPT_EVENTS) for routine in (False, True)}
         self._models: deque[tuple[float, int, int]] = deque(maxlen=KEPT_MODELS)
 
@@ -104,7 +104,7 @@ class History:
             steps = [list(steps.items()) for steps in self._steps.values()]
             lanes, models = self._lanes.view(now - SPANS[-1], now), list(self._models)
         events = [(*event[:3], dict(event.details)) for event in self._all_events()]
-        labels = self.labels(-math.inf, math.inf)
+        labels = self.labels(0, math.inf)
         return {"steps": steps, "lanes": lanes, "labels": labels, "events": events, "models": models}
 
     def restore(self, state: Mapping[str, Any]) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
+from operator import itemgetter
 from typing import NamedTuple
 
+from edge_runtime.micros import micros, next_multiple, seconds
+
 MOST_RUNS = 1000
-_TICK = 1e-6
 
 
 class Run(NamedTuple):
@@ -16,34 +18,35 @@ class Run(NamedTuple):
 
 
 class LabelRuns:
-    """Neighbours of one class that are at most `gap` apart become one run. The earliest runs give way."""
+    """Neighbouring frames of one class make one run, which is kept in microseconds. The earliest runs give way."""
 
-    def __init__(self, gap: float) -> None:
-        self._gap = gap
-        self._runs: list[Run] = []
+    def __init__(self, every: float) -> None:
+        """`every` is the time between frames, or 0 where that is not fixed."""
+        self._step = max(micros(every), 1)
+        self._runs: list[tuple[int, int, str]] = []
 
-    def assign(self, first: float, last: float, name: str | None) -> None:
-        """Replace whatever lies from `first` to `last`. None leaves it empty."""
-        start, end = self._touching(first - self._gap, last + self._gap)
-        near = self._runs[start:end]
-        pieces = [
-            *(run._replace(last=min(run.last, first - _TICK)) for run in near if run.first < first),
-            *([] if name is None else [Run(first, last, name)]),
-            *(run._replace(first=max(run.first, last + _TICK)) for run in near if run.last > last),
-        ]
-        joined: list[Run] = []
-        for run in pieces:
-            if name is not None and joined and joined[-1].name == run.name == name:
-                joined[-1] = joined[-1]._replace(last=run.last)
-            else:
-                joined.append(run)
-        self._runs[start:end] = joined
+    def assign(self, start: float, end: float, name: str | None) -> None:
+        """Replace the labels of the frames from `start` to `end`. None leaves them with none."""
+        (first, last), step = self._frames(start, end), self._step
+        near = self._touching(first - step, last + step)
+        before = [(a, min(b, first - step), old) for a, b, old in self._runs[near] if a < first]
+        after = [(max(a, last + step), b, old) for a, b, old in self._runs[near] if b > last]
+        if before and before[-1][2] == name:
+            first = before.pop()[0]
+        if after and after[0][2] == name:
+            last = after.pop(0)[1]
+        self._runs[near] = [*before, *([] if name is None else [(first, last, name)]), *after]
         del self._runs[:-MOST_RUNS]
 
-    def within(self, first: float, last: float) -> list[Run]:
-        start, end = self._touching(first, last)
-        return [Run(max(run.first, first), min(run.last, last), run.name) for run in self._runs[start:end]]
+    def within(self, start: float, end: float) -> list[Run]:
+        first, last = self._frames(start, end)
+        runs = self._runs[self._touching(first, last)]
+        return [Run(seconds(max(a, first)), seconds(min(b, last)), name) for a, b, name in runs]
 
-    def _touching(self, first: float, last: float) -> tuple[int, int]:
+    def _frames(self, start: float, end: float) -> tuple[int, int]:
+        first, last = next_multiple(micros(start), self._step), micros(end)
+        return first, max(first, last - last % self._step)
+
+    def _touching(self, first: int, last: int) -> slice:
         runs = self._runs
-        return bisect_left(runs, first, key=lambda run: run.last), bisect_right(runs, last, key=lambda run: run.first)
+        return slice(bisect_left(runs, first, key=itemgetter(1)), bisect_right(runs, last, key=itemgetter(0)))

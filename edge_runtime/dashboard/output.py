@@ -102,10 +102,10 @@ class Dashboard(Output):
                 PART, f"cannot listen on {where} ({reason}); serving goes on without the page"
             )
         else:
+            self._context.problems.clear(PART)
             name = socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
             self._url = f"http://{name}:{listener.getsockname()[1]}/"
             self._server = Server(App(self._watch, PageLabels(self._context, self._history), self._token), listener)
-            self._context.problems.clear(PART)
             log.info("the dashboard is at %s", self._url)
 
     def _restore(self) -> None:

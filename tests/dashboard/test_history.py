@@ -1,0 +1,89 @@
+"""What the dashboard remembers, with no service and no clock."""
+
+import json
+from types import SimpleNamespace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edge_runtime.dashboard import watch
+from edge_runtime.dashboard.history import History
+from edge_runtime.dashboard.label_runs import LabelRuns
+from edge_runtime.dashboard.lanes import MOST_SPANS, Lanes
+from edge_runtime.dashboard.rates import Rates
+from edge_runtime.records import Event, Prediction, iso_time
+from edge_runtime.sensor_map import parse_map
+
+NOW = 1_800_000_000
+
+
+def test_a_step_has_its_commonest_class_and_its_mean_confidence():
+    history = History(every=1)
+    for second, name, confidence in (0, "a", 0.5), (1, "b", 0.9), (2, "b", 0.7), (12, "a", 0.6):
+        history.add_prediction(Prediction(NOW + second, name, confidence, 1, "steady", 1 + second // 12))
+    view = history.view(3600, NOW + 20)
+    assert view["predictions"] == [[NOW, "b", 0.7], [NOW + 12, "a", 0.6]]
+    assert [(model["since"], model["version"]) for model in view["models"]] == [(NOW, 1), (NOW + 12, 2)]
+    assert history.view(300, NOW + 310)["predictions"] == [[NOW + 12, "a", 0.6]]
+    assert history.view(300, NOW - 5)["predictions"] == []  # the clock was set back
+
+
+def test_a_long_run_stays_small_and_routine_events_push_out_no_others():
+    history, sizes = History(every=100), []
+    history.add_event(Event(NOW, "sensor_dead", "old"))
+    for step in range(1, 16_001):
+        time, name = NOW + 100.0 * step, "ab"[step % 2]
+        history.add_prediction(Prediction(time, name, 0.5, 1, "steady", 100_000 + step))
+        history.add_event(Event(time, "class_changed", details={"to": name}))
+        history.add_label(time, time, name)
+        if step % 8000 == 0:
+            sizes.append(len(saved := json.dumps(history.state(time))))
+    assert sizes[1] < 1.01 * sizes[0] < 100_000
+    assert history.events()[-1]["text"] == "old went silent."
+    restored = History(every=100)
+    restored.restore(json.loads(saved))
+    assert (restored.view(86400, time), restored.events()) == (history.view(86400, time), history.events())
+
+
+@given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 6), st.sampled_from(["a", "b", None]))))
+def test_runs_agree_with_labelling_each_frame(labels):
+    runs, frames = LabelRuns(every=1), {}
+    for first, length, name in labels:
+        runs.assign(first - 0.5, first + length + 0.5, name)
+        frames |= dict.fromkeys(range(first, first + length + 1), name)
+    for frame in range(28):
+        assert [run.name for run in runs.within(frame, frame)] == [*filter(None, [frames.get(frame)])]
+
+
+def test_a_flapping_sensor_keeps_its_long_outage_on_the_timeline():
+    lanes = Lanes()
+    for time in [0, *range(1000, 9000, 10)]:
+        lanes.hear(Event(time, "sensor_back", "s"))
+        lanes.hear(Event(time + 8, "sensor_dead", "s"))
+    spans = lanes.view(0, 9000)["sensors"]["s"]
+    assert (len(spans), spans[0], spans[1][0], spans[-1]) == (MOST_SPANS, [0, 8], 1000, [8990, 8998])
+
+
+def test_a_slow_sensor_has_its_true_rate_and_a_dead_one_none():
+    rates = Rates()
+    for readings in [1] * 50 + [2] * 50:
+        rates.update({"s": {"state": "online", "readings": readings, "last_reading": iso_time(NOW + 400 * readings)}})
+    assert rates.of("s") == 1 / 400
+    rates.update({"s": {"state": "dead"}})
+    assert rates.of("s") is None
+
+
+def test_the_health_notices_a_stuck_loop_and_many_requests_share_one_status(monkeypatch):
+    clock, fetched = SimpleNamespace(monotonic=lambda: 0.0), []
+    monkeypatch.setattr(watch, "time", clock)
+    monkeypatch.setattr(watch, "warning_lines", lambda status: [])
+    status = {"sensors": {"s": {"state": "online", "readings": 1, "last_reading": iso_time(NOW)}}, "model_version": 1}
+    sensor_map = parse_map("task: {classes: [a, b]}\nsensors: {s: {channels: [x]}}")
+    watched = watch.Watch(SimpleNamespace(sensor_map=sensor_map, status=lambda: fetched.append(1) or status))
+    for _ in range(20):
+        watched.status()
+    assert (len(fetched), watched.health()) == (1, {"status": "ok", "predicting": True})
+    clock.monotonic = lambda: 41.0
+    assert watched.health() == {"status": "stalled", "predicting": False}
+    watched.hear(status)
+    assert watched.health()["status"] == "ok"

@@ -1,0 +1,131 @@
+"""The dashboard in headless Chromium."""
+
+import re
+
+import pytest
+
+from tests.dashboard.client import TOKEN, Client, page_map, url_of, wait_learned
+from tests.support import free_port
+from tests.support.browser import PHONE, drag, expect, fits
+from tests.support.gateway import LEVELS
+
+MARKUP = '<img src=x onerror="document.title=1">'
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def tap_label(page, name):
+    with page.expect_response("**/api/labels") as answer:
+        button(page, name).click()
+    expect(page.locator("#given p").first).to_contain_text(f"Labelled {name}")
+    return answer.value.json()
+
+
+@pytest.mark.torch
+def test_a_technician_teaches_the_model_and_sees_it_through_a_swap(open_page, gateway_for, device, broker, machine):
+    sensors, learner = {"old": {"timeout": "2s"}}, {"effort": 0.3, "cpu_budget": 1}
+    sensor_map = page_map(device, broker, task={"every": "20ms"}, sensors=sensors, learner=learner)
+    gateway = gateway_for(sensor_map, standin=False).start()
+    page = open_page(url_of(gateway), **PHONE)
+    verdict, handover, sensor_rows = map(page.locator, ("#verdict", "#handover", "#sensors tbody tr"))
+
+    def follows_the_machine():
+        for machine.condition in LEVELS:
+            expect(page.locator("#prediction")).to_have_text(machine.condition)
+
+    expect(page.locator("#health")).to_have_text("Needs labels")
+    expect(handover).to_contain_text("No swap under way")
+    for machine.condition in LEVELS:
+        gateway.wait_frames(10)
+        for _ in range(8):
+            tap_label(page, machine.condition)
+    follows_the_machine()  # These taps are all the labels there are.
+    wait_learned(gateway, ok=8, worn=8)
+    expect(page.locator("#learned .bars")).to_have_text("ok8worn8")
+    expect(page.locator("#health")).to_have_text("Working")
+
+    machine.fitted.add("new")
+    expect(verdict).to_have_text("Keep the old sensors")
+    expect(handover).to_contain_text("It still needs to see ok.")
+    for _ in range(100):
+        for machine.condition in LEVELS:
+            status = gateway.wait_frames(25)
+        if status["learner"]["handover"]["ready"]:
+            break
+    expect(verdict).to_have_text("Safe to unplug the old sensors")
+    expect(page.locator(".overlay .overlap")).to_have_count(1)
+    assert fits(page)
+
+    machine.fitted.remove("old")
+    expect(handover).to_contain_text("Generation 2 took over")
+    expect(sensor_rows).to_have_text([re.compile(r"^newonline.*/s0$"), re.compile(r"^oldretired")])
+    expect(page.locator(".generation")).to_have_text(["1", "2"])
+    for sentence in "The new sensors are ready to take over.", "old went silent.", "Generation 2 took over, with new.":
+        expect(page.locator("#events")).to_contain_text(sentence)
+    for title in "Weight of each classifier", "Weight of each depth", "Recent versions":
+        expect(page.locator("#model")).to_contain_text(title)
+    follows_the_machine()
+
+
+def test_a_span_a_request_and_an_undo_reach_the_learner(open_page, gateway_for, device, machine):
+    gateway = gateway_for(page_map(device, task={"label_requests": 86400})).start()
+    machine.teach(gateway)
+    page = open_page(url_of(gateway))
+    runs = Client(gateway).get("/api/history")["labels"]
+    before = {name: round((last - first) / 0.05) + 1 for first, last, name in runs}
+
+    button(page, "Answer").last.click()
+    expect(page.locator("#question")).to_contain_text("What was it doing at")
+    oldest = gateway.status()["label_requests"][0]
+    tap_label(page, "worn")
+    assert oldest not in gateway.status()["label_requests"]
+    wait_learned(gateway, **(answered := {**before, "worn": before["worn"] + 1}))
+
+    drag(page, 0, 1)
+    expect(page.locator("#question")).to_contain_text("What was it doing from")
+    given = tap_label(page, "ok")
+    assert given["to"] - given["from"] >= 29.9  # The timeline shows half a minute at least.
+    gateway.wait(lambda status: status["learner"]["kept_labels"]["ok"] > sum(before.values()))
+    button(page, "Undo").click()
+    expect(page.locator("#given")).to_contain_text("Withdrew ok")
+    wait_learned(gateway, **answered)
+
+    button(page, "Last 10 s").click()
+    given = tap_label(page, "worn")
+    assert given["to"] - given["from"] == pytest.approx(10)
+
+
+def test_names_stay_text_behind_a_token_and_a_lost_gateway_is_announced(open_page, gateway_for, device, machine):
+    sensor_map = page_map(device, dashboard={"token": TOKEN, "port": free_port()})
+    sensor_map["task"] |= {"name": MARKUP, "classes": [*LEVELS, MARKUP, "w" * 128]}
+    sensor_map["sensors"] = {MARKUP: sensor_map["sensors"]["old"]}
+    gateway = gateway_for(sensor_map).start()
+    url = url_of(gateway)
+
+    page = open_page(url, **PHONE, color_scheme="dark")
+    page.fill("#token", "wröng")
+    page.press("#token", "Enter")
+    expect(page.locator("#login-error")).to_have_text("That is not the token.")
+    expect(page.locator("#main")).to_be_hidden()
+    page.goto(f"{url}#token={TOKEN}")
+    expect(page.locator("#task")).to_have_text(MARKUP)
+    assert page.url == url
+    page.reload()
+
+    device.write(b"\n<b>,<i>\n")
+    tap_label(page, MARKUP)
+    for part in "#sensors", "#events", "#timeline", "#legend":
+        expect(page.locator(part)).to_contain_text(MARKUP)
+    expect(page.locator("#sensors")).to_contain_text("Rejected from")
+    assert (page.locator("main img").count(), page.title()) == (0, f"{MARKUP} · edge-runtime")
+    assert fits(page)
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(13, 18, 25)"
+
+    gateway.stop()
+    expect(page.get_by_role("alert")).to_contain_text("Lost the gateway. What you see is from")
+    expect(button(page, "ok")).to_be_disabled()
+    gateway.start()
+    expect(page.locator("#lost")).to_be_hidden()
+    expect(button(page, "ok")).to_be_enabled()

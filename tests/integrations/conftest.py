@@ -1,0 +1,1 @@
+from tests.service.conftest import gateway_for, machine  # noqa: F401

@@ -1,0 +1,112 @@
+"""A running service on a real broker, seen as Home Assistant sees it."""
+
+import json
+from pathlib import Path
+
+import jinja2
+import jsonschema
+
+from edge_runtime.integrations.discovery import Topics, discovery, state
+from edge_runtime.records import Prediction
+from tests.support import wait_until
+from tests.support.gateway import pump_map
+
+SCHEMA = json.loads(Path(__file__).with_name("home_assistant.schema.json").read_text())
+OUTPUT = {"type": "homeassistant", "source": "plant", "topic": "pump"}
+
+
+def render(entry, payload):
+    return jinja2.Template(entry["value_template"], undefined=jinja2.StrictUndefined).render(value_json=payload)
+
+
+def entities(config, payload):
+    jsonschema.validate(config, SCHEMA)
+    return {each["name"]: render(each, payload) for each in config["components"].values()}
+
+
+class Home:
+    def __init__(self, broker):
+        self.heard = broker.subscribe("#")
+
+    def newest(self, topic):
+        return wait_until(lambda: self.heard.json(topic), topic)[-1]
+
+    @property
+    def config(self):
+        return self.newest("/config")
+
+    def shown(self):
+        return entities(self.config, self.newest(self.config["state_topic"]))
+
+    def available(self):
+        [entry] = self.config["availability"]
+        return render(entry, self.newest(entry["topic"]))
+
+
+def test_the_device_shows_predictions_takes_labels_and_goes_offline(gateway_for, device, broker, machine):
+    sensor_map, home = pump_map(device, broker), Home(broker)
+    broker.publish("pump/homeassistant/label", "ok", retain=True)
+    gateway = gateway_for({**sensor_map, "outputs": [OUTPUT, *sensor_map["outputs"]]}).start()
+    machine.teach(gateway)
+    shown = wait_until(lambda: (each := home.shown())["Prediction"] == "worn" and each)
+    assert 50 < int(shown.pop("Confidence")) <= 100
+    assert shown == {
+        **{"Prediction": "worn", "Label": "None", "Phase": "steady", "Generation": "1", "Problem": "OFF"},
+        **{"Handover ready": "OFF", "Handover agreement": "None", "old": "ON", "new": "None"},
+    }
+    assert (home.available(), gateway.status()["labels"]) == ("online", 2)
+
+    selector = home.config["components"]["label"]
+    assert selector["options"] == ["ok", "worn"]
+    broker.publish(selector["command_topic"], "worn")
+    broker.publish(selector["command_topic"], b"\xffnonsense")
+    wait_until(lambda: any(each["label"] == "worn" for each in home.heard.json("/state")))
+    status = gateway.wait(lambda status: status["outputs"]["homeassistant"]["dropped"] == 1)
+    assert status["labels"] == 3
+    wait_until(lambda: home.shown()["Label"] == "None")
+
+    announced = len(home.heard.json("/config"))
+    broker.publish("homeassistant/status", "online")
+    wait_until(lambda: len(home.heard.json("/config")) > announced)
+    newcomer = broker.subscribe("homeassistant/device/+/config")
+    assert wait_until(lambda: newcomer.messages)[0].retain
+    gateway.kill()
+    wait_until(lambda: home.available() == "offline")
+
+
+def test_alone_it_has_a_will_of_its_own_and_removes_a_sensor_that_left_the_map(gateway_for, device, broker):
+    sensor_map, home = pump_map(device, broker, outputs=[OUTPUT]), Home(broker)
+    gateway = gateway_for(sensor_map).start()
+    assert (home.available(), "new" in home.shown()) == ("online", True)
+    [key] = [key for key, each in home.config["components"].items() if each["name"] == "new"]
+    gateway.kill()
+    wait_until(lambda: home.available() == "offline")
+
+    del sensor_map["sensors"]["new"]
+    gateway_for(sensor_map).start()
+    wait_until(
+        lambda: {"platform": "binary_sensor"} in [each["components"].get(key) for each in home.heard.json("/config")]
+    )
+    wait_until(lambda: key not in home.config["components"] and home.available() == "online")
+    assert "new" not in home.shown()
+
+
+def test_names_never_reach_a_template_and_the_handover_shows():
+    names = ["{{ 7*7 }}", "a b", "a_b", "温度"]
+    status = {
+        **{"task": "{% x %}", "classes": ["{{ 1 }}", "unknown"], "phase": "overlap", "generation": 2, "outage": False},
+        "sensors": {name: {"state": "dead" if name == "a b" else "online"} for name in names},
+        "overlap": {"newcomers": ["a_b"]},
+        "learner": {"handover": {"ready": True, "agreement": 0.914}},
+        "problems": {"state": "the disk is full"},
+    }
+    config = discovery("device", Topics("s", "l", "a"), status)
+    shown = entities(config, state(status, Prediction(0, "{{ 1 }}", 0.5, 2, "overlap", 1), None))
+    assert [shown[name] for name in names] == ["ON", "OFF", "ON", "ON"]
+    assert [shown[name] for name in ("Prediction", "Handover ready", "Handover agreement", "Problem")] == [
+        "{{ 1 }}",
+        "ON",
+        "91",
+        "ON",
+    ]
+    assert len({each["unique_id"] for each in config["components"].values()}) == len(shown)
