@@ -81,10 +81,6 @@ class Table:
         rows, shown = picks % len(self.values), self.flags[picks // len(self.values)]
         values, target = self.values[rows], self.targets[rows]
         weight = self.real[rows][:, self.owner] & ~values.isnan()
-        if recipe.mixing and not network.arrays:
-            share = recipe.mixing * uniform(count, 1)
-            values = values + share * (values.roll(1, 0) - values).nan_to_num_(0, 0, 0)
-            target = target.lerp(target.roll(1, 0), share)
         scaled = network.scaling.scaled(values).nan_to_num_(0)
         if recipe.swap_noise:
             swapped = uniform(*values.shape) < recipe.swap_noise

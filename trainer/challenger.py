@@ -28,7 +28,7 @@ STEPS, RATE = 80, 1e-3
 ADVERSARY_RATE, REVERSAL = 0.05, 0.1
 # Weight of the term that moves class borders to where frames are few. It harms classes that hinge on a threshold,
 # so it is used only under drift, when the borders are known to be out of place.
-CLARITY = 0.5
+CLARITY = 1.0
 NOISE = 0.15
 TOLERANCE, CLASS_TOLERANCE, MOST_CHANGED = 0.02, 0.1, 0.25
 

@@ -54,6 +54,7 @@ def fit(
             twins = match(*affine).values
             affine = _moments(after, np.where(np.isnan(twins), after * affine[0] + affine[1], twins), strays, scaled)
         options.append((affine, EXACT ** (1 + scaled)))
+    options = [option for option in options if noise_carries_over(before, after, *option[0])] or options
     return min(options, key=lambda option: option[1] * match(*option[0]).distance)[0]
 
 

@@ -15,6 +15,7 @@ from trainer.study import Study
 
 EXAMINE_EVERY = 64  # frames, at the most
 ERROR_MEMORY = 200
+SURE = 0.6  # to agree or disagree with an old classifier that is less sure than this proves little
 SETTLED = 200  # lessons, before a sensor's usual range is taken as known
 
 
@@ -56,7 +57,8 @@ def _try_newcomers(study: Study, model: Model, rows: Rows, values: Floats) -> No
     # Survivors can carry a newcomer that is only noise, so it has to show some skill of its own too.
     values[:, ~layout.mask(trial.newcomers)] = np.nan
     own = answers if study.successors() <= set(trial.newcomers) else expert.ask(values[fair])
-    trial.record(*([classes[number] for number in numbers] for numbers in (truth, answers.argmax(1), own.argmax(1))))
+    sure = rows.targets[fair].max(axis=1) >= SURE
+    trial.record(*([classes[n] for n in numbers[sure]] for numbers in (truth, answers.argmax(1), own.argmax(1))))
     verdict = trial.verdict(study.classes)
     if verdict["ready"] and not trial.announced:
         trial.announced = True

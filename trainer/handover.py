@@ -63,7 +63,8 @@ class Trial:
             frames >= FEWEST_FRAMES
             and sum(entry["state"] == "ready" for entry in each.values()) >= 2
             and sum(sorted(count for _, count in seen)[:-1]) >= FEWEST_FRAMES / 3
-            and min(agreement or 0.0, float(np.mean(tested))) >= READY
+            and (agreement or 0.0) >= READY
+            and float(np.mean(tested)) >= CLASS_READY
             and self._has_skill()
         )
         return {"newcomers": self.newcomers, "ready": ready, "frames": frames, "agreement": agreement, "classes": each}

@@ -22,7 +22,7 @@ def change(study: Study, present: frozenset[str], generation: int, newcomers: fr
     if model and ((before ^ present) & usable or stand_ins):
         # A lineup that the network knows can wait a little, in case a sensor is only flapping.
         known = sorted(present & usable) in study.progress.fitted
-        study.schedule.demand(REFIT, not_before=memory.count + QUIET * known)
+        study.schedule.refit_at = memory.count + QUIET * known
         study.watch.restart(memory.count)
     if model and had_pupils and before & study.old_sensors - present:
         model.trust_old(study.recipe.old_expert)
@@ -62,7 +62,11 @@ def _want_teacher(study: Study) -> None:
 
 
 def graduate(study: Study) -> None:
-    if not study.roster.pupils or not study.roster.graduate(study.lessons()) or study.model is None:
+    if (
+        not study.roster.pupils
+        or not study.roster.graduate(study.lessons(), study.memory.labels_by_sensor())
+        or study.model is None
+    ):
         return
     if study.roster.learning:
         _want_teacher(study)

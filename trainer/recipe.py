@@ -24,12 +24,11 @@ class Recipe:
     # Optimisation
     batch: int = 64
     rate: float = 4e-3
-    decay: float = 0.05
+    decay: float = 0.2
     averaging: float = 0.03  # how fast the served weights follow the trained ones; 1 serves them as they are
 
     # What is trained on
     swap_noise: float = 0.1  # the share of features taken from another frame
-    mixing: float = 0.0  # how far a frame may be blended into another
     translated: float = 400.0  # the translated history counts as this many real frames
     recent_share: float = 0.3  # the least share of a batch that the newest labels get
 

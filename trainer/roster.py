@@ -34,13 +34,14 @@ class Roster:
         self.absent = {name: left for name, left in self.absent.items() if name not in present}
         self.present, self.generation, self.newcomers = sorted(present), generation, sorted(newcomers)
 
-    def graduate(self, lessons: Mapping[str, int]) -> bool:
-        """Trust the pupils that have had enough `lessons`, and return whether there were any."""
-        alone = not self.trusted
+    def graduate(self, lessons: Mapping[str, int], labels: Mapping[str, int]) -> bool:
+        """Trust the pupils with enough `lessons`, or half their teachers' `labels`. True if there were any."""
+        alone, known = not self.trusted, max((labels[name] for name in self.trusted), default=0)
         done = [
             name
             for name in self.learning.difference(self.newcomers)
             if lessons[name] >= (USABLE if alone else TAUGHT if self.generation > self.pupils[name] else LONG_TAUGHT)
+            or 2 * labels[name] > known
         ]
         for name in done:
             del self.pupils[name]

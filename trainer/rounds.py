@@ -20,7 +20,6 @@ from trainer.network import Network
 from trainer.regression import spread_out
 from trainer.roster import USABLE
 from trainer.scaling import statistics
-from trainer.schedule import REFIT
 from trainer.study import Study
 from trainer.translation import translate
 
@@ -147,7 +146,7 @@ def finish(study: Study, model: Model) -> None:
         model.network.vector.zero_()
         model.network.initialise(study.seed())
         model.replace(model.network)
-        study.schedule.demand(REFIT, not_before=study.memory.count + 1)
+        study.schedule.refit_at = study.memory.count + 1
         return
     if progress.urgent:
         study.updates += estimator.fit(study.memory, model.network, frozenset(roster.present), study.corrections)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown by this share
 FEWEST, MOST = 4, 2000  # new frames between two rounds
+YOUNG = 200  # frames
 PACE = 6.0  # steps of a round, times the square root of its new frames
 QUIET = 30  # frames after the last of some labels, when they are learned however few they are
 SCARCE = 40  # steps for those
@@ -23,22 +24,24 @@ class Schedule:
     labels_due: int = FEWEST
     lessons_due: int = FEWEST
     last_label: int = 0  # frame numbers
-    not_before: int = 0
+    refit_at: int | None = None  # unless the sensors change again before then
     spent_at: int = 0
     credit: int = MOST_CREDIT
     demanded: int = 0  # steps
 
-    def demand(self, steps: int, not_before: int = 0, rationed: bool = True) -> None:
-        self.not_before = min(self.not_before, not_before) if self.demanded else not_before
-        if not rationed:
-            self.credit = max(self.credit, self.demanded, steps)
+    def demand(self, steps: int, rationed: bool = True) -> None:
         self.demanded = max(self.demanded, steps)
+        if not rationed:
+            self.credit = max(self.credit, self.demanded)
+
+    def _wanted(self, frame: int) -> int:
+        return max(self.demanded, REFIT if self.refit_at is not None and frame >= self.refit_at else 0)
 
     def _credit(self, frame: int) -> int:
         return min(MOST_CREDIT, self.credit + CREDIT_PER_FRAME * (frame - self.spent_at))
 
     def urgent(self, frame: int) -> bool:
-        return self.demanded > 0 and frame >= self.not_before and self._credit(frame) >= self.demanded
+        return 0 < self._wanted(frame) <= self._credit(frame)
 
     def due(self, frame: int) -> bool:
         return (
@@ -54,10 +57,12 @@ class Schedule:
         if self.labels and frame - self.last_label >= QUIET:
             steps = max(steps, SCARCE)
         if urgent:
-            steps = max(steps, self.demanded)
-            self.credit, self.spent_at, self.demanded = self._credit(frame) - self.demanded, frame, 0
+            wanted = self._wanted(frame)
+            steps = max(steps, wanted)
+            self.credit, self.spent_at, self.demanded = self._credit(frame) - wanted, frame, 0
+            self.refit_at = None if wanted == REFIT else self.refit_at
         self.labels = self.lessons = 0
-        self.labels_due, self.lessons_due = (
-            min(MOST, max(FEWEST, int(GROWTH * n))) for n in (known_labels, known_lessons)
-        )
+        self.labels_due = min(MOST, max(FEWEST, int(GROWTH * known_labels)))
+        # While an overlap is young, small steps keep the estimate of the handover up to date.
+        self.lessons_due = min(MOST, max(FEWEST, int(GROWTH * max(known_lessons / 2, known_lessons - YOUNG))))
         return steps, urgent
