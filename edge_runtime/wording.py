@@ -60,6 +60,11 @@ def handover_lines(handover: Handover) -> Iterator[str]:
 
 def warning_lines(status: Mapping[str, Any]) -> Iterator[str]:
     """The handover, and whatever else a person should act on."""
+    for part, problem in status.get("problems", {}).items():
+        yield f"Problem with the {part}: {problem}."
+    for name, source in status.get("sources", {}).items():
+        if not source["connected"]:
+            yield f"{name} is not connected: {source['error'] or 'it is still trying'}."
     report = status.get("learner") or {}
     if status["overlap"] and report.get("handover"):
         yield from handover_lines(report["handover"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from typing import Any
 
 from edge_runtime.service.control import ask
@@ -12,15 +13,23 @@ from edge_runtime.state.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
+STARTING = 5.0  # seconds to wait for a service that has the directory but no socket yet
+
 
 def read_status(state_dir: StateDir) -> dict[str, Any]:
-    if answer := ask(state_dir.path, {"command": "status"}):
+    deadline = time.monotonic() + STARTING
+    while (answer := ask(state_dir.path, {"command": "status"})) is None and (running := state_dir.in_use()):
+        if time.monotonic() >= deadline:  # a replay, or a service that could not make its socket
+            log.warning("the process that is using %s does not answer, so this is what it last saved", state_dir.path)
+            break
+        time.sleep(0.1)
+    if answer is not None:
         return answer
     state, pinned = read_runtime(state_dir), Shelf(state_dir).pinned()
     # The pin may have changed since the state was saved.
     served = pinned.meta if pinned else state.meta["predictor"]
     versions = {"model_version": served.get("version", 0), "pinned": served["version"] if pinned else None}
-    return {"running": False, **state.meta["status"], **versions}
+    return {"running": running, **state.meta["status"], **versions}
 
 
 def save_if_running(state_dir: StateDir) -> None:

@@ -29,3 +29,11 @@ def test_the_warning_about_untested_classes_stays_after_the_swap():
     text = status_text({**run.pipeline.status(), "running": True, "learner": {"untested": ["high"]}})
     assert "Generation 2, steady. Predictor 1." in text
     assert "took over without being tested on: high." in text
+
+
+def test_a_running_service_s_troubles_are_shown():
+    sources = {"usb": {"connected": False, "error": "no such port"}, "plant": {"connected": True, "error": None}}
+    own = {"running": True, "problems": {"state": "cannot be written"}, "sources": sources}
+    text = status_text({**Bench().pipeline.status(), **own})
+    assert "Problem with the state: cannot be written.\nusb is not connected: no such port.\n" in text
+    assert "plant" not in text

@@ -105,6 +105,14 @@ def test_a_running_service_is_told_of_a_pin(state_dir):
     assert served(run) == (2, "low")
 
 
+def test_a_process_with_no_socket_still_counts_as_running(state_dir, monkeypatch, caplog):
+    monkeypatch.setattr("edge_runtime.state.status.STARTING", 0)
+    with state_dir.lock():
+        assert json.loads(command(state_dir, "status", "--json"))["running"]
+    assert "what it last saved" in caplog.text
+    assert not json.loads(command(state_dir, "status", "--json"))["running"]
+
+
 def test_what_is_not_there_is_named(state_dir, tmp_path):
     with pytest.raises(InputError, match=r"predictor 3 .*kept: 2, 5, 6"):
         command(state_dir, "models", "pin", 3)
