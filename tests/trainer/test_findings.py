@@ -1,0 +1,145 @@
+"""What the learner says about its sensors: safe to unplug, virtual sensors, changed units and drift."""
+
+import numpy as np
+import pytest
+
+from tests.trainer.plant import commissioned, metadata
+
+pytestmark = pytest.mark.torch
+
+
+def test_a_good_replacement_is_declared_ready_once():
+    plant = commissioned()
+    plant.run("ab", 200, new="b")
+    (notice,) = plant.events("handover_ready")
+    assert notice.details["ready"] == plant.classes
+    assert plant.learner.report()["handover"]["agreement"] > 0.9
+
+
+def test_ready_names_the_classes_that_were_not_seen():
+    plant = commissioned()
+    plant.swap("a", "b", overlap=200, conditions=["ok", "worn"])
+    (notice,) = plant.events("handover_ready")
+    assert (notice.details["ready"], notice.details["untested"]) == (["ok", "worn"], ["dry"])
+    assert plant.learner.report()["untested"] == ["dry"]
+
+
+@pytest.mark.parametrize("conditions", [None, ["ok"] * 18 + ["worn", "dry"]])
+def test_noise_is_never_ready(conditions):
+    plant = commissioned(names=["a", "noise"])
+    plant.run(["a", "noise"], 500, new=["noise"], conditions=conditions)
+    assert plant.learner.report()["handover"]["frames"] > 400
+    assert not plant.events("handover_ready")
+
+
+def test_survivors_cannot_vouch_for_noise():
+    plant = commissioned("ab", names=["a", "b", "noise"], replaces={"noise": "a"})
+    plant.run(["a", "b", "noise"], 300, new=["noise"])
+    assert plant.learner.report()["handover"]["agreement"] > 0.9
+    assert not plant.events("handover_ready")
+
+
+def test_one_class_is_never_ready():
+    plant = commissioned()
+    plant.run("ab", 300, new="b", conditions=["ok"])
+    assert plant.learner.report()["handover"]["classes"]["ok"]["frames"] > 200
+    assert not plant.events("handover_ready")
+
+
+def test_old_and_new_sensors_share_a_latent_subspace():
+    plant = commissioned()
+    plant.swap("a", "b")
+    old, new, classes = plant.learner.latent_points()
+    nearest = np.linalg.norm(new[:, None] - old, axis=2).argmin(axis=1)
+    assert np.mean(np.array(classes)[nearest] == classes) > 0.95
+
+
+def test_a_virtual_sensor_is_about_as_good_as_it_says():
+    plant = commissioned()
+    plant.swap("a", "b", overlap=200)
+    frames = [plant.features("ab", plant.classes[number % 3]) for number in range(300)]
+    errors = np.array([plant.ask(plant.estimator, {"b": frame["b"]}) - frame["a"] for frame in frames])
+    actual = np.sqrt((errors**2).mean(axis=0))
+    assert metadata(plant.estimator, "estimates") == ["a.w", "a.x", "a.y", "a.z"]
+    np.testing.assert_allclose(actual, metadata(plant.estimator, "errors"), rtol=0.5)
+    assert actual.max() < 0.15
+
+
+@pytest.mark.parametrize(
+    ("distortion", "gain"), [(lambda v: 1.8 * v + 32, 1 / 1.8), (lambda v: 1000 * v, 1e-3), (lambda v: v + 7, 1)]
+)
+def test_other_units_are_reported_and_undone_and_so_is_the_way_back(distortion, gain):
+    plant = commissioned(frames=400)
+    plant.distortions["a"] = distortion
+    plant.run("a", 140)
+    (notice,) = plant.events("sensor_changed")
+    assert (notice.sensor, notice.details["corrected"]) == ("a", True)
+    assert notice.details["changes"]["a.x"]["gain"] == pytest.approx(gain)
+    assert plant.run("a", 340) > 0.95
+    plant.distortions.clear()
+    plant.run("a", 140)
+    assert plant.run("a", 100) > 0.95
+
+
+def test_any_gain_is_undone_after_the_sensor_was_away():
+    plant = commissioned("ab", frames=400)
+    plant.run("b", 40)
+    plant.distortions["a"] = lambda values: 2.7 * values - 3
+    plant.run("ab", 140)
+    assert plant.events("sensor_changed")[0].details["changes"]["a.x"]["gain"] == pytest.approx(1 / 2.7, rel=0.1)
+    assert [plant.answer(plant.features("a", name)) for name in plant.classes] == plant.classes
+
+
+@pytest.mark.parametrize(
+    ("distortion", "options"), [(lambda v: 0 * v, {}), (lambda v: v + 7, {"correct_units": False})]
+)
+def test_a_jump_is_only_reported_if_the_signal_is_gone_or_the_user_says_so(distortion, options):
+    plant = commissioned(frames=400, **options)
+    plant.distortions["a"] = distortion
+    plant.run("a", 200)
+    assert [notice.details["corrected"] for notice in plant.events("sensor_changed")] == [False]
+
+
+def test_a_change_in_the_mix_of_classes_is_no_news_and_wrecks_nothing():
+    plant = commissioned()
+    plant.swap("a", "b")
+    assert plant.run("b", 900, conditions=["dry"]) > 0.95
+    assert plant.run("b", 100) > 0.95
+    assert {notice.event for notice in plant.notices} == {"handover_ready"}
+
+
+def test_slow_drift_is_reported_and_the_challenger_follows_it():
+    scores = {}
+    for challenger in (True, False):
+        plant = commissioned(frames=400, recipe={"challenger": challenger}, effort=0.6)
+        for step in range(1, 15):
+            plant.shift = np.array([0.12, 0.06, -0.02]) * step
+            scores[challenger] = plant.run("a", 120)
+        assert plant.events("drift")
+        assert not plant.events("sensor_changed")
+    assert scores[True] > scores[False] + 0.05
+
+
+@pytest.mark.parametrize(
+    "flaw",
+    [
+        {"steadiness": 0.8},
+        {"flicker": 0.2},
+        {"fresh": 0.7},
+        {"answers": [1] * 40 + [0] * 60},
+        {"right": [True] * 90 + [False] * 10},
+        {"right": [False] * 3 + [True] * 997},
+    ],
+)
+def test_a_challenger_loses_on_any_one_flaw(flaw):
+    import torch
+
+    from trainer.challenger import Evidence, wins
+
+    frames = len(flaw.get("right", range(100)))
+    classes = (torch.arange(frames) >= 10).long()  # the first class is rare
+    champion = Evidence(torch.zeros(100), 0.8, 0.1, torch.ones(frames, dtype=torch.bool), 0.8)
+    better = champion._replace(steadiness=0.9)
+    assert wins(champion, better, classes)
+    flaw = {key: torch.tensor(value) if isinstance(value, list) else value for key, value in flaw.items()}
+    assert not wins(champion, better._replace(**flaw), classes)
