@@ -28,6 +28,12 @@ def event_text(event: Event) -> str:
     """
     if event.details.get("reason") == NO_MODEL:
         return "Labels are needed: the model knows none of the live sensors."
+    if event.event == "handover_ready" and (
+        doubts := [*event.details.get("weak", ()), *event.details.get("untested", ())]
+    ):
+        return f"The new sensors are ready to take over, but not yet for: {', '.join(doubts)}."
+    if event.event == "sensor_changed" and event.details.get("corrected"):
+        return f"The readings of {event.sensor} jumped, as they would with another unit, and are now converted back."
     words = {key: ", ".join(map(str, each)) if isinstance(each, list) else each for key, each in event.details.items()}
     try:
         return _SENTENCES[event.event].format_map({**words, "sensor": event.sensor or "a sensor"})

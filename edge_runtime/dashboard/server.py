@@ -72,7 +72,7 @@ class Server:
         while not self._closing.wait(self._allowance.wait()):
             wasyncore.loop(timeout=5, map=self._channels, use_poll=True, count=1)
             self._allowance.spend(-used + (used := time.thread_time()))
-        self._server.task_dispatcher.shutdown(timeout=0.3)
+        self._server.task_dispatcher.shutdown(timeout=1)
         wasyncore.close_all(self._channels)
 
     def _answer(self, request: Any, start_response: Any) -> Iterable[bytes]:

@@ -11,6 +11,7 @@ from edge_runtime.dashboard.history import History
 from edge_runtime.dashboard.rates import Rates
 from edge_runtime.integrations.counts import Counts
 from edge_runtime.outputs import Context, Status
+from edge_runtime.readiness import current_handover
 from edge_runtime.wording import warning_lines
 
 FRESH = 0.25  # seconds for which one status serves every request
@@ -44,7 +45,7 @@ class Watch:
         }
 
     def status(self) -> dict[str, Any]:
-        """As `status --json` has it, with each sensor's rate, the frame period, and advice in plain words."""
+        """As `status --json` has it, with each sensor's rate, the frame period, the handover and advice."""
         # While one request waits for the pipeline, the others make do with the last status.
         if time.monotonic() - self._fetched_at > FRESH and self._fetching.acquire(blocking=not self._status):
             try:
@@ -57,6 +58,7 @@ class Watch:
             **status,
             "sensors": {name: {**each, "rate": self._rates.of(name)} for name, each in status["sensors"].items()},
             "every": self.context.sensor_map.task.every,
+            "handover": current_handover(status) or None,
             "advice": list(warning_lines({**status, "overlap": None, "rejects": {}})),
         }
 

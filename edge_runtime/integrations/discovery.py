@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 
 from edge_runtime import __version__
 from edge_runtime.outputs import Status
+from edge_runtime.readiness import current_handover
 from edge_runtime.records import UNKNOWN, Phase, Prediction
 
 
@@ -40,7 +41,7 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
         "problem": _entity("binary_sensor", "Problem", "problem", device_class="problem", **diagnostic),
         "phase": _entity("sensor", "Phase", "phase", device_class="enum", options=list(get_args(Phase)), **diagnostic),
         "generation": _entity("sensor", "Generation", "generation", **diagnostic),
-        "label": _entity("select", "Label", "label", command_topic=topics.label, options=classes, icon="mdi:tag"),
+        "label": _entity("select", "Label", "label", command_topic=topics.label, options=classes, qos=1),
     }
     for name in status["sensors"]:
         key = f"sensor_{key_of(name)}"
@@ -50,14 +51,13 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
         "origin": {"name": "edge-runtime", "sw_version": __version__},
         "availability": [{"topic": topics.availability, "value_template": "{{ value_json.status }}"}],
         "state_topic": topics.state,
-        "qos": 1,
         "components": {key: {**entity, "unique_id": f"{device}_{key}"} for key, entity in components.items()},
     }
 
 
 def state(status: Status, prediction: Prediction | None, label: str | None) -> dict[str, Any]:
     """A null reaches an entity as `None`, which Home Assistant shows as unknown."""
-    handover = (status["learner"].get("handover") if status["overlap"] else None) or {}
+    handover = current_handover(status)
     sensors = {
         f"sensor_{key_of(name)}": None if sensor["state"] == "waiting" else _switch(sensor["state"] == "online")
         for name, sensor in status["sensors"].items()

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from edge_runtime.readiness import current_handover
 from edge_runtime.wording import table
 from sensor_adapters.sources.listening import listen
 from sensor_adapters.sources.settings import mqtt_from_url
@@ -56,7 +57,7 @@ def fleet_text(fleet: Fleet) -> str:
 def _details(status: Mapping[str, Any]) -> list[object]:
     sensors = {name: each for name, each in status["sensors"].items() if each["role"] != "retired"}
     notes = [f"{name} is dead" for name, each in sensors.items() if each["state"] == "dead"]
-    if status["overlap"] and (status["learner"].get("handover") or {}).get("ready"):
+    if current_handover(status).get("ready"):
         notes.append("handover ready")
     if status["label_requests"]:
         notes.append("labels wanted")

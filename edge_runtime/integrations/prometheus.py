@@ -12,6 +12,7 @@ from prometheus_client.registry import Collector
 
 from edge_runtime.integrations.counts import DELAY_BOUNDS, Counts
 from edge_runtime.outputs import Status
+from edge_runtime.readiness import current_handover
 from edge_runtime.records import UNKNOWN, Phase
 from edge_runtime.sensor_map.integrations import EventName
 from sensor_adapters.decoders.values import to_time
@@ -117,7 +118,7 @@ class _Gateway(Collector):
 
     def _learner(self) -> Iterator[tuple[str, str, Series]]:
         status, learner, trainer = self._status, self._status["learner"], self._status["trainer"]
-        handover = (learner.get("handover") if status["overlap"] else None) or {}
+        handover = current_handover(status)
         ready = {name: each["state"] == "ready" for name, each in handover.get("classes", {}).items()}
         depths = {str(depth): weight for depth, weight in enumerate(learner.get("depths", ()), 1)}
         yield "handover_ready", "1 while the new sensors can take over.", _one(handover.get("ready", False))

@@ -11,6 +11,8 @@ from edge_runtime.dashboard.history import History
 from edge_runtime.dashboard.label_runs import LabelRuns
 from edge_runtime.dashboard.lanes import MOST_SPANS, Lanes
 from edge_runtime.dashboard.rates import Rates
+from edge_runtime.event_text import event_text
+from edge_runtime.readiness import current_handover
 from edge_runtime.records import Event, Prediction, iso_time
 from edge_runtime.sensor_map import parse_map
 
@@ -78,6 +80,7 @@ def test_the_health_notices_a_stuck_loop_and_many_requests_share_one_status(monk
     monkeypatch.setattr(watch, "time", clock)
     monkeypatch.setattr(watch, "warning_lines", lambda status: [])
     status = {"sensors": {"s": {"state": "online", "readings": 1, "last_reading": iso_time(NOW)}}, "model_version": 1}
+    status |= {"learner": {}, "overlap": None}
     sensor_map = parse_map("task: {classes: [a, b]}\nsensors: {s: {channels: [x]}}")
     watched = watch.Watch(SimpleNamespace(sensor_map=sensor_map, status=lambda: fetched.append(1) or status))
     for _ in range(20):
@@ -87,3 +90,12 @@ def test_the_health_notices_a_stuck_loop_and_many_requests_share_one_status(monk
     assert watched.health() == {"status": "stalled", "predicting": False}
     watched.hear(status)
     assert watched.health()["status"] == "ok"
+
+
+def test_nobody_is_told_to_unplug_on_a_verdict_about_other_sensors_or_without_its_doubts():
+    learner = {"handover": {"newcomers": ["b"], "ready": True}}
+    overlaps = {"newcomers": ["b"]}, {"newcomers": ["b", "c"]}, {"newcomers": ["c"]}, None
+    ready = [current_handover({"learner": learner, "overlap": overlap}).get("ready") for overlap in overlaps]
+    assert ready == [True, None, None, None]
+    event = Event(NOW, "handover_ready", details={"weak": ["worn"], "untested": ["{dry}"]})
+    assert event_text(event) == "The new sensors are ready to take over, but not yet for: worn, {dry}."

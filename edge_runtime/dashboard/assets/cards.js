@@ -19,7 +19,6 @@ function ago(status, iso) {
 
 const sensorsWhere = (status, test) => Object.keys(status.sensors).filter((name) => test(status.sensors[name]));
 const missedSensors = (status) => sensorsWhere(status, (each) => each.state === "dead" && each.role !== "retired");
-const isReady = (status) => Boolean(status.overlap && status.learner.handover?.ready);
 /** In bold, since a name such as "ok" would otherwise read as part of the sentence. */
 const named = (names) => LIST.formatToParts(names).map(({ type, value }) => (type === "element" ? el("b", null, value) : value));
 const bar = (name, share, value, color) => [el("span", { title: name }, name), meter(share, color), value];
@@ -30,6 +29,7 @@ function troubles(status) {
   return [
     ...Object.entries(status.problems).map(([part, text]) => ["bad", `${part}: ${text}`]),
     ...down.map(([name, source]) => ["bad", `${name} is not connected${source.error ? `: ${source.error}` : "."}`]),
+    ...(status.trainer.state === "down" ? [["bad", "The trainer is down, so nothing is being learned."]] : []),
     ...status.advice.map((text) => ["warn", text]),
   ];
 }
@@ -76,7 +76,7 @@ function handoverCard(status) {
     return [el("p.verdict", null, "No swap under way"), took && el("p.good", null, took), el("p", null, advice)];
   }
   const { newcomers, started } = status.overlap;
-  const handover = status.learner.handover;
+  const handover = status.handover;
   const since = el("p.soft", null, `Overlap began ${ago(status, started)}.`, handover?.agreement != null && ` ${percent(handover.agreement)} agreement with the old model on ${count(handover.frames)} unseen frames.`);
   const classes = Object.entries(handover?.classes ?? {});
   const inState = (state) => classes.filter(([, each]) => each.state === state).map(([name]) => name);
@@ -102,7 +102,7 @@ function verdict(status, newcomers, doubtful) {
   const silent = newcomers.filter((name) => !isLive(name));
   if (silent.length) return say("bad", "Keep the old sensors", [named(silent), " went silent."]);
   if (!sensorsWhere(status, (each) => each.role === "member").some(isLive)) return say("warn", "The old sensors are silent", ["Unless they come back, the next generation begins with ", names, "."]);
-  if (!isReady(status)) return say("warn", "Keep the old sensors", ["The model is still learning ", names, "."]);
+  if (!status.handover?.ready) return say("warn", "Keep the old sensors", ["The model is still learning ", names, "."]);
   if (doubtful) return say("warn", "Ready, but not for every class", [names, " can take over for the classes marked ready."]);
   return say("good", "Safe to unplug the old sensors", [names, " can take over."]);
 }

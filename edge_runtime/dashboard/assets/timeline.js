@@ -2,6 +2,7 @@
 "use strict";
 
 const SHORTEST_DRAG = 6; // pixels
+const TITLE_WIDTH = 52; // pixels that the word on a shaded overlap needs
 const TIME_TICKS = [
   [86400 * 365, "{YYYY}"],
   [86400 * 28, "{MMM} {YYYY}"],
@@ -72,7 +73,9 @@ class Timeline {
     const lane = ({ name, thin, spans }) =>
       el(`div.lane.${thin ? "thin" : ""}`, null, el("span", { title: name }, name), el("div.track", null, shown(spans)));
     fill(this.lanes, lanes.map(lane));
-    fill(this.shades, shown(overlaps.map(([from, to]) => ({ from, to, kind: "overlap", text: "overlap" }))));
+    const narrowest = ((to - from) * TITLE_WIDTH) / this.shades.clientWidth;
+    const shade = ([start, end]) => ({ from: start, to: end, kind: "overlap", text: end - start >= narrowest && "overlap" });
+    fill(this.shades, shown(overlaps.map(shade)));
     this.select(this.selection);
   }
 
