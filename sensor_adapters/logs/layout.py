@@ -230,6 +230,7 @@ def find_layout(context: Context, header: Header) -> Layout:
         layout.origin.remove(layout.channel)
     elif context.options.format == "long":
         raise context.error("is not a long table, which has a column of names and one of values")
-    if context.options.label and layout.label is None and layout.channel is None and not context.several:
+    needs_labels = context.options.label and not context.several and context.sensors is None
+    if needs_labels and layout.label is None and layout.channel is None:
         columns.chosen(context.options.label, "--label")
     return layout

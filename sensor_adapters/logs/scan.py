@@ -158,7 +158,10 @@ class Scan:
             reasons = [*findings.notes, *map(str, (findings.examples or texts)[:3])]
             raise InputError("\n  ".join([f"{names}: has no readings", *reasons]))
         if self.options.label and not self._label_count:
-            raise InputError(f"{names}: has no labels under {self.options.label!r}, which --label names")
+            message = f"{names}: has no labels under {self.options.label!r}, which --label names"
+            if self._sensors is None:
+                raise InputError(message)
+            findings.note(message)  # the map may be from the days when there were labels
         for one, other in pairwise(sorted(self._parts, key=lambda part: part.start)):
             if other.start < one.end and (both := sorted(map(shown, one.columns & other.columns))):
                 findings.note(

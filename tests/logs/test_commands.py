@@ -10,8 +10,10 @@ from typer.testing import CliRunner
 
 from edge_runtime.cli import build_app
 from edge_runtime.commands._log_options import FLAGS
+from edge_runtime.recording.recorder import Recorder
 from edge_runtime.sensor_map import load_map, parse_map
 from sensor_adapters.logs.options import LogOptions
+from sensor_adapters.readings import Reading
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.routing import Router
 from tests.logs.reading import SAMPLES, T0
@@ -183,3 +185,13 @@ def test_init_listens_to_a_broker(broker):
     assert (sensor_map.sources["broker"].port, sensor_map.labels.topic) == (broker.port, "plant/label")
     for topic, (payload, expected) in list(messages.items())[:-1]:
         assert heard(sensor_map, payload, topic) == expected
+
+
+def test_the_services_own_recordings(tmp_path):
+    recorder = Recorder(tmp_path / "recordings", 10**6)
+    for n in range(3):
+        recorder.add(Reading(T0 + 10 * n, "probe", {"x": n}))
+    recorder.flush(sync=True)
+    recorder.close()
+    assert ranges(json.loads(invoke("inspect", tmp_path, "--json"))) == [(3, 0, 2)]
+    assert parse_map(invoke("init", "--from", tmp_path)).sensors["probe"].timeout == 30

@@ -103,6 +103,7 @@ def test_labels_in_the_log(read, text, label):
 def test_a_label_column_that_is_not_there(read):
     with pytest.raises(InputError, match="no column 'mood' for --label; did you mean 'mode'"):
         read(f"time,x,mode\n{T0},1,a\n", label="mood")
+    assert "has no labels under 'mode'" in read(f"time,temp,rh\n{ROWS}", label="mode", sensors=ENV).notes
 
 
 @pytest.mark.parametrize(
