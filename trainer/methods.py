@@ -21,8 +21,8 @@ BASELINES: dict[str, tuple[str, str, dict[str, Any]]] = {
     "fobos": ("fobos", "Fobos", {}),
     "olsf": ("olsf", "Olsf", {}),
     "fesl": ("fesl", "Fesl", {}),
-    "fesl-sw": ("fesl", "Fesl", {"window": 1000}),
-    "fesl-ff": ("fesl", "Fesl", {"forgetting": 0.999}),
+    "fesl-sw": ("fesl", "Fesl", {"window": 1600}),
+    "fesl-ff": ("fesl", "Fesl", {"forgetting": 0.997}),
     "tsiw": ("evolving", "Tsiw", {}),
     "edm": ("evolving", "Edm", {}),
 }

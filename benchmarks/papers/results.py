@@ -10,13 +10,14 @@ from typing import Any
 Result = dict[str, Any]
 
 
+def _read(path: Path) -> dict[tuple[str, int], Result]:
+    return {(line["method"], line["seed"]): line for line in map(json.loads, path.read_text().splitlines())}
+
+
 class Results:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.runs: dict[str, dict[tuple[str, int], Result]] = {}
-        for path in sorted(folder.glob("*.jsonl")):
-            lines = map(json.loads, path.read_text().splitlines())
-            self.runs[path.stem] = {(line["method"], line["seed"]): line for line in lines}
+        self.runs = {path.stem: _read(path) for path in sorted(folder.glob("*.jsonl"))}
 
     def has(self, experiment: str, method: str, seed: int) -> bool:
         return (method, seed) in self.runs.get(experiment, {})
@@ -26,9 +27,10 @@ class Results:
         return [line for (name, _), line in sorted(self.runs.get(experiment, {}).items()) if name == method]
 
     def add(self, experiment: str, lines: Iterable[Result]) -> None:
-        runs = self.runs.setdefault(experiment, {})
+        path = self.folder / f"{experiment}.jsonl"
+        runs = self.runs[experiment] = _read(path) if path.exists() else {}  # another command may have added to it
         runs.update({(line["method"], line["seed"]): line for line in lines})
         self.folder.mkdir(parents=True, exist_ok=True)
-        draft = self.folder / f"{experiment}.part"
+        draft = path.with_suffix(".part")
         draft.write_text("".join(json.dumps(runs[key], separators=(",", ":")) + "\n" for key in sorted(runs)))
-        draft.replace(self.folder / f"{experiment}.jsonl")
+        draft.replace(path)

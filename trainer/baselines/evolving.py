@@ -28,17 +28,25 @@ SELF_TAUGHT = 1000  # labels in the new space, after which the old one is let go
 
 
 class Tsiw(Baseline[Mlp]):
-    """Two-stage importance weighting. `rate` and `decay` are Adam's, and no frame weighs much over `bound`."""
+    """Two-stage importance weighting. `rate` and `decay` are Adam's, and no frame weighs much over `bound`.
+
+    `noise` is added to the standard scores in training. The paper has none, but it has many more labels.
+    """
 
     model_type = Mlp
     keeps = ("labelled", "evolving")
 
     def __init__(
-        self, options: Options | None = None, rate: float = 4e-3, decay: float = 5e-3, bound: float = 2.0
+        self,
+        options: Options | None = None,
+        rate: float = 4e-3,
+        decay: float = 5e-4,
+        noise: float = 0.6,
+        bound: float = 2.0,
     ) -> None:
         super().__init__(options)
         device.choose("cpu")
-        self.rate, self.decay, self.bound = rate, decay, bound
+        self.rate, self.decay, self.noise, self.bound = rate, decay, noise, bound
         # The first five are serial numbers of frames.
         names = ("old_from", "current_from", "swapped_at", "refit_at", "labelled_at", "waiting", "learned")
         self.counts |= dict.fromkeys(names, 0)
@@ -109,7 +117,7 @@ class Tsiw(Baseline[Mlp]):
     def _fit(self, steps: float) -> None:
         counts, new = self.counts, Trained(self.models["current"])
         labelled = self._labelled(self.models["current"], counts["current_from"])
-        fitting = Fitting(max(1, round(steps * self.options.effort)), self.rate, self.decay, self._random())
+        fitting = Fitting(max(1, round(steps * self.options.effort)), self.rate, self.decay, self.noise, self._random())
         counts.update(waiting=0, learned=len(labelled.labels), steps=counts["steps"] + fitting.steps)
         if counts["learned"] >= SELF_TAUGHT:
             self.models.pop("old", None)
@@ -130,11 +138,12 @@ class Edm(Tsiw):
         self,
         options: Options | None = None,
         rate: float = 4e-3,
-        decay: float = 5e-3,
+        decay: float = 5e-4,
+        noise: float = 0.6,
         bound: float = 2.0,
         strength: float = 0.1,
     ) -> None:
-        super().__init__(options, rate, decay, bound)
+        super().__init__(options, rate, decay, noise, bound)
         self.strength = strength
 
     def _bridge(self, fitting: Fitting, old: Trained, new: Trained) -> None:

@@ -98,16 +98,20 @@ class Fitting(NamedTuple):
     steps: int
     rate: float
     decay: float
+    noise: float
     random: np.random.Generator
 
     def batch(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.random.integers(len(rows), size=BATCH))
 
+    def noisy(self, inputs: Tensor) -> Tensor:
+        return inputs + self.noise * torch.from_numpy(self.random.standard_normal(inputs.shape, dtype=np.float32))
+
     def risk(self, model: Trained, data: Labelled, weights: Tensor | None = None) -> Tensor | float:
         if not len(data.labels):
             return 0.0
         rows = self.batch(data.labels)
-        each = cross_entropy(model(data.inputs[rows]), data.labels[rows], reduction="none")
+        each = cross_entropy(model(self.noisy(data.inputs[rows])), data.labels[rows], reduction="none")
         return (each if weights is None else each * weights[rows]).mean()
 
     def minimise(self, loss: Callable[[], Tensor | float], *models: Trained) -> None:
@@ -134,12 +138,14 @@ class Fitting(NamedTuple):
 
         def objective() -> Tensor:
             pairs = self.batch(beta)
-            weights, unlabelled = beta[pairs], current[self.batch(current)]
+            weights, unlabelled = beta[pairs], self.noisy(current[self.batch(current)])
             rows = self.batch(alpha) if len(alpha) else pairs[:0]
             g_previous, g_previous_rival, g, g_rival = old.both(
-                stages.previous.inputs[rows], stages.evolving_old[pairs], strength
+                self.noisy(stages.previous.inputs[rows]), stages.evolving_old[pairs], strength
             )
-            h, h_rival, h_current, h_current_rival = new.both(stages.evolving_new[pairs], unlabelled, strength)
+            h, h_rival, h_current, h_current_rival = new.both(
+                self.noisy(stages.evolving_new[pairs]), unlabelled, strength
+            )
             loss = (weights * (g.detach().softmax(-1) - h.softmax(-1)).abs().sum(-1)).mean()  # the alignment, d1
             loss = loss + (weights * cross_entropy(h, g.argmax(-1), reduction="none")).mean()
             loss = loss + edm.discrepancy_loss(g, h_rival, h_current, h_current_rival, weights)
