@@ -37,7 +37,7 @@ class Archive:
 
     def store(self, memory: Memory, name: str) -> None:
         layout = memory.layout
-        rows = memory.kept[memory.kept.real[:, layout.flags([name])][:, 0]]
+        rows = memory.kept[memory.reported([name])]
         rows = rows[_balanced(rows.targets.argmax(axis=1))]
         if not len(rows):
             return

@@ -64,7 +64,7 @@ class Table:
         self.aligned = self.old is not None
         if old is not None:
             self.old_values = self._put(old.layout.take(rows.values, memory.layout))
-            self.anchored = self._put(rows.real[:, memory.layout.flags(old.layout.names)].any(axis=1)).float()
+            self.anchored = self._put(memory.reported(old.layout.names)).float()
 
     def _put(self, array: NDArray[np.generic]) -> Tensor:
         return torch.as_tensor(array, device=self.network.device)

@@ -30,14 +30,14 @@ class Match(NamedTuple):
     misfit: float  # how far the corrected readings are from those, in spreads
 
 
-def outside(values: Floats, low: Floats, high: Floats, margin: float) -> np.ndarray:
+def outside(values: np.ndarray, low: Floats, high: Floats, margin: float) -> np.ndarray:
     slack = margin * (high - low)
     return np.asarray((values < low - slack) | (values > high + slack))
 
 
 def fit(
-    before: Floats,
-    after: Floats,
+    before: np.ndarray,
+    after: np.ndarray,
     table: Floats,
     match: Callable[[np.ndarray, np.ndarray], Match],
     earlier: Affine,
@@ -58,7 +58,7 @@ def fit(
     return min(options, key=lambda option: option[1] * match(*option[0]).distance)[0]
 
 
-def noise_carries_over(before: Floats, after: Floats, gain: np.ndarray, offset: np.ndarray) -> bool:
+def noise_carries_over(before: np.ndarray, after: np.ndarray, gain: np.ndarray, offset: np.ndarray) -> bool:
     """Converted readings tremble as the old ones did. A lamp that was switched off, or a saturated sensor, does not."""
     changed = (gain != 1) | (offset != 0)
     old, new = (_median(np.abs(np.diff(side[:, changed], axis=0))) for side in (before, after * gain))
@@ -66,7 +66,7 @@ def noise_carries_over(before: Floats, after: Floats, gain: np.ndarray, offset: 
 
 
 def _median(values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.ma.median(np.ma.masked_invalid(values), axis=0).filled(0))
+    return np.asarray(np.nanmedian(np.where(np.isnan(values).all(axis=0), 0, values), axis=0))
 
 
 def _moments(source: np.ndarray, target: np.ndarray, wanted: np.ndarray, scaled: bool) -> Affine:

@@ -82,4 +82,4 @@ class Fitter:
 @functools.cache
 def _side_stream() -> torch.cuda.Stream:
     """One for all captures, as cuBLAS keeps a workspace for every stream that it has met."""
-    return torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    return torch.cuda.Stream()

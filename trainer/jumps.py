@@ -125,7 +125,7 @@ def _undo(
 ) -> dict[str, dict[str, float]]:
     """Corrects the sensor from `onset` on if that is safe, and returns each corrected feature's gain and offset."""
     kept, span, start = memory.kept, layout.slices[name], rows.serial[onset]
-    places = np.flatnonzero(kept.real[:, memory.layout.flags([name])][:, 0] & (kept.serial < start) & kept.useful)
+    places = np.flatnonzero(memory.reported([name]) & (kept.serial < start) & kept.useful)
     if len(places) < FEWEST:
         return {}
     known = kept[places[spread_out(len(places), KNOWN)]]

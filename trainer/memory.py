@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -107,6 +107,10 @@ class Memory:
     def _keep(self, rows: NDArray[Any]) -> None:
         before, self.kept = self.kept_labels(), self.kept[rows]
         self.evicted += before - self.kept_labels()
+
+    def reported(self, names: Iterable[str]) -> Bools:
+        """For each kept frame, whether any of these sensors really reported in it."""
+        return np.asarray(self.kept.real[:, self.layout.flags(names)].any(axis=1))
 
     def kept_labels(self) -> Ints:
         return np.bincount(self.kept.label[self.kept.label != NO_LABEL], minlength=len(self.classes))
@@ -222,7 +226,7 @@ class Memory:
         ours, theirs = ([f.removeprefix(n) for f in layout.sensors[n].features] for n in (name, original))
         if sorted(ours) != sorted(theirs):
             return False
-        rows = ~self.kept.real[:, layout.flags([name])][:, 0]
+        rows = ~self.reported([name])
         history = self.kept.values[rows, layout.slices[original]]
         self.kept.values[rows, layout.slices[name]] = rearranged(history, theirs, ours, np.nan)
         self.kept.real[:, layout.flags([name])] |= self.kept.real[:, layout.flags([original])]
@@ -250,7 +254,7 @@ class Memory:
                 self.kept += fresh[fresh.real.any(axis=1)]
 
     def trim(self, random: np.random.Generator, spare: bool) -> None:
-        """Drop frames with no target unless told to `spare` them, then thin out the largest classes, old and translated frames first."""
+        """Drop frames with no target, unless told to `spare` them. Then thin the largest classes, old frames first."""
         kept = self.kept
         useful = kept.useful | spare
         if useful.all() and len(kept) <= self._size(KEPT):

@@ -76,7 +76,7 @@ class Old3s(Learner):
 
     def observe(self, frame: Frame) -> None:
         study, memory = self._study, self._study.memory
-        changed = (frame.features.keys(), frame.generation, frame.newcomers) != self._lineup
+        changed = (frozenset(frame.features), frame.generation, frame.newcomers) != self._lineup
         if changed and (unknown := frame.features.keys() - study.sensors.keys()):
             raise ValueError(f"sensor {min(unknown)!r} was not declared")
         if changed or memory.count - study.progress.filed_at >= len(memory.recent.serial) // 2:
@@ -155,8 +155,7 @@ class Old3s(Learner):
         if model is None or model.old is None:
             return None
         newer = model.network.layout.names - study.old_sensors
-        both = [memory.kept.real[:, memory.layout.flags(names)].any(axis=1) for names in (study.old_sensors, newer)]
-        places = np.flatnonzero(both[0] & both[1] & memory.kept.useful)
+        places = np.flatnonzero(memory.reported(study.old_sensors) & memory.reported(newer) & memory.kept.useful)
         if not len(places):
             return None
         rows, points = memory.kept[places[spread_out(len(places), LATENT_POINTS)]], []

@@ -16,7 +16,7 @@ MOMENTUM, MEMORY, EPSILON = 0.9, 0.99, 1e-8
 
 
 class Optimiser:
-    """Trains a private copy of `served`, whose own weights follow as a moving average. Nothing here leaves the device."""
+    """Trains a private copy of `served`, whose own weights follow as a moving average."""
 
     def __init__(self, served: Network, rate: float | None = None) -> None:
         self.rate = served.recipe.rate if rate is None else rate

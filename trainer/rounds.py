@@ -92,7 +92,7 @@ def _scaling(study: Study, layout: Layout, lessons: dict[str, int]) -> Floats:
             or np.isnan(table[:, span]).any()
             or (progress.urgent and lessons[name] and name in study.roster.present)
         ):
-            rows = np.flatnonzero(memory.kept.real[:, memory.layout.flags([name])][:, 0])
+            rows = np.flatnonzero(memory.reported([name]))
             # A change of units in the newest frames has to stand out against the scaling, not become part of it.
             earlier = rows[memory.kept.serial[rows] < memory.count - WINDOW]
             rows = earlier if len(earlier) >= 4 * WINDOW else rows

@@ -97,8 +97,7 @@ class Study:
         memory = self.memory
         memory.file()
         self.progress.filed_at = memory.count
-        pupils = memory.kept.real[:, memory.layout.flags(self.roster.pupils)].any(axis=1)
-        waiting = np.flatnonzero(pupils & ~memory.kept.useful)
+        waiting = np.flatnonzero(memory.reported(self.roster.pupils) & ~memory.kept.useful)
         memory.kept.taught[waiting] = self.taught(memory.kept[waiting])
         memory.trim(self.random(), spare=self.progress.teacher_wanted)
 

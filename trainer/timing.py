@@ -42,9 +42,9 @@ def made_up(layout: Layout, classes: Sequence[str], recipe: Recipe, device: torc
 def step_seconds(fitter: Fitter, table: Table, slices: int = 3) -> float:
     """The median time of a training step, the drawing of its batch included."""
     depth, times = table.network.recipe.depth, []
-    for _ in range(WARM_UP + slices):
+    for seed in range(WARM_UP + slices):
         start = time.perf_counter()
-        fitter.fit(table, [1 / depth] * depth, torch.Generator(table.network.device).manual_seed(len(times)))
+        fitter.fit(table, [1 / depth] * depth, torch.Generator(table.network.device).manual_seed(seed))
         table.network.vector[0].item()  # waits for the device
         times.append((time.perf_counter() - start) / SLICE)
     return statistics.median(times[WARM_UP:])
