@@ -1,5 +1,7 @@
 """Every kind of change of sensors, with no labels after commissioning and no hints unless a test gives one."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -109,7 +111,7 @@ def test_a_damaged_archive_costs_only_that_sensor(tmp_path, caplog):
 def test_many_generations_cost_no_more_than_a_few(tmp_path):
     names = [f"s{number}" for number in range(9)]
     plant, sizes = commissioned(names[:1], names=names, archive=tmp_path, archive_bytes=12_000, effort=0.15), []
-    for old, new in zip(names, names[1:], strict=False):
+    for old, new in pairwise(names):
         plant.swap([old], [new], overlap=60)
         plant.run([new], 2)
         sizes.append((len(plant.frozen.model), plant.learner.report()["kept_frames"]))

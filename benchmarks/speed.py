@@ -1,0 +1,185 @@
+"""Each cost beside its peer, in one run: python -m benchmarks.speed DATA_FOLDER [PART ...]
+
+The two take turns in every round. A figure is the median over the rounds, with their range.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from river import forest
+
+from benchmarks import serving
+from benchmarks.pipeline import NoTrainer
+from benchmarks.scenarios.baselines import features
+from benchmarks.scenarios.cuts import SCENARIOS
+from benchmarks.serving import Figures, spread
+from edge_runtime.pipeline import Pipeline
+from edge_runtime.predictor import Predictors
+from edge_runtime.replay import open_input
+from edge_runtime.sensor_map import load_map
+from sensor_adapters.rejects import Rejects
+from trainer import device, device_check, export, timing
+from trainer.ensemble import Ensemble, Expert
+from trainer.interface import Sensor
+from trainer.layout import Layout
+from trainer.recipe import Recipe
+
+COMMAND = [sys.executable, "-m", "edge_runtime"]
+CLASSES = device_check.CLASSES
+
+
+def race(ours: Callable[[], object], peer: Callable[[], object], rounds: int, repeat: int = 1) -> np.ndarray:
+    """Seconds a call, for ours and for the peer, in each round."""
+    seconds = np.zeros((2, rounds))
+    for number in range(rounds):
+        for side, work in enumerate((ours, peer)):
+            start = time.perf_counter()
+            for _ in range(repeat):
+                work()
+            seconds[side, number] = (time.perf_counter() - start) / repeat
+    return seconds
+
+
+def compared(seconds: np.ndarray, unit: str = "s") -> str:
+    ours, peer = seconds * {"s": 1, "ms": 1e3, "µs": 1e6}[unit]
+    return f"{spread(ours)} {unit}; peer {spread(peer)} {unit}; the peer takes {spread(peer / ours)} times as long"
+
+
+def run(*command: object) -> None:
+    subprocess.run(list(map(str, command)), check=True, capture_output=True)
+
+
+def replay(data: Path, rounds: int) -> Figures:
+    scenario = SCENARIOS["paper-magic"](data, "paper-magic")
+    values, seen = features(scenario)
+    frames = [{int(i): float(row[i]) for i in np.flatnonzero(mask)} for row, mask in zip(values, seen, strict=True)]
+
+    def river() -> None:
+        model = forest.ARFClassifier(seed=0)
+        for frame, label in zip(frames, scenario.truth.tolist(), strict=True):
+            model.predict_one(frame)
+            model.learn_one(frame, label)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        scenario.write(folder)
+        arguments = ["replay", folder / "log.csv", "--config", folder / "map.yaml", "--out", folder / "out.csv"]
+        return {
+            f"replay of {len(frames):,} frames, beside River's ARF": compared(
+                race(lambda: run(*COMMAND, *arguments), river, rounds)
+            )
+        }
+
+
+def reading(data: Path, rounds: int) -> Figures:
+    def frames() -> None:
+        with open_input([folder / "log.csv"], sensor_map, Rejects()) as (log, _):
+            pipeline = Pipeline(sensor_map, NoTrainer(), lambda record: None, Rejects())
+            for batch in log:
+                pipeline.feed_batch(batch)
+
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        SCENARIOS["activity-blind"](data, "activity-blind").write(folder)
+        sensor_map = load_map(folder / "map.yaml")
+        return {
+            "a log into frames, beside pandas": compared(race(frames, lambda: pd.read_csv(folder / "log.csv"), rounds))
+        }
+
+
+class Eager(torch.nn.Module):
+    """The served ensemble as torch runs it."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        super().__init__()
+        self.ensemble = ensemble
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        model = self.ensemble
+        return (model.sharpness * model.mix(values, *model.experts(values, model.new.codes(values))).log()).softmax(-1)
+
+
+def predictor(_: Path, rounds: int) -> Figures:
+    """30 features and both classifiers, as after a swap."""
+    layout, depths = device_check.CASES["30 features"], (0.2, 0.3, 0.5)
+    table = timing.made_up(layout, CLASSES, Recipe(), device.choose("cpu"))[1]
+    ensemble = Ensemble(Expert(table.network, depths), Expert(table.network.copy(["s0"]), depths), 0.3)
+    probe, eager, predictors = table.values[:16].numpy(), Eager(ensemble).eval(), Predictors("cpu", Rejects())
+    predictors.configure("cpu", CLASSES, layout.sensors)
+
+    def swap() -> None:
+        predictors.swap(predictors.prepare(export.freeze(ensemble, CLASSES, probe, None)), 0, 1)
+
+    def trace() -> None:
+        torch.onnx.export(eager, (table.values[:1],), verbose=False).model_proto.SerializeToString()
+
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        swaps = race(swap, trace, rounds + 1)[:, 1:]  # the exporter's first call also imports it
+        frame, row = {name: probe[0, span] for name, span in layout.slices.items()}, table.values[:1]
+        answers = race(lambda: predictors.predict(frame), lambda: eager(row), rounds, 2000)
+    return {
+        "one prediction, beside eager torch": compared(answers, "µs"),
+        "freezing, checking and swapping, beside torch.onnx.export": compared(swaps, "ms"),
+    }
+
+
+def help_text(_: Path, rounds: int) -> Figures:
+    seconds = race(
+        lambda: run(*COMMAND, "--help"), lambda: run(sys.executable, "-c", "import os, torch; os._exit(0)"), rounds
+    )
+    return {"--help, beside importing torch": compared(seconds)}
+
+
+def growth(_: Path, rounds: int) -> Figures:
+    figures = {}
+    for sensors, channels in ((1, 20), (1, 200), (1, 2000), (20, 10), (200, 10)):
+        layout = Layout(Sensor(f"s{n}", tuple(f"s{n}.{c}" for c in range(channels))) for n in range(sensors))
+        fitter, table = timing.made_up(layout, CLASSES, Recipe(), device.choose("cpu"))
+        steps = [1e3 * timing.step_seconds(fitter, table) for _ in range(rounds)]
+        size = 4e-6 * len(table.network.vector)
+        figures[f"a training step, {sensors} sensors of {channels}"] = f"{spread(steps)} ms; weights {size:.1f} MB"
+    return figures
+
+
+PARTS: dict[str, Callable[[Path, int], Figures]] = {
+    "replay": replay,
+    "reading": reading,
+    "predictor": predictor,
+    "help": help_text,
+    "growth": growth,
+    "delay": lambda _, rounds: serving.delay(rounds),
+    "ingest": lambda _, rounds: serving.ingest(rounds),
+    "restart": lambda _, rounds: serving.restart(rounds),
+    "idle": lambda _, rounds: serving.idle(24 * rounds),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder with the data sets that docs/accuracy.md lists")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; all by default")
+    parser.add_argument("--rounds", type=int, default=5)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
+    for part in arguments.parts or PARTS:
+        for name, figure in PARTS[part](arguments.data, arguments.rounds).items():
+            print(f"{name}: {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
