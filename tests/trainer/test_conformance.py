@@ -220,7 +220,9 @@ def test_a_new_declaration_keeps_what_still_applies(method):
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 def test_gaps_and_spikes_cost_only_their_frames(method):
     def damaged(each):
-        each.features["old"][int(each.stamp) % 3] *= {17: 1e30, 18: np.nan, 19: -1e9}.get(each.stamp % 20, 1)
+        each.features["old"][int(each.stamp) % 3] *= {18: 1e30, 19: np.nan, 37: -1e9, 38: np.nan, 80: 1e30}.get(
+            each.stamp, 1
+        )
         return each
 
     learner = play(learner_of(method, effort=0.3), range(JOINS), change=damaged)

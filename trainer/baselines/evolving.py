@@ -117,7 +117,7 @@ class Tsiw(Baseline[Mlp]):
     def _fit(self, steps: float) -> None:
         counts, new = self.counts, Trained(self.models["current"])
         labelled = self._labelled(self.models["current"], counts["current_from"])
-        fitting = Fitting(max(1, round(steps * self.options.effort)), self.rate, self.decay, self.noise, self._random())
+        fitting = Fitting(max(5, round(steps * self.options.effort)), self.rate, self.decay, self.noise, self._random())
         counts.update(waiting=0, learned=len(labelled.labels), steps=counts["steps"] + fitting.steps)
         if counts["learned"] >= SELF_TAUGHT:
             self.models.pop("old", None)
