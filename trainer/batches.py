@@ -14,10 +14,12 @@ from trainer.layout import rearranged
 from trainer.memory import NO_LABEL, Memory
 from trainer.network import Network
 
-Lineups = Mapping[frozenset[str], float]  # sets of sensors to train for, each with its share of the batches
+Lineups = Mapping[frozenset[str], float]  # sets of sensors to train for, each with its share; the present one first
 
 DROPOUT_SHARE = 0.15  # of the frames lose some sensors at random, in case those die
 RECENT_FRAMES = 1000
+OVERSHOOT = 2.0  # frames are moved up to this many displacements, as nearest neighbours understate a drift
+PLENTY = 2000  # labels, beyond which ever less noise is needed against overfitting
 MOST_BOOST = 20.0
 
 
@@ -61,6 +63,9 @@ class Table:
         self.values, self.targets, self.shift = self._put(values), self._put(targets), self._put(shift)
         self.flags, self.owner, self.real = self._put(flags), self._put(layout.owner), self._put(real)
         self.old = old if network.recipe.alignment else None
+        labelled = np.count_nonzero(real[:, flags[0]].all(axis=1) & (rows.label != NO_LABEL))
+        self.noise = network.recipe.swap_noise * min(1, PLENTY / max(int(labelled), 1))
+        self.displacement: Tensor | None = None  # by how much each feature has drifted
         self.aligned = self.old is not None
         if old is not None:
             self.old_values = self._put(old.layout.take(rows.values, memory.layout))
@@ -81,9 +86,11 @@ class Table:
         rows, shown = picks % len(self.values), self.flags[picks // len(self.values)]
         values, target = self.values[rows], self.targets[rows]
         weight = self.real[rows][:, self.owner] & ~values.isnan()
+        if self.displacement is not None:
+            values = values.addcmul(uniform(count, 1), self.displacement, value=OVERSHOOT)
         scaled = network.scaling.scaled(values).nan_to_num_(0)
-        if recipe.swap_noise:
-            swapped = uniform(*values.shape) < recipe.swap_noise
+        if self.noise:
+            swapped = uniform(*values.shape) < self.noise
             swapped[:, network.binned + network.plain :] = False
             values = torch.where(swapped & ~values.isnan(), values.roll(2, 0), values)
         survivors = shown & (uniform(*shown.shape) > uniform(count, 1) * (uniform(count, 1) < DROPOUT_SHARE))

@@ -16,6 +16,7 @@ from trainer.fitting import SLICE, depth_losses
 from trainer.interface import Notice
 from trainer.memory import NO_LABEL, Rows
 from trainer.model import Model
+from trainer.neighbours import nearest
 from trainer.network import Inputs, Network
 from trainer.optimiser import Optimiser
 from trainer.regression import spread_out
@@ -77,7 +78,8 @@ def _challenge(study: Study, model: Model, recent: Rows, known: Rows, real: np.n
     champion = model.ensemble().new
     held_out = np.arange(len(recent))[::-1] // STRETCH % HELD_OUT == 0
     frames = _values(study, model.network, recent[~held_out])
-    rival = Expert(_adapt(study, model, frames, _emphasis(study, champion, frames, real)), champion.depths)
+    emphasis = _emphasis(study, champion, frames, real)
+    rival = Expert(_adapt(study, model, frames, _values(study, model.network, known), emphasis), champion.depths)
     noise = study.seed()
     before, after = (_evidence(study, expert, recent, held_out, known, noise) for expert in (champion, rival))
     if not wins(before, after, torch.as_tensor(known.targets.argmax(axis=1))):
@@ -106,12 +108,13 @@ def _noisy(frames: Tensor, generator: torch.Generator) -> Tensor:
     return torch.where(swapped, others, frames)
 
 
-def _adapt(study: Study, model: Model, frames: Tensor, emphasis: np.ndarray) -> Network:
+def _adapt(study: Study, model: Model, frames: Tensor, known: Tensor, emphasis: np.ndarray) -> Network:
     """Step 2: minimise the weighted risk and the evolving discrepancy, against an auxiliary classifier."""
     rival, recipe = model.network.copy(), study.recipe
     optimiser, table = Optimiser(rival, RATE), rounds.table(study, model, emphasis)
     network, generator = optimiser.trained, study.generator(rival.device)
     depths, adversary = frames.new_tensor(model.depths), rival.weights["class"].clone().requires_grad_()
+    table.displacement = _displacement(rival, frames, known) if study.watch.level else None
     mix = _class_mix(study, model.ensemble().new, frames)
     for _ in range(math.ceil(STEPS * study.options.effort / SLICE)):
         picks = torch.randint(len(frames), (SLICE * recipe.batch,), generator=generator, device=frames.device)
@@ -130,6 +133,12 @@ def _adapt(study: Study, model: Model, frames: Tensor, emphasis: np.ndarray) -> 
             adversary.grad = None
             study.progress.steps += 1
     return rival
+
+
+def _displacement(network: Network, frames: Tensor, known: Tensor) -> Tensor:
+    """How far each feature typically is from its value in the nearest known frame."""
+    twins = nearest(*(network.scaling.scaled(values).nan_to_num_(0) for values in (frames, known)))[1]
+    return (frames - known[twins]).nan_to_num_(0, 0, 0).median(0).values
 
 
 def _class_mix(study: Study, champion: Expert, frames: Tensor) -> Tensor:

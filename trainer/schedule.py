@@ -9,6 +9,7 @@ GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown b
 FEWEST, MOST = 4, 2000  # new frames between two rounds
 YOUNG = 200  # frames
 PACE = 6.0  # steps of a round, times the square root of its new frames
+LONGEST = 120  # and at most
 QUIET = 30  # frames after the last of some labels, when they are learned however few they are
 SCARCE = 40  # steps for those
 REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after lesser news
@@ -53,7 +54,7 @@ class Schedule:
 
     def start(self, frame: int, known_labels: int, known_lessons: int) -> tuple[float, bool]:
         """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand."""
-        steps, urgent = PACE * math.sqrt(max(self.labels, self.lessons)), self.urgent(frame)
+        steps, urgent = min(LONGEST, PACE * math.sqrt(max(self.labels, self.lessons))), self.urgent(frame)
         if self.labels and frame - self.last_label >= QUIET:
             steps = max(steps, SCARCE)
         if urgent:
