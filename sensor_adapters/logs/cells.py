@@ -89,6 +89,11 @@ class Cells:
             for word, number in channel.states.items()
         }
 
+    @property
+    def may_have_commas(self) -> bool:
+        """Whether the decimal mark may be a comma, so that 1.234 cannot be taken as it stands."""
+        return "," in self._shown or self._context.options.decimal == ","
+
     def read(self, cells: Sequence[str], lines: Sequence[int], column: Callable[[int], Column]) -> NDArray[np.float64]:
         """`column` gives the series of each row."""
         joined = "".join(cells)
@@ -110,7 +115,7 @@ class Cells:
         return np.fromiter(each, np.float64, len(cells))
 
     def read_one(self, text: str, line: int, column: Column) -> float:
-        if _PLAIN.fullmatch(text) and "," not in self._shown and self._context.options.decimal != ",":
+        if _PLAIN.fullmatch(text) and not self.may_have_commas:
             return float(text)
         return self._read(text, line, column, self._mark([text], text))
 

@@ -232,5 +232,5 @@ def find_layout(context: Context, header: Header) -> Layout:
         raise context.error("is not a long table, which has a column of names and one of values")
     needs_labels = context.options.label and not context.several and context.sensors is None
     if needs_labels and layout.label is None and layout.channel is None:
-        columns.chosen(context.options.label, "--label")
+        columns.chosen(context.options.label or "", "--label")
     return layout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import repeat
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, Context
+from sensor_adapters.logs.grid import read_grid
 from sensor_adapters.logs.header import Header, distinct, is_header, split_line, trimmed
 from sensor_adapters.logs.layout import find_layout
 from sensor_adapters.logs.messages import Message, Messages
@@ -47,6 +49,9 @@ class _Table:
 
     def read(self, first: int, text: list[str]) -> Iterator[Batch]:
         layout = self.layout
+        if batch := self._read_clean(first, text):
+            yield batch
+            return
         lines, columns = self._splitter.split(first, text)
         if not lines:
             return
@@ -71,6 +76,23 @@ class _Table:
         for place, (index, name) in enumerate(zip(used, names, strict=True)):
             values[place] = self._cells.read(columns[index], lines, lambda _, name=name: name)  # type: ignore[misc]
         yield Batch(times, names, values.T, labels)
+
+    def _read_clean(self, first: int, text: list[str]) -> Batch | None:
+        layout, separator = self.layout, self.header.separator
+        keyed = layout.origin or layout.channel is not None
+        if keyed or not layout.time or not text or self._cells.may_have_commas:
+            return None
+        texts = [index for index in (*layout.time, layout.label, layout.millis) if index is not None]
+        grid = read_grid(text, separator, len(self.header.names), layout.values, texts)
+        if grid is None:
+            return None
+        times = self._read_times(range(first, first + len(text)), grid.columns, None)
+        good = ~np.isnan(times)
+        for row in np.flatnonzero(~good).tolist():
+            self._splitter.refuse(first + row, "unreadable time", split_line(text[row], separator))
+        labels = () if layout.label is None else _labels(times, grid.columns[layout.label])
+        names = tuple((self._origin, self._names[index]) for index in grid.used)
+        return Batch(times[good], names, grid.values[good], tuple(each for each in labels if not math.isnan(each.time)))
 
     def _read_messages(self, lines: Sequence[int], columns: Columns, payload: int) -> Iterator[Batch]:
         self._messages = self._messages or Messages(self._context)

@@ -59,6 +59,12 @@ def test_bad_lines_are_counted_by_number_in_every_chunk(read):
     assert [int(example.split(":")[1]) for example in result.rejects.examples] == [row + 2 for row in bad]
 
 
+def test_a_bad_time_among_regular_rows_takes_its_label_with_it(read):
+    result = read(f"time,s.x,s.y,label\n{T0},1,,a\nsoon,2,,b\n{T0 + 2},3,,c\n")
+    assert (result.series, result.classes) == ({"s.x": [(0, 1), (2, 3)]}, [(0, "a"), (2, "c")])
+    assert result.rejects.examples[0].endswith(":3: unreadable time: 'soon,2,,b'")
+
+
 def test_a_line_break_in_a_quoted_cell(read):
     result = read(f'time,note,s.x\n{T0},"two\nlines, one cell",1\n{T0 + 1},12" pipe,2\n{T0 + 2},6" pipe,3\n')
     assert (values(result), result.rejects.total) == ([1, 2, 3], 0)

@@ -1,0 +1,44 @@
+"""The quickest way through a table, for chunks whose columns of readings are each all plain numbers or all empty."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Grid(NamedTuple):
+    columns: list[Sequence[str]]  # blank but for those asked for as text
+    used: list[int]  # the columns of readings that are not empty
+    values: NDArray[np.float64]
+
+
+def read_grid(lines: list[str], separator: str, width: int, numeric: list[int], texts: list[int]) -> Grid | None:
+    """None for a chunk that needs more care. No string is made of a reading, which is where the time would go."""
+    text = "\n".join(lines) + "\n"
+    if separator == " " or '"' in text or not (text + separator).isascii():
+        return None
+    data = np.frombuffer(text.encode(), np.uint8)
+    ends = np.flatnonzero((data == ord(separator)) | (data == ord("\n")))
+    if len(ends) != width * len(lines) or (data[ends[width - 1 :: width]] != ord("\n")).any():
+        return None
+    lengths = np.diff(ends, prepend=-1).reshape(-1, width) - 1
+    filled = np.count_nonzero(lengths, axis=0).tolist()
+    used = [index for index in numeric if filled[index]]
+    if not used or any(filled[index] < len(lines) for index in used):
+        return None
+    try:
+        values = np.loadtxt(lines, delimiter=separator, usecols=used, comments=None, ndmin=2)
+    except (ValueError, TypeError):
+        return None
+    if len(values) != len(lines) or np.isinf(values).any():
+        return None
+    columns: list[Sequence[str]] = [[""] * len(lines)] * width
+    for index in texts:
+        if filled[index]:
+            stops = ends[index::width]
+            spans = zip((stops - lengths[:, index]).tolist(), stops.tolist(), strict=True)
+            columns[index] = [text[start:stop] for start, stop in spans]
+    return Grid(columns, used, values)
