@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.micros import NEVER, micros, next_multiple
+from edge_runtime.micros import NEVER, micros, next_multiple, seconds
 from edge_runtime.records import Event, Prediction, Record
 from edge_runtime.replay import Observer
 from edge_runtime.scoring import Outcome
@@ -75,6 +75,12 @@ class Answers(Observer):
         """Their times, classes and generations."""
         times, classes, generations = np.frombuffer(self._predicted, np.int64).reshape(-1, 3).T
         return times, classes, generations
+
+    def labels(self) -> list[Label]:
+        """Each labelled frame's label, after any corrections."""
+        rows = np.frombuffer(self._outcomes, np.int64).reshape(-1, 5).tolist()
+        final = {time: label if frames > 0 else None for time, label, _, _, frames in rows}
+        return [Label(seconds(time), self.names[label]) for time, label in final.items() if label is not None]
 
     def against_labels(self) -> Scored:
         """The labels that the learner was given, each beside the prediction that came before it."""

@@ -58,10 +58,12 @@ class Review:
         """After the replay: what to add to its summary. A what-if replays the log again, as it was recorded."""
         if not self._answers.last:  # Nothing is wanted, or a saved state had seen it all.
             return
+        if self._what_if:
+            replay(self._recorded_log, self._map, [self._recorded, ProgressBar()])
+            self._answers.first = min(self._answers.first, self._recorded.first)
         if self._truth:
             yield self._truth_text()
         if self._what_if:
-            replay(self._recorded_log, self._map, [self._recorded, ProgressBar()])
             yield "\n".join(self._comparison)
         if path := self._wanted.report:
             path.write_text(render(self._data(status, logs)), encoding="utf-8")
@@ -72,7 +74,9 @@ class Review:
         if (least := self._wanted.fail_under) is None:
             return None
         if (accuracy := self._scored.accuracy) is None:
-            raise InputError("--fail-under has nothing to score: no frame has a label. Give --truth FILE.")
+            raise InputError(
+                "--fail-under has nothing to score: no replayed frame has a label, in the log or by --truth"
+            )
         return f"accuracy {math.floor(accuracy * 1e4) / 1e4:.4f} is under {least:g}" if accuracy < least else None
 
     @cached_property
@@ -80,7 +84,11 @@ class Review:
         return self._score(self._answers)
 
     def _score(self, answers: Answers) -> Scored:
-        return answers.against_truth(self._truth)[0] if self._truth else answers.against_labels()
+        if self._truth:
+            return answers.against_truth(self._truth)[0]
+        if self._what_if:  # A label whose frame the death has taken away must count as wrong, not vanish.
+            return answers.against_truth(self._recorded.labels())[0]
+        return answers.against_labels()
 
     def _truth_text(self) -> str:
         scored, outside = self._answers.against_truth(self._truth or ())

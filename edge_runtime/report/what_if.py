@@ -72,10 +72,8 @@ class Without:
 
     def describe(self) -> str:
         idle = " (it has no readings after that anyway)"
-        deaths = (
-            f"{name} had died at {iso_time(time)}{idle * (name not in self._removed)}"
-            for name, time in self.times.items()
-        )
+        when = {name: iso_time(time).replace("T", " ").replace("Z", " UTC") for name, time in self.times.items()}
+        deaths = (f"{name} had died at {when[name]}{idle * (name not in self._removed)}" for name in when)
         return f"What if {', and '.join(deaths)}?"
 
     def _begin(self, first: float) -> None:

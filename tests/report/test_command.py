@@ -76,7 +76,7 @@ def test_a_what_if_is_compared_with_what_happened_and_can_fail_a_check(replay, t
     )
     options = "--truth", "truth.csv", "--without", "old@+90s", "--events", "events.jsonl", "--report", "report.html"
     result = replay(*options, "--fail-under", 0.6, status=1)
-    assert "What if old had died at 2026-01-01T00:01:30.500000Z?" in result.stdout
+    assert "What if old had died at 2026-01-01 00:01:30.500000 UTC?" in result.stdout
     assert re.search(r"accuracy is 0\.0%, where it is (90|100)\.0% as recorded", result.stdout)
     assert re.search(r"accuracy 0\.(45|50)00 is under 0\.6", result.stderr)
     assert '"time": "2026-01-01T00:01:33Z", "event": "outage"' in (tmp_path / "events.jsonl").read_text()
@@ -85,6 +85,11 @@ def test_a_what_if_is_compared_with_what_happened_and_can_fail_a_check(replay, t
     expect(page.locator("#what-if")).to_contain_text("accuracy is 0.0%")
     expect(page.locator("#lines")).to_contain_text("As recorded")
     expect(page.locator(".matrix")).to_contain_text("no answer")
+
+
+def test_labels_that_a_what_if_leaves_without_a_frame_count_as_wrong(replay):
+    result = replay("--without", "old", "--fail-under", 0.01, status=1)
+    assert re.search(r"accuracy is 0\.0%, where it is [6-9]\d\.\d% as recorded", result.stdout)
 
 
 def test_a_log_with_no_labels_still_has_a_report_but_passes_no_check(replay, tmp_path, open_page):

@@ -56,6 +56,7 @@ def test_a_corrected_label_counts_once():
     for time, label, previous in (10, "b", None), (20, "b", None), (10, "a", "b"), (30, "a", None), (30, None, "a"):
         answers.outcome(Outcome(time, label, previous, "a", 1, 1, None))
     assert figures.confusion(answers.against_labels(), answers.names) == [("a", "a", 1), ("b", "a", 1)]
+    assert answers.labels() == [Label(10, "a"), Label(20, "b")]
 
 
 def test_the_accuracy_line_starts_afresh_after_a_gap():
@@ -80,7 +81,7 @@ def test_a_what_if_removes_only_that_sensors_later_readings():
     assert np.isnan(silenced.values).tolist() == [[False, False], [True, False], [True, False]]
     assert not np.isnan(batch.values).any()
     assert rest == [*later[:2], Mark(104, "tick")]
-    assert without.describe().endswith("b had died at 1970-01-01T00:03:20Z (it has no readings after that anyway)?")
+    assert without.describe().endswith("b had died at 1970-01-01 00:03:20 UTC (it has no readings after that anyway)?")
 
 
 def test_a_death_is_read_in_the_logs_time_zone():

@@ -3,6 +3,7 @@
 
 const report = JSON.parse(byId("data").textContent);
 const ZOOM_HINT = "Drag to zoom in, and click to zoom out.";
+const KEEP_GAPS = 2; // for uPlot.join: a break in one line also covers the points that only the others have
 const PLANE_PIXELS = 560;
 const LINES = [
   { key: "accuracy", label: `${report.truth ? "On the truth" : "On labels"}, last ${count(report.window)} frames`, color: "--accent", width: 2 },
@@ -46,7 +47,7 @@ function drawGenerations() {
 }
 
 function drawTimeline() {
-  const data = uPlot.join(LINES.map(({ key }) => report.lines[key]));
+  const data = uPlot.join(LINES.map(({ key }) => report.lines[key]), LINES.map(() => [KEEP_GAPS, KEEP_GAPS]));
   const lane = ([name, spans]) => ({ name, thin: name !== "Prediction", spans: spans.map(([from, to, title]) => ({ from, to, title, color: classColor(report.classes, title) })) });
   const lanes = [...Object.entries(report.lanes).filter(([, spans]) => spans.length).map(lane), ...sensorLanes(report.generations, report.sensors, report.to)];
   const onSelect = (span) => {
