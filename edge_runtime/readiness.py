@@ -11,5 +11,5 @@ def current_handover(status: Mapping[str, Any]) -> Mapping[str, Any]:
 
     The trainer may be behind or down, and its last verdict must not tell anyone to unplug a sensor for other newcomers.
     """
-    handover, overlap = status["learner"].get("handover"), status["overlap"]
+    handover, overlap = (status.get("learner") or {}).get("handover"), status["overlap"]
     return handover if handover and overlap and set(handover["newcomers"]) == set(overlap["newcomers"]) else {}

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edge_runtime.decisions import NO_MODEL
+from edge_runtime.readiness import current_handover
 from trainer.interface import Handover
 
 SHOWN_GENERATIONS = 20
@@ -66,7 +67,7 @@ def warning_lines(status: Mapping[str, Any]) -> Iterator[str]:
         if not source["connected"]:
             yield f"{name} is not connected: {source['error'] or 'it is still trying'}."
     report = status.get("learner") or {}
-    if status["overlap"] and report.get("handover"):
+    if current_handover(status):
         yield from handover_lines(report["handover"])
     elif status["overlap"]:
         yield f"Keep the old sensors: there is no estimate yet for {', '.join(status['overlap']['newcomers'])}."

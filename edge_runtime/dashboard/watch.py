@@ -17,6 +17,7 @@ from edge_runtime.wording import warning_lines
 FRESH = 0.25  # seconds for which one status serves every request
 STALLED_AFTER = 3  # statuses that the serving loop has failed to give
 STALL_MARGIN = 10.0  # seconds
+_SHOWN_ELSEWHERE: dict[str, Any] = {"overlap": None, "rejects": {}, "problems": {}, "sources": {}}  # so not as advice
 
 
 class Watch:
@@ -59,7 +60,7 @@ class Watch:
             "sensors": {name: {**each, "rate": self._rates.of(name)} for name, each in status["sensors"].items()},
             "every": self.context.sensor_map.task.every,
             "handover": current_handover(status) or None,
-            "advice": list(warning_lines({**status, "overlap": None, "rejects": {}})),
+            "advice": list(warning_lines({**status, **_SHOWN_ELSEWHERE})),
         }
 
     def view(self, span: int) -> dict[str, Any]:

@@ -49,6 +49,8 @@ class Narrator:
         if "event" in record:
             fitted = SENSORS.get(record.get("sensor", ""))
             text = _EVENTS.get(record["event"], "").format(what=fitted and fitted.what, **record)
+            if doubts := [*record.get("weak", ()), *record.get("untested", ())]:
+                text = f"the new sensor agrees with the old model, but is not yet proven on: {', '.join(doubts)}"
             self._say(moment, f"{record['event']:<18} {text}")
             return
         second = round(moment)
