@@ -30,6 +30,8 @@ from tests.support.gateway import LEVELS, Gateway, processor_seconds, resident_m
 
 Figures = dict[str, str]
 
+SLICE = 15  # seconds between two looks at an idle gateway
+
 PEER = """
 import json, socket, sys
 import paho.mqtt.client as mqtt
@@ -170,25 +172,27 @@ def idle(seconds: int) -> Figures:
         gateway.wait_trainer()
         pids = status["pid"], status["trainer"]["pid"]
 
-        def counters() -> np.ndarray:
+        def counters() -> list[float]:
             recorded = gateway.status()["recording"]["written_bytes"]
-            return np.array([*map(processor_seconds, pids), recorded, *sum(map(_written, pids))])
+            return [time.monotonic(), *map(processor_seconds, pids), recorded, *sum(map(_written, pids))]
 
-        before, began = counters(), time.monotonic()
-        for _ in range(seconds):
-            for number in range(5):
-                client.publish(f"s{number}", reading("ok"))
+        samples = [counters()]
+        for _ in range(max(seconds // SLICE, 1)):
+            for number in range(5 * SLICE):
+                client.publish(f"s{number % 5}", reading("ok"))
                 time.sleep(0.2)
-        serving, training, *written = (counters() - before) / (time.monotonic() - began)
-        recorded, given, dirtied = np.array(written) * 86400 / 1e6
+            samples.append(counters())
+        steps = np.diff(samples, axis=0)
+        serving, training = steps[:, 1:3].sum(axis=0) / steps[:, 0].sum()
+        # The median leaves out the saves, which come far more often just after a start than later.
+        recorded, given, dirtied = np.median(steps[:, 3:] / steps[:, :1], axis=0) * 86400 / 1e6
         memory = [resident_megabytes(pid) for pid in pids]
-        sizes = {path.name: path.stat().st_size // 1000 for path in gateway.state_dir.glob("*r.state")}
-        sizes["runtime.state"] = (gateway.state_dir / "runtime.state").stat().st_size // 1000
+        save = sum((gateway.state_dir / f"{part}.state").stat().st_size for part in ("learner", "runtime")) / 1e6
     return {
         "processor": f"{serving + training:.2%} of a core (serving {serving:.2%}, trainer {training:.2%})",
         "memory": f"serving {memory[0]:.0f} MB; with the trainer {sum(memory):.0f} MB",
-        "written a day": f"recording {recorded:.1f} MB; all files {given:.0f} MB; in whole pages {dirtied:.0f} MB",
-        "kB in a save": json.dumps(sizes),
+        "written a day": f"recording {recorded:.1f} MB; with the journal {given:.0f} MB; in pages {dirtied:.0f} MB",
+        "one save, hourly": f"{save:.1f} MB",
     }
 
 
