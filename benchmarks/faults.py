@@ -21,7 +21,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from edge_runtime.service.worker import REPORT_EVERY
 from sensor_adapters.decoders.values import to_time
 from tests.support import Broker, SerialDevice, wait_until
 from tests.support.gateway import LEVELS, Gateway, Machine, pump_map
@@ -80,10 +79,7 @@ def _summary(recoveries: list[float | None]) -> Result:
 
 def _labelled_frames(gateway: Gateway) -> int:
     gateway.wait_frames(QUIET)  # after which the learner counts its last labels in
-    gateway.wait_trainer()
-    uptime = gateway.status()["uptime"] + 2 * REPORT_EVERY
-    status = gateway.wait(lambda status: status["uptime"] > uptime and status["trainer"]["state"] == "resting")
-    return sum(status["learner"]["kept_labels"].values())
+    return sum(gateway.wait_trained()["learner"]["kept_labels"].values())
 
 
 def _label_until_killed(plant: Plant, lifetime: float) -> tuple[int, float]:

@@ -16,7 +16,7 @@ LIVENESS = {"sensor_online", "sensor_dead", "sensor_back", "overlap_started", "g
 def test_an_unlabelled_mqtt_sensor_takes_over_from_a_labelled_serial_one(gateway_for, device, broker, machine):
     heard = broker.subscribe("pump/#")
     sensor_map = pump_map(device, broker, task={"every": "20ms"}, sensors={"old": {"timeout": "2s"}})
-    gateway = gateway_for({**sensor_map, "learner": {"effort": 0.3, "cpu_budget": 1}}, standin=False).start()
+    gateway = gateway_for({**sensor_map, "learner": {"cpu_budget": 1}}, standin=False).start()
     gateway.wait(lambda status: status["sources"]["plant"]["connected"])
 
     def predicted(count):
@@ -28,15 +28,15 @@ def test_an_unlabelled_mqtt_sensor_takes_over_from_a_labelled_serial_one(gateway
         for machine.condition in LEVELS:
             wait_until(lambda: predicted(1)[-1]["prediction"] == machine.condition, machine.condition)
             answers = predicted(frames)
-            assert {answer["prediction"] for answer in answers} == {machine.condition}
+            assert {answer["prediction"] for answer in answers} == {machine.condition}, answers
         return answers[-1]
 
     for machine.condition in LEVELS:
         first = gateway.wait_frames(10)["time"]
         last = gateway.wait_frames(40)["time"]
         broker.publish("pump/label", {"label": machine.condition, "from": first, "to": last})
-    gateway.wait_trainer()
-    gateway.wait(lambda status: status["model_version"] and status["trainer"]["state"] == "resting")
+    gateway.wait(lambda status: status["model_version"])
+    gateway.wait_trained()
     assert follows_the_machine(10)["phase"] == "steady"
 
     machine.fitted.add("new")
@@ -44,7 +44,7 @@ def test_an_unlabelled_mqtt_sensor_takes_over_from_a_labelled_serial_one(gateway
         assert follows_the_machine(30)["phase"] == "overlap"
     machine.fitted.remove("old")
     gateway.wait(lambda status: status["generation"] == 2)
-    gateway.wait_trainer()
+    gateway.wait_trained()  # The overlap took seconds, and on a busy machine the trainer is still at it.
     last = follows_the_machine(30)
 
     assert (last["generation"], last["phase"], gateway.status()["labels"]) == (2, "steady", 2)

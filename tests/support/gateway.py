@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 from edge_runtime.service.control import ask
+from edge_runtime.service.worker import REPORT_EVERY
 from edge_runtime.state import StateDir
 from sensor_adapters.decoders.values import to_time
 from tests.support.command import COMMAND
@@ -118,6 +119,11 @@ class Gateway:
         self.wait(lambda status: status["trainer"]["state"] in ("resting", "training"), "the trainer", 200)
         wait_until(lambda: self.ask("save")["learner"], "the trainer to save")
         return self.status()
+
+    def wait_trained(self):
+        """Return once the trainer has also done the training that was due. Its reports lag a little."""
+        uptime = self.wait_trainer()["uptime"] + 2 * REPORT_EVERY
+        return self.wait(lambda status: status["uptime"] > uptime and status["trainer"]["state"] == "resting")
 
     def reload(self, sensor_map):
         self.map_path.write_text(sensor_map if isinstance(sensor_map, str) else json.dumps(sensor_map))
