@@ -12,7 +12,10 @@ from torch import Tensor
 
 from trainer.layout import rearranged
 from trainer.memory import NO_LABEL, Memory
+from trainer.neighbours import separation
 from trainer.network import Network
+from trainer.regression import spread_out
+from trainer.scaling import Scaling
 
 Lineups = Mapping[frozenset[str], float]  # sets of sensors to train for, each with its share; the present one first
 
@@ -20,6 +23,7 @@ DROPOUT_SHARE = 0.15  # of the frames lose some sensors at random, in case those
 RECENT_FRAMES = 1000
 OVERSHOOT = 2.0  # frames are moved up to this many displacements, as nearest neighbours understate a drift
 PLENTY = 2000  # labels, beyond which ever less noise is needed against overfitting
+APART, FEWEST_FOR_SEPARATION = 0.9, 64
 MOST_BOOST = 20.0
 
 
@@ -63,8 +67,16 @@ class Table:
         self.values, self.targets, self.shift = self._put(values), self._put(targets), self._put(shift)
         self.flags, self.owner, self.real = self._put(flags), self._put(layout.owner), self._put(real)
         self.old = old if network.recipe.alignment else None
-        labelled = np.count_nonzero(real[:, flags[0]].all(axis=1) & (rows.label != NO_LABEL))
-        self.noise = network.recipe.swap_noise * min(1, PLENTY / max(int(labelled), 1))
+        own = np.flatnonzero(real[:, flags[0]].all(axis=1) & rows.useful)
+        sample = own[spread_out(len(own), 512)]
+        self.separation = _separation(
+            network, values[sample] * np.where(flags[0][layout.owner], 1, np.nan), targets[sample]
+        )
+        # Where classes lie well apart, blends of frames put the borders midway, which helps under drift. Elsewhere
+        # blends blur real borders, and it is overfitting that needs a remedy.
+        self.blend = network.recipe.blend if self.separation >= APART else 0.0
+        labelled = max(int(np.count_nonzero(rows.label[own] != NO_LABEL)), 1)
+        self.noise = 0.0 if self.blend else network.recipe.swap_noise * min(1, PLENTY / labelled)
         self.displacement: Tensor | None = None  # by how much each feature has drifted
         self.aligned = self.old is not None
         if old is not None:
@@ -88,6 +100,10 @@ class Table:
         weight = self.real[rows][:, self.owner] & ~values.isnan()
         if self.displacement is not None:
             values = values.addcmul(uniform(count, 1), self.displacement, value=OVERSHOOT)
+        if self.blend:
+            share = self.blend * uniform(count, 1)
+            values = values.addcmul(share, (values.roll(1, 0) - values).nan_to_num_(0, 0, 0))
+            target = target.lerp(target.roll(1, 0), share)
         scaled = network.scaling.scaled(values).nan_to_num_(0)
         if self.noise:
             swapped = uniform(*values.shape) < self.noise
@@ -105,6 +121,13 @@ class Table:
             return torch.zeros_like(like), torch.zeros_like(like), torch.zeros_like(like[:, 0])
         posterior = self.old.encode(self.old.inputs(self.old_values[rows]))
         return posterior.mean.transpose(0, 1), posterior.log_variance.transpose(0, 1), self.anchored[rows]
+
+
+def _separation(network: Network, values: NDArray[np.floating], targets: NDArray[np.float32]) -> float:
+    if len(values) < FEWEST_FOR_SEPARATION or network.arrays:
+        return 0.0
+    scaled = Scaling(network.scaling.table).scaled(torch.tensor(values, dtype=torch.float32)).nan_to_num_(0)
+    return separation(scaled, torch.as_tensor(targets.argmax(axis=1)))
 
 
 def _balance(memory: Memory, targets: NDArray[np.float32]) -> tuple[NDArray[np.float64], NDArray[np.float32]]:

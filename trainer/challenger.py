@@ -28,8 +28,9 @@ STRETCH = 16
 STEPS, RATE = 80, 1e-3
 ADVERSARY_RATE, REVERSAL = 0.05, 0.1
 # Weight of the term that moves class borders to where frames are few. It harms classes that hinge on a threshold,
-# so it is used only under drift, when the borders are known to be out of place.
+# so it is used only where classes form clusters, or under drift, when the borders are known to be out of place.
 CLARITY = 1.0
+CLUSTERED = 0.6
 NOISE = 0.15
 TOLERANCE, CLASS_TOLERANCE, MOST_CHANGED = 0.02, 0.1, 0.25
 
@@ -115,6 +116,7 @@ def _adapt(study: Study, model: Model, frames: Tensor, known: Tensor, emphasis: 
     network, generator = optimiser.trained, study.generator(rival.device)
     depths, adversary = frames.new_tensor(model.depths), rival.weights["class"].clone().requires_grad_()
     table.displacement = _displacement(rival, frames, known) if study.watch.level else None
+    clarify = study.watch.level or table.separation >= CLUSTERED
     mix = _class_mix(study, model.ensemble().new, frames)
     for _ in range(math.ceil(STEPS * study.options.effort / SLICE)):
         picks = torch.randint(len(frames), (SLICE * recipe.batch,), generator=generator, device=frames.device)
@@ -127,7 +129,7 @@ def _adapt(study: Study, model: Model, frames: Tensor, known: Tensor, emphasis: 
             on_source, on_target = rivals.chunk(2, dim=1)
             loss = depth_losses(network, batch, table.shift, table.aligned) @ depths
             loss = loss + edm.discrepancy_loss(source, on_source, target, on_target)
-            optimiser.step(loss + CLARITY * _vagueness(target, mix) if study.watch.level else loss)
+            optimiser.step(loss + CLARITY * _vagueness(target, mix) if clarify else loss)
             assert adversary.grad is not None
             adversary.data.sub_(adversary.grad, alpha=ADVERSARY_RATE)
             adversary.grad = None

@@ -14,8 +14,18 @@ def nearest(frames: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     return distances, places
 
 
-def usual_distance(known: Tensor) -> float:
+def _twins(known: Tensor) -> tuple[Tensor, Tensor]:
     """The same among the known frames, in time order, leaving out those close in time, which are always alike."""
     block = torch.arange(len(known), device=known.device) * BLOCKS // len(known)
-    distances = torch.cdist(known, known).masked_fill_(block[:, None] == block, torch.inf).amin(dim=1)
-    return float(distances.quantile(0.75))
+    distances, places = torch.cdist(known, known).masked_fill_(block[:, None] == block, torch.inf).min(dim=1)
+    return distances, places
+
+
+def usual_distance(known: Tensor) -> float:
+    return float(_twins(known)[0].quantile(0.75))
+
+
+def separation(known: Tensor, classes: Tensor) -> float:
+    """How far classes form clusters: 1 if each frame's nearest is of its class, and 0 if that is only luck."""
+    luck = float((classes.bincount() / len(classes)).square().sum())
+    return (float((classes[_twins(known)[1]] == classes).float().mean()) - luck) / (1 - luck) if luck < 1 else 0.0

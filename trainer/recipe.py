@@ -29,6 +29,7 @@ class Recipe:
 
     # What is trained on
     swap_noise: float = 0.1  # the share of features taken from another frame
+    blend: float = 0.4  # how far a frame may be blended into another instead, where the classes lie well apart
     translated: float = 400.0  # the translated history counts as this many real frames
     recent_share: float = 0.3  # the least share of a batch that the newest labels get
 
