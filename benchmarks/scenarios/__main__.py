@@ -26,12 +26,10 @@ UNLABELLED = ["activity-blind", "gas-blind", "robot-blind", "robot-rolling", "ro
 ABLATIONS = {
     "no translated history": {"translated": 0},
     "no quantile bins": {"bins": 0},
-    "no swap noise": {"swap_noise": 0},
-    "no old classifier": {"old_expert": 0},
-    "no reconstruction or alignment": {"reconstruction": 0, "alignment": 0, "old_expert": 0},
+    "no noise or blends": {"swap_noise": 0, "blend": 0},
+    "no old classifier, reconstruction or alignment": {"reconstruction": 0, "alignment": 0, "old_expert": 0},
     "no guard on untested classes": {"guard_untested": False},
     "no EDM challenger": {"challenger": False},
-    "no weight averaging": {"averaging": 1.0},
 }
 ASK_EVERY = 50
 
