@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from edge_runtime.replay import Log, Observer, replay
@@ -73,7 +74,7 @@ def _mean(rows: Sequence[Mapping[str, Any]], key: str) -> float:
     return float(sum(row[key] for row in rows) / len(rows))
 
 
-def ranking_text(rows: Sequence[Mapping[str, Any]], truth: str | None) -> str:
+def ranking_text(rows: Sequence[Mapping[str, Any]], truth: Path | None) -> str:
     first = rows[0]
     generations = [each["generation"] for each in first["generations"]][-SHOWN_GENERATIONS:]
     shown, seeds = generations if len(generations) > 1 else [], len(first["accuracy_by_seed"])

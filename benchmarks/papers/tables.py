@@ -22,7 +22,7 @@ from benchmarks.papers.experiments import (
 from benchmarks.papers.results import Result, Results
 
 DATA_SETS = ("magic04", "adult", "fashion", *(f"reuters-{pair}" for pair in PAIRS))
-MISSING = "not run"
+MISSING = "-"
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 USUAL_SEEDS = 5
 
@@ -32,11 +32,15 @@ def accuracy(run: Result) -> float:
 
 
 def regrets(results: Results, experiment: str, method: str) -> list[float]:
-    """ACR for each seed: the best window of any method on that seed's stream, less this method's mean."""
+    """ACR for each seed: the best window of any method on that seed's stream, less this method's mean.
+
+    A seed counts once the default has run on it. Among the linear methods alone the best window would be too low.
+    """
     rivals = [run for name in TABLE_2 for run in results.of(experiment, name)]
     return [
         max(max(rival["windows"]) for rival in rivals if rival["seed"] == run["seed"]) / WINDOW - accuracy(run)
         for run in results.of(experiment, method)
+        if results.has(experiment, "old3s-l", run["seed"])
     ]
 
 

@@ -47,7 +47,7 @@ def compare(
                 runs.append(contest.run(name, each % 2**32, [ProgressBar()]))
                 print(f"{name}, seed {runs[-1]['seed']}: {runs[-1]['accuracy']:.3f}", file=sys.stderr)
     rows = ranking(runs)
-    print(json.dumps(rows, indent=2) if as_json else ranking_text(rows, truth and str(truth)))
+    print(json.dumps(rows, indent=2) if as_json else ranking_text(rows, truth))
 
 
 def register(app: typer.Typer) -> None:

@@ -132,18 +132,10 @@ class Tsiw(Baseline[Mlp]):
 
 
 class Edm(Tsiw):
-    """Evolving discrepancy minimisation. `strength` scales the reversed gradient."""
+    """Evolving discrepancy minimisation. `strength` scales the reversed gradient, and `settings` are TSIW's."""
 
-    def __init__(
-        self,
-        options: Options | None = None,
-        rate: float = 4e-3,
-        decay: float = 5e-4,
-        noise: float = 0.6,
-        bound: float = 2.0,
-        strength: float = 0.1,
-    ) -> None:
-        super().__init__(options, rate, decay, noise, bound)
+    def __init__(self, options: Options | None = None, strength: float = 0.1, **settings: float) -> None:
+        super().__init__(options, **settings)
         self.strength = strength
 
     def _bridge(self, fitting: Fitting, old: Trained, new: Trained) -> None:

@@ -79,8 +79,9 @@ class Fesl(Baseline[Descent]):
 
     def _new_model(self, features: list[str]) -> Descent:
         copies, classes = 1 if math.isinf(self.window) else 2, len(self.classes)
-        shapes = {"weights": (len(features), copies, classes), "bias": (copies, classes), "ages": copies}
-        return Descent(features, {name: np.zeros(shape, dtype=np.float32) for name, shape in shapes.items()})
+        bias = np.zeros((copies, classes), dtype=np.float32)
+        weights = np.zeros((len(features), *bias.shape), dtype=np.float32)
+        return Descent(features, {"weights": weights, "bias": bias, "ages": np.zeros(copies, dtype=np.float32)})
 
     def _recovered(self, inputs: Floats) -> Floats:
         arrays = self.models["current"].arrays

@@ -24,7 +24,8 @@ class Padded(Baseline[Linear]):
     swaps = False
 
     def _new_model(self, features: list[str]) -> Linear:
-        shapes = {"weights": (len(features), len(self.classes)), "bias": len(self.classes), "updates": len(features)}
+        rows, classes = len(features), len(self.classes)
+        shapes: dict[str, tuple[int, ...]] = {"weights": (rows, classes), "bias": (classes,), "updates": (rows,)}
         return Linear(features, {name: np.zeros(shape, dtype=np.float32) for name, shape in shapes.items()})
 
     def _probabilities(self, scores: Floats) -> Floats:

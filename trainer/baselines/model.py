@@ -51,4 +51,4 @@ def softmax(logits: Floats) -> Floats:
 
 def random_layer(random: np.random.Generator, *shape: int) -> Floats:
     """He's initial weights, for a layer whose inputs run along the last axis but one."""
-    return (random.standard_normal(shape) * np.sqrt(2 / max(shape[-2], 1))).astype(np.float32)
+    return np.asarray(random.standard_normal(shape) * np.sqrt(2 / max(shape[-2], 1)), dtype=np.float32)
