@@ -67,6 +67,9 @@ class Ring:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return vars(self)
 
+    def filled(self) -> dict[str, NDArray[Any]]:
+        return {name: array[self.serial >= 0] for name, array in self.arrays().items()}
+
     def relaid(self, size: int, stride: int, source: Layout, target: Layout) -> Ring:
         ring = Ring(size, target.width)
         newest = np.argsort(self.serial, kind="stable")[-size:]
@@ -94,8 +97,7 @@ class Memory:
     def relay(self, layout: Layout) -> None:
         """Change the columns. Frames with nothing left in them go, as do those translated too many times over."""
         source, kept, self.layout = self.layout, self.kept, layout
-        self.recent = self.recent.relaid(self._size(RECENT), 1, source, layout)
-        self.spare = self.spare.relaid(self._size(SPARE), SPARE_STRIDE, source, layout)
+        self._resize_rings(source)
         kept.values = layout.take(kept.values, source)
         kept.real = rearranged(kept.real, source.sensors, layout.sensors, False)
         if source.names - layout.names:
@@ -135,8 +137,8 @@ class Memory:
         self.classes = wider
 
     def state(self) -> State:
-        stores: dict[str, Ring | Rows] = {"recent": self.recent, "spare": self.spare, "kept": self.kept}
-        arrays = {f"{name}.{key}": a.copy() for name, store in stores.items() for key, a in store.arrays().items()}
+        stores = {"recent": self.recent.filled(), "spare": self.spare.filled(), "kept": self.kept.arrays()}
+        arrays = {f"{name}.{key}": a.copy() for name, store in stores.items() for key, a in store.items()}
         meta = {"sensors": self.layout.as_json(), "classes": self.classes, "count": self.count}
         return State({**arrays, "evicted": self.evicted.copy()}, meta)
 
@@ -147,6 +149,11 @@ class Memory:
         for name in ("recent", "spare", "kept"):
             store = getattr(self, name)
             vars(store).update({key: arrays[f"{name}.{key}"].copy() for key in store.arrays()})
+        self._resize_rings(self.layout)
+
+    def _resize_rings(self, source: Layout) -> None:
+        self.recent = self.recent.relaid(self._size(RECENT), 1, source, self.layout)
+        self.spare = self.spare.relaid(self._size(SPARE), SPARE_STRIDE, source, self.layout)
 
     def add(self, stamp: float, features: Features, wanted: bool) -> None:
         self._write(self.recent, self.count, stamp, features, wanted)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from trainer.recipe import Recipe
 from trainer.roster import Roster
 from trainer.schedule import Schedule
 
+ARCHITECTURE = ("depth", "width", "latent", "bins", "linear_mapping")  # saved weights keep theirs, if defaults change
 PLAIN_PARTS = ("roster", "schedule", "progress", "trial", "watch", "corrections")
 
 
@@ -105,13 +106,15 @@ class Study:
         parts = {"memory": self.memory.state()} | ({"model": self.model.state()} if self.model else {})
         arrays = {f"{name}.{key}": array for name, part in parts.items() for key, array in part.arrays.items()}
         meta = {name: part.meta for name, part in parts.items()} | {n: asdict(getattr(self, n)) for n in PLAIN_PARTS}
-        return State(arrays, {**meta, "classes": self.classes})
+        architecture = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
+        return State(arrays, {**meta, "classes": self.classes, "architecture": architecture})
 
     def restore(self, state: State) -> None:
         def part(name: str) -> State:
             arrays = {key.partition(".")[2]: a for key, a in state.arrays.items() if key.startswith(f"{name}.")}
             return State(arrays, state.meta[name])
 
+        self.recipe = replace(self.recipe, **state.meta["architecture"])
         self.memory.restore(part("memory"))
         if "model" in state.meta:
             self.model = Model.restored(part("model"), self.recipe, self.devices)
