@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from trainer.calibration import Calibration
 from trainer.handover import Trial
 from trainer.layout import Layout
+from trainer.memory import NO_LABEL
 from trainer.roster import USABLE
 from trainer.schedule import QUIET, REFIT, REFRESH
 from trainer.study import Study
@@ -13,6 +16,8 @@ from trainer.study import Study
 def change(study: Study, present: frozenset[str], generation: int, newcomers: frozenset[str]) -> None:
     roster, memory, model = study.roster, study.memory, study.model
     before, had_pupils = frozenset(roster.present), bool(roster.learning)
+    for name in sorted(before & study.old_sensors - present) if had_pupils else ():
+        _drop_stale_lessons(study, name)
     joining = present - memory.layout.names
     _enrol(study, joining, generation, newcomers, stayed=bool(before & present))
     study.corrections.returned(present.intersection(roster.absent) | joining, memory.count)
@@ -33,6 +38,24 @@ def change(study: Study, present: frozenset[str], generation: int, newcomers: fr
         study.trial = Trial()
     study.trial.newcomers = sorted(newcomers)
     graduate(study)
+
+
+def _drop_stale_lessons(study: Study, name: str) -> None:
+    """Until it times out, a dead sensor's last reading is repeated, and what it taught in that time is wrong."""
+    memory = study.memory
+    recent = memory.since(0)
+    values = recent.values[:, memory.layout.slices[name]]
+    starts = np.flatnonzero((values[1:] != values[:-1]).any(axis=1)) + 1
+    if len(starts) < 2:
+        return
+    usual = np.quantile(np.diff(starts), 0.95)  # a slow sensor repeats while it lives, too
+    if len(values) - starts[-1] > 2 * usual:
+        kept = memory.kept
+        lessons = np.flatnonzero((kept.label == NO_LABEL) & memory.reported(study.roster.learning))
+        newer = lessons[len(lessons) // 2 :]  # a switch may just have been at rest, so half are kept in any case
+        memory.kept = kept[
+            np.delete(np.arange(len(kept)), newer[kept.serial[newer] >= recent.serial[starts[-1]] + usual])
+        ]
 
 
 def _enrol(study: Study, names: frozenset[str], generation: int, newcomers: frozenset[str], stayed: bool) -> None:
