@@ -22,7 +22,7 @@ from trainer.interface import Learner, Options
 from trainer.methods import create
 
 MAIN = [name for name in SCENARIOS if not name.startswith("paper-")]
-UNLABELLED = ["activity-blind", "gas-blind", "robot-blind", "robot-rolling", "room-night"]
+UNLABELLED = ["activity-blind", "gas-blind", "robot-blind", "room-night"]
 ABLATIONS = {
     "no translated history": {"translated": 0},
     "no quantile bins": {"bins": 0},

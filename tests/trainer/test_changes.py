@@ -19,6 +19,17 @@ def test_all_sensors_are_replaced_twice():
     assert plant.run("c", 100) > GOOD
 
 
+def test_a_dead_sensors_repeated_reading_teaches_nothing():
+    plant = commissioned()
+    plant.run("ab", 100, new="b")
+    last = plant.features("a", "ok")["a"]
+    plant.distortions["a"] = lambda _: last
+    plant.run("ab", 90, new="b")
+    plant.run("b", 1, new="b")
+    assert plant.learner.report()["kept_frames"] == 240 + 100 + 1
+    assert plant.run("b", 100) > GOOD
+
+
 def test_an_overlap_is_served_as_well_as_before():
     assert commissioned().run("ab", 150, new="b") > GOOD
 
