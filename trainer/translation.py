@@ -18,7 +18,6 @@ from trainer.scaling import Scaling, statistics
 
 BINS = 8
 FEWEST_FRAMES = 16
-OWN_RESIDUALS = 32  # frames of a class
 MOST_FITS = 16  # more newcomers than this are translated in groups
 
 
@@ -44,7 +43,7 @@ def translate(
     values = rows.values[:, known]
     inputs = ranks(Scaling(statistics(values[spread_out(len(values), 2048)], BINS)), tensor(values))
     # One draw a row for all sensors, so that what they have in common beyond the sources stays together.
-    draws, classes = random.random(len(rows)), rows.targets.argmax(axis=1)
+    draws = random.random(len(rows))
     for group in np.array_split(sorted(targets), min(len(targets), MOST_FITS)):
         real = rows.real[:, layout.flags(group)]
         paired = np.flatnonzero(real.all(axis=1) & rows.real[:, layout.flags(sources)].any(axis=1))
@@ -57,20 +56,8 @@ def translate(
         levels = _levels(scaling, tensor(outputs))
         regression = Regression(inputs[paired], levels)
         # The residuals keep the translated readings as noisy as real ones, and no more telling.
-        guess = (
-            regression(inputs[lacking])
-            + regression.residuals[_donors(classes[paired], classes[lacking], draws[lacking])]
-        )
+        guess = regression(inputs[lacking]) + regression.residuals[(draws[lacking] * len(paired)).astype(np.int64)]
         rows.values[np.ix_(lacking, columns)] = _from_ranks(scaling, guess).numpy()
-
-
-def _donors(offered: np.ndarray, wanted: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Whose residual each frame gets: one of its own class if there are enough, as another's may overshoot a border."""
-    donors = (draws * len(offered)).astype(np.int64)
-    for number in np.flatnonzero(np.bincount(offered) >= OWN_RESIDUALS):
-        own, takers = np.flatnonzero(offered == number), wanted == number
-        donors[takers] = own[(draws[takers] * len(own)).astype(np.int64)]
-    return donors
 
 
 def _levels(scaling: Scaling, values: Tensor) -> Tensor:
