@@ -54,6 +54,9 @@ def _curves(results: Results, names: Sequence[str], methods: Sequence[str]) -> F
                     levels += [*curve[1:]]
             for start, end in overlaps:
                 axes.axvspan(start, end, color="#0072B2", alpha=0.1, linewidth=0)
+            if not overlaps:
+                axes.text(0.5, 0.5, "not run", transform=axes.transAxes, ha="center")
+                axes.set_xticks([])
             axes.set(title=f"{name}, {TITLES[protocol]}", xlabel="frame")
             axes.spines[["top", "right"]].set_visible(False)
         row[0].set(ylabel="OCA", ylim=(min(levels, default=0) - 0.01, max(levels, default=1) + 0.01))

@@ -22,7 +22,7 @@ from benchmarks.papers.experiments import (
 from benchmarks.papers.results import Result, Results
 
 DATA_SETS = ("magic04", "adult", "fashion", *(f"reuters-{pair}" for pair in PAIRS))
-MISSING = "-"
+MISSING = "not run"
 SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 USUAL_SEEDS = 5
 

@@ -1,7 +1,8 @@
 """Choose each reference method's one setting: `python -m benchmarks.papers.tuning DATA [METHOD ...]`.
 
 It tries one argument at a time, on short streams with seeds, languages, sensors and images that no reported
-experiment has. No row is repeated. The best values are the defaults in trainer/baselines and trainer/methods.py.
+experiment has. No row is repeated.
+The defaults in trainer/baselines and trainer/methods.py were chosen with it.
 """
 
 from __future__ import annotations
@@ -19,13 +20,13 @@ from trainer.methods import create
 
 SEED = 100
 CANDIDATES = {
-    "fobos": {"rate": (0.3, 1, 2, 4, 8), "sparsity": (0, 1e-3, 1e-2, 3e-2)},
+    "fobos": {"rate": (0.3, 1, 2, 4, 8), "sparsity": (0, 1e-4, 1e-3, 1e-2)},
     "olsf": {"aggression": (0.03, 0.1, 0.3, 1, 3), "radius": (1, 3, 10, 30), "kept": (0.5, 0.8, 1)},
     "fesl": {"rate": (0.3, 1, 2, 4, 8), "ridge": (0.1, 1, 10, 100, 300)},
     "fesl-sw": {"window": (200, 400, 800, 1600)},
     "fesl-ff": {"forgetting": (0.99, 0.997, 0.999, 0.9997)},
     "old3s-one-pass": {"variational": (1, 0.1, 0.01), "rate": (1e-3, 3e-3)},
-    "tsiw": {"noise": (0, 0.3, 0.6, 1), "bound": (1.2, 2, 5)},
+    "tsiw": {"decay": (5e-4, 5e-3, 2e-2), "rate": (1e-3, 4e-3, 1e-2), "noise": (0, 0.3, 0.6, 1), "bound": (1.2, 2, 5)},
     "edm": {"noise": (0, 0.3, 0.6, 1), "strength": (0.03, 0.1, 0.3, 1), "bound": (1.2, 2, 5)},
 }
 
