@@ -28,6 +28,7 @@ def usable(wanted: str) -> list[torch.device]:
         return [torch.device("cpu")]
     problem = probe("cuda")
     if problem is None:
+        torch.backends.cudnn.allow_tf32 = False  # too coarse for a predictor to pass its check against ONNX Runtime
         return [torch.device(name) for name in (("cpu", "cuda") if wanted == "auto" else ("cuda",))]
     if wanted == "cuda":
         raise RuntimeError(f"device is cuda, but CUDA does not work here: {problem}")
