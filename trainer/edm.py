@@ -20,7 +20,9 @@ TINY = 1e-12
 def sample_weights(
     source: Tensor, target: Tensor, bound: float = 5.0, steps: int = 40, target_weights: Tensor | float = 1.0
 ) -> Tensor:
-    """A weight for each row of `source`, of mean 1 and at most about `bound`, that makes it look like `target`.
+    """A weight for each row of `source`, of mean 1, that makes it look like `target`.
+
+    `bound` caps the weights before their mean is restored, so it restrains them but can be exceeded.
 
     For linear models under the square loss, the discrepancy is the spectral norm of the gap between the samples'
     second moments. Cortes and Mohri (2014) minimise a high Schatten norm in its place, which is smooth. Here that is

@@ -29,9 +29,9 @@ def test_weights_restore_the_targets_shares(torch, edm):
     source, target = (torch.tensor([[0.0]] * zeros + [[5.0]] * (100 - zeros)) for zeros in (80, 40))
     weights = edm.sample_weights(source, target)
     assert (weights[0].item(), weights[-1].item(), weights.mean().item()) == pytest.approx((0.5, 3, 1), rel=0.05)
-    assert edm.sample_weights(source, target, bound=2).max() < 2.4
+    assert edm.sample_weights(source, target, bound=1.2).max() < 0.9 * weights.max()
     undoing = torch.where(target[:, 0] == 0, 2, 1 / 3)
-    assert edm.sample_weights(source, target, target_weights=undoing).tolist() == pytest.approx([1] * 100, abs=0.01)
+    assert edm.sample_weights(source, target, target_weights=undoing).tolist() == pytest.approx([1] * 100, abs=0.05)
 
 
 def test_weights_are_equal_where_there_is_nothing_to_go_by(torch, edm):

@@ -103,7 +103,7 @@ class Baseline(Learner, Generic[M]):
 
     def label(self, name: str | None, first: float, last: float) -> int:
         if name is not None and name not in self._declared:
-            raise ValueError(f"{name!r} is not one of the classes {', '.join(self._declared)}")
+            raise ValueError(f"{name!r} is not one of the classes: {', '.join(self._declared)}")
         label, found = UNLABELLED if name is None else self._declared[name], set()
         for history in self.histories.values():
             places = history.between(first, last)

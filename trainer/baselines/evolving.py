@@ -28,7 +28,7 @@ SELF_TAUGHT = 1000  # labels in the new space, after which the old one is let go
 
 
 class Tsiw(Baseline[Mlp]):
-    """Two-stage importance weighting. `rate` and `decay` are Adam's, and no frame weighs much over `bound`.
+    """Two-stage importance weighting. `rate` and `decay` are Adam's, and `bound` restrains the frames' weights.
 
     `noise` is added to the standard scores in training. The paper has none, but it has many more labels.
     """
