@@ -121,9 +121,10 @@ class Timeline:
         # The buffers take the whole batch at once, and liveness needs only the ends of each unbroken run of readings.
         runs, end = [], LONG_AGO
         for order, (name, intake, own_times, rows) in enumerate(self.intakes.of_batch(batch, times)):
-            runs += [(first, order, name, last) for first, last in intake.extend(own_times, rows, self._closed)]
+            for first, last in intake.extend(own_times, rows, self._closed):
+                runs.append((first, _row_of(batch, times, name, first), order, name, last))
             end = max(end, int(own_times[-1]))
-        for first, _, name, last in sorted(runs):
+        for first, _, _, name, last in sorted(runs):
             self._arrive(first)
             self._hear(name, first, last)
         if end > LONG_AGO:
@@ -196,3 +197,12 @@ class Timeline:
         self.liveness.restore(state.meta["liveness"])
         self.intakes.restore(part(state, "intakes"))
         self.configure(self._map)
+
+
+def _row_of(batch: Batch, times: Times, name: str, time: int) -> int:
+    """The first of the rows at `time` in which the sensor reports, so that events of one instant keep their order."""
+    start, end = times.searchsorted([time, time + 1]).tolist()
+    if end - start == 1:
+        return int(start)
+    own = [sensor == name for sensor, _ in batch.columns]
+    return int(start + np.isnan(batch.values[start:end, own]).all(axis=1).argmin())
