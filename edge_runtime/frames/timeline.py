@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from edge_runtime.frames.batches import items
+from edge_runtime.frames.newest import Times
 from edge_runtime.frames.sensors import Intakes
 from edge_runtime.liveness import Liveness
 from edge_runtime.micros import LONG_AGO, NEVER, micros, next_multiple, seconds

@@ -30,9 +30,9 @@ def test_it_learns_stops_cleanly_and_serves_the_same_model_without_a_trainer(gat
     for machine.condition in ("ok", "worn"):
         wait_until(lambda: [p["prediction"] for p in heard.json("/prediction")[-1:]] == [machine.condition])
     keys = ["time", "prediction", "confidence", "generation", "phase", "model_version"]
-    assert list(heard.json("/prediction")[-1]) == list(gateway.records("prediction")[-1]) == keys
+    assert list(heard.json("/prediction")[-1]) == list(wait_until(lambda: gateway.records("prediction"))[-1]) == keys
     assert [(e["event"], e["sensor"]) for e in heard.json("/event") if "sensor" in e] == [("sensor_online", "old")]
-    assert heard.json("/status")[-1]["status"] == "online"
+    assert wait_until(lambda: heard.json("/status"))[-1]["status"] == "online"
     assert "libtorch" not in Path(f"/proc/{gateway.process.pid}/maps").read_text()
 
     assert gateway.stop() == 0
@@ -44,8 +44,8 @@ def test_it_learns_stops_cleanly_and_serves_the_same_model_without_a_trainer(gat
     (gateway.folder / "fault").write_text("sigill")
     status = gateway.start().wait_prediction("worn")
     assert status["model_version"] == before["model_version"] > 0
-    status = gateway.wait(lambda status: status["trainer"]["restarts"] >= 1)
-    assert "Illegal instruction" in status["problems"]["trainer"]
+    gateway.wait(lambda status: status["trainer"]["restarts"] >= 1)
+    gateway.wait(lambda status: "Illegal instruction" in status["problems"].get("trainer", ""))
     machine.condition = "ok"
     gateway.wait_prediction("ok")
     assert "Traceback" not in gateway.log

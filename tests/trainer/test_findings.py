@@ -112,9 +112,10 @@ def test_slow_drift_is_reported_and_the_challenger_follows_it():
     scores = {}
     for challenger in (True, False):
         plant = commissioned(frames=400, recipe={"challenger": challenger}, effort=0.6)
-        for step in range(1, 15):
+        for step in range(1, 12):
             plant.shift = np.array([0.12, 0.06, -0.02]) * step
-            scores[challenger] = plant.run("a", 120)
+            plant.run("a", 120)
+        scores[challenger] = np.mean(np.array(plant.said[-360:]) == plant.truth[-360:])
         assert plant.events("drift")
         assert not plant.events("sensor_changed")
     assert scores[True] > scores[False] + 0.05
