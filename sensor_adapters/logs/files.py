@@ -159,7 +159,7 @@ def _cleaned(text: str) -> str:
 def _last_line_end(text: str) -> int:
     """Where to cut: after the last line, or a few before where that avoids cutting a quoted cell in two."""
     end = last = text.rfind("\n") + 1
-    inside = text.count('"', 0, end) % 2
+    inside = '"' in text and text.count('"', 0, end) % 2
     for _ in range(20):
         if not inside:
             return end

@@ -24,12 +24,13 @@ def read_grid(lines: list[str], separator: str, width: int, numeric: list[int], 
     ends = np.flatnonzero((data == ord(separator)) | (data == ord("\n")))
     if len(ends) != width * len(lines) or (data[ends[width - 1 :: width]] != ord("\n")).any():
         return None
-    lengths = np.diff(ends, prepend=-1).reshape(-1, width) - 1
-    filled = np.count_nonzero(lengths, axis=0).tolist()
+    ends = ends.reshape(-1, width)
+    before = np.r_[-1, ends[:-1, -1]]  # the end of the line above
+    filled = (np.diff(ends.sum(axis=0), prepend=before.sum()) > len(lines)).tolist()
     used = [index for index in numeric if filled[index]]
-    if not used or any(filled[index] < len(lines) for index in used):
+    if not used:
         return None
-    try:
+    try:  # an empty cell among numbers is an error too
         values = np.loadtxt(lines, delimiter=separator, usecols=used, comments=None, ndmin=2)
     except (ValueError, TypeError):
         return None
@@ -38,7 +39,7 @@ def read_grid(lines: list[str], separator: str, width: int, numeric: list[int], 
     columns: list[Sequence[str]] = [[""] * len(lines)] * width
     for index in texts:
         if filled[index]:
-            stops = ends[index::width]
-            spans = zip((stops - lengths[:, index]).tolist(), stops.tolist(), strict=True)
+            starts = (ends[:, index - 1] if index else before) + 1
+            spans = zip(starts.tolist(), ends[:, index].tolist(), strict=True)
             columns[index] = [text[start:stop] for start, stop in spans]
     return Grid(columns, used, values)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, Context
-from sensor_adapters.logs.grid import read_grid
+from sensor_adapters.logs.grid import Grid, read_grid
 from sensor_adapters.logs.header import Header, distinct, is_header, split_line, trimmed
 from sensor_adapters.logs.layout import find_layout
 from sensor_adapters.logs.messages import Message, Messages
@@ -82,11 +82,18 @@ class _Table:
         keyed = layout.origin or layout.channel is not None
         if keyed or not layout.time or not text or self._cells.may_have_commas:
             return None
+        clock = list(layout.time) if self._times.are_unix and len(layout.time) == 1 and layout.millis is None else []
         texts = [index for index in (*layout.time, layout.label, layout.millis) if index is not None]
-        grid = read_grid(text, separator, len(self.header.names), layout.values, texts)
-        if grid is None:
+        grid = read_grid(text, separator, len(self.header.names), [*clock, *layout.values], texts[len(clock) :])
+        if grid is None or grid.used[: len(clock)] != clock:
             return None
-        times = self._read_times(range(first, first + len(text)), grid.columns, None)
+        if clock:
+            times, grid = (
+                self._times.read_unix(grid.values[:, 0]),
+                Grid(grid.columns, grid.used[1:], grid.values[:, 1:]),
+            )
+        else:
+            times = self._read_times(range(first, first + len(text)), grid.columns, None)
         good = ~np.isnan(times)
         for row in np.flatnonzero(~good).tolist():
             self._splitter.refuse(first + row, "unreadable time", split_line(text[row], separator))
@@ -174,11 +181,11 @@ def _logger_name(header: Header) -> str:
     return ""
 
 
-def _later_headers(table: _Table, lines: list[str]) -> Iterator[int]:
+def _later_headers(table: _Table, text: str, lines: list[str]) -> Iterator[int]:
     """The lines that have the name of the time column as a cell, as where exports were put end to end."""
     header = table.header
     name = header.names[table.layout.time[0]].lower() if table.layout.time and header.named else ""
-    if name and name in "\n".join(lines).lower():
+    if name and name in text.lower():
         for index, line in enumerate(lines):
             if name in line.lower():
                 row = trimmed(split_line(line, header.separator))
@@ -191,7 +198,7 @@ def read_table(context: Context, header: Header) -> Iterator[Batch]:
     for first, text in context.file.chunks():
         lines = text.split("\n")[max(header.start - first, 0) : -1]
         first, done = max(first, header.start), 0
-        for index in list(_later_headers(table, lines)):
+        for index in list(_later_headers(table, text, lines)):
             names = distinct(trimmed(split_line(lines[index], header.separator)))
             if names == table.header.names and table.layout.time:
                 continue  # refused in silence, like the rows above it

@@ -107,6 +107,14 @@ class Times:
             unix[(unix < -70 * 365 * DAY) | (unix > 2 * _LATEST)] = np.nan
             return np.round(unix, 6)
 
+    @property
+    def are_unix(self) -> bool:
+        """Whether numbers have turned out to be Unix time, so that `read_unix` may take the place of `read`."""
+        return self._numbers == "unix"
+
+    def read_unix(self, numbers: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.round(_any_unit(numbers), 6)
+
     def _read_uniform(self, cells: Sequence[str]) -> tuple[NDArray[np.float64], NDArray[np.float64]] | None:
         """The quick way, for cells that are all Unix time or all ISO 8601 of one length and zone."""
         nothing = np.full(len(cells), np.nan)
