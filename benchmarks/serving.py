@@ -26,7 +26,7 @@ import numpy as np
 
 from sensor_adapters.decoders.values import to_time
 from tests.support import Broker, Subscriber, wait_until
-from tests.support.gateway import LEVELS, Gateway, processor_seconds, resident_megabytes
+from tests.support.gateway import LEVELS, Gateway, megabytes, processor_seconds
 
 Figures = dict[str, str]
 
@@ -186,11 +186,11 @@ def idle(seconds: int) -> Figures:
         serving, training = steps[:, 1:3].sum(axis=0) / steps[:, 0].sum()
         # The median leaves out the saves, which come far more often just after a start than later.
         recorded, given, dirtied = np.median(steps[:, 3:] / steps[:, :1], axis=0) * 86400 / 1e6
-        memory = [resident_megabytes(pid) for pid in pids]
+        memory = [megabytes(pid, "VmHWM") for pid in pids]
         save = sum((gateway.state_dir / f"{part}.state").stat().st_size for part in ("learner", "runtime")) / 1e6
     return {
         "processor": f"{serving + training:.2%} of a core (serving {serving:.2%}, trainer {training:.2%})",
-        "memory": f"serving {memory[0]:.0f} MB; with the trainer {sum(memory):.0f} MB",
+        "peak memory": f"serving {memory[0]:.0f} MB; with the trainer {sum(memory):.0f} MB",
         "written a day": f"recording {recorded:.1f} MB; with the journal {given:.0f} MB; in pages {dirtied:.0f} MB",
         "one save, hourly": f"{save:.1f} MB",
     }

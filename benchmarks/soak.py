@@ -4,6 +4,7 @@
 
 Simulated sensors share a pseudo-terminal, and send as fast as the trainer keeps up. Each generation lasts until it has
 had its share of the frames and the swaps. It exits with status 1 if memory grows by over 10% after the first fifth.
+The pages of libraries are left out, since the kernel drops and reloads those as it likes.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from tests.support import SerialDevice
-from tests.support.gateway import LEVELS, Gateway, resident_megabytes
+from tests.support.gateway import LEVELS, Gateway, megabytes
 
 BURST = 100  # frames of one condition
 MOST_BEHIND = 2000
@@ -77,9 +78,8 @@ def soak(
             share, since = number / generations, feeder.status["uptime"]
             feeder.feed([number], lambda s, n=share: s["model_version"] >= swaps * n, label_every=3)
             feeder.feed([number], lambda s, n=share, t=since: s["frames"] >= frames * n and s["uptime"] > t + timeout)
-            memory.append(
-                [resident_megabytes(feeder.status["pid"]), resident_megabytes(feeder.status["trainer"]["pid"])]
-            )
+            pids = feeder.status["pid"], feeder.status["trainer"]["pid"]
+            memory.append([megabytes(pid, "RssAnon") for pid in pids])
             print(number, feeder.status["frames"], feeder.status["model_version"], *memory[-1], file=sys.stderr)
             if number < generations:
                 end = feeder.status["frames"] + 10 * BURST

@@ -6,6 +6,7 @@ The two take turns in every round. A figure is the median over the rounds, with 
 from __future__ import annotations
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -125,6 +126,7 @@ def predictor(_: Path, rounds: int) -> Figures:
     def trace() -> None:
         torch.onnx.export(eager, (table.values[:1],), verbose=False).model_proto.SerializeToString()
 
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         swaps = race(swap, trace, rounds + 1)[:, 1:]  # the exporter's first call also imports it

@@ -21,10 +21,10 @@ def read_grid(lines: list[str], separator: str, width: int, numeric: list[int], 
     if separator == " " or '"' in text or not (text + separator).isascii():
         return None
     data = np.frombuffer(text.encode(), np.uint8)
-    ends = np.flatnonzero((data == ord(separator)) | (data == ord("\n")))
-    if len(ends) != width * len(lines) or (data[ends[width - 1 :: width]] != ord("\n")).any():
+    marks = np.flatnonzero((data == ord(separator)) | (data == ord("\n")))
+    if len(marks) != width * len(lines) or (data[marks[width - 1 :: width]] != ord("\n")).any():
         return None
-    ends = ends.reshape(-1, width)
+    ends = marks.reshape(-1, width)
     before = np.r_[-1, ends[:-1, -1]]  # the end of the line above
     filled = (np.diff(ends.sum(axis=0), prepend=before.sum()) > len(lines)).tolist()
     used = [index for index in numeric if filled[index]]

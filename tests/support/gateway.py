@@ -44,8 +44,10 @@ def _merged(base, changes):
     return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
 
 
-def resident_megabytes(pid):
-    return round(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e6, 1)
+def megabytes(pid, kind):
+    """`kind` is a line of the process's status: VmHWM for the most that was resident, RssAnon for what is its own."""
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return round(int(fields[kind].split()[0]) * 1024 / 1e6, 1)
 
 
 def processor_seconds(pid):
