@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
+from sensor_adapters.errors import suggest
 from sensor_adapters.settings import Settings
 from sensor_adapters.units import Size
+from trainer.methods import METHODS
+
+
+def _known(method: str) -> str:
+    if method not in METHODS:
+        raise ValueError(f"there is no method {method!r}; {suggest(method, METHODS)}")
+    return method
 
 
 class LearnerSettings(Settings):
     """The method, and the hardware that it trains and predicts on."""
 
-    method: str = "old3s-l"
+    method: Annotated[str, AfterValidator(_known), Field(json_schema_extra={"enum": [*METHODS]})] = "old3s-l"
     """The learning method."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the result of a replay."""

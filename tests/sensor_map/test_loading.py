@@ -51,6 +51,11 @@ def test_values():
     ("old", "new", "message"),
     [
         ("timeout: 2m", "timout: 2m", "19: sensors.env_b.timout: unknown key; did you mean 'timeout'?"),
+        (
+            "sensors:",
+            "learner: {method: fobs}\nsensors:",
+            "11: learner.method: there is no method 'fobs'; did you mean 'fobos'?",
+        ),
         ("sensors:", "sensor:", "11: sensor: unknown key; did you mean 'sensors'?"),
         ("baud:", "baudrate:", "7: sources.usb.baudrate: unknown key; did you mean 'baud'?"),
         ("host:", "broker:", "10: sources.plant.broker: unknown key; did you mean 'host'?"),

@@ -13,8 +13,6 @@ from onnx import TensorProto, helper, numpy_helper
 
 from trainer.interface import Frozen, Learner, State
 
-METHODS = ("old3s-l",)
-
 
 def _fault():
     path = Path(os.environ["STANDIN_FOLDER"], "fault")
@@ -26,14 +24,10 @@ if _fault() == "sigill":
     os.kill(os.getpid(), signal.SIGILL)
 
 
-def create(method, options):
-    return Centroids()
-
-
 class Centroids(Learner):
     exports = True
 
-    def __init__(self):
+    def __init__(self, options, recipe):
         self.frames = []  # stamp, whether in an overlap, label, and values by feature
         self.due, self.updates = False, []
 
@@ -110,3 +104,6 @@ class Centroids(Learner):
 
     def restore(self, state):
         self.frames, self.due = state.meta["frames"], state.meta["due"]
+
+
+Old3s = Centroids

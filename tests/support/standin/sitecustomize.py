@@ -1,4 +1,4 @@
-"""Loaded by a gateway under test: puts a small learner in place of `trainer.methods`, and lets the clock be set."""
+"""Loaded by a gateway under test: puts a small learner in place of `trainer.old3s`, and lets the clock be set."""
 
 import os
 import sys
@@ -10,7 +10,7 @@ from pathlib import Path
 class _Finder:
     @staticmethod
     def find_spec(name, *_):
-        if name == "trainer.methods":
+        if name == "trainer.old3s":
             return spec_from_file_location(name, Path(__file__).with_name("centroids.py"))
         return None
 
