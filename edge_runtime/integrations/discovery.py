@@ -11,6 +11,8 @@ from edge_runtime.outputs import Status
 from edge_runtime.readiness import current_handover
 from edge_runtime.records import UNKNOWN, Phase, Prediction
 
+LONGEST_STATE = 255  # characters that Home Assistant takes
+
 
 class Topics(NamedTuple):
     state: str
@@ -38,6 +40,7 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
         "confidence": _entity("sensor", "Confidence", "confidence", **percent),
         "handover_ready": _entity("binary_sensor", "Handover ready", "handover_ready", icon="mdi:swap-horizontal"),
         "handover_agreement": _entity("sensor", "Handover agreement", "handover_agreement", **percent, **diagnostic),
+        "unproven": _entity("sensor", "Unproven classes", "unproven", icon="mdi:help-circle-outline"),
         "problem": _entity("binary_sensor", "Problem", "problem", device_class="problem", **diagnostic),
         "phase": _entity("sensor", "Phase", "phase", device_class="enum", options=list(get_args(Phase)), **diagnostic),
         "generation": _entity("sensor", "Generation", "generation", **diagnostic),
@@ -58,6 +61,9 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
 def state(status: Status, prediction: Prediction | None, label: str | None) -> dict[str, Any]:
     """A null reaches an entity as `None`, which Home Assistant shows as unknown."""
     handover = current_handover(status)
+    unproven = [name for name, each in handover.get("classes", {}).items() if each["state"] != "ready"]
+    if not handover:
+        unproven = (status.get("learner") or {}).get("untested", [])
     sensors = {
         f"sensor_{key_of(name)}": None if sensor["state"] == "waiting" else _switch(sensor["state"] == "online")
         for name, sensor in status["sensors"].items()
@@ -67,6 +73,7 @@ def state(status: Status, prediction: Prediction | None, label: str | None) -> d
         "confidence": _percent(prediction.confidence if prediction else None),
         "handover_ready": _switch(handover.get("ready")),
         "handover_agreement": _percent(handover.get("agreement")),
+        "unproven": ", ".join(unproven)[:LONGEST_STATE] or "-",
         "problem": _switch(status["outage"] or status["phase"] == "degraded" or status["problems"]),
         "phase": status["phase"],
         "generation": status["generation"],

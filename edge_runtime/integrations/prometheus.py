@@ -120,10 +120,12 @@ class _Gateway(Collector):
         status, learner, trainer = self._status, self._status["learner"], self._status["trainer"]
         handover = current_handover(status)
         ready = {name: each["state"] == "ready" for name, each in handover.get("classes", {}).items()}
+        untested = {name: name in learner.get("untested", ()) for name in status["classes"]}
         depths = {str(depth): weight for depth, weight in enumerate(learner.get("depths", ()), 1)}
         yield "handover_ready", "1 while the new sensors can take over.", _one(handover.get("ready", False))
         yield "handover_agreement_ratio", "Of the new sensors with the old model.", _one(handover.get("agreement"))
         yield "handover_class_ready", "1 for a class on which the new sensors have passed.", _by("class", ready)
+        yield "class_untested", "1 for a class that the live sensors have hardly seen.", _by("class", untested)
         yield "expert_weight_ratio", "The weight of each classifier.", _by("expert", learner.get("experts", {}))
         yield "depth_weight_ratio", "The weight of each depth.", _by("depth", depths)
         yield "model_version", "The predictor being served, or 0.", _one(status["model_version"])

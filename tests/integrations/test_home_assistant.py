@@ -52,7 +52,8 @@ def test_the_device_shows_predictions_takes_labels_and_goes_offline(gateway_for,
     assert 50 < int(shown.pop("Confidence")) <= 100
     assert shown == {
         **{"Prediction": "worn", "Label": "None", "Phase": "steady", "Generation": "1", "Problem": "OFF"},
-        **{"Handover ready": "OFF", "Handover agreement": "None", "old": "ON", "new": "None"},
+        **{"Handover ready": "OFF", "Handover agreement": "None", "Unproven classes": "-"},
+        **{"old": "ON", "new": "None"},
     }
     assert (home.available(), gateway.status()["labels"]) == ("online", 2)
 
@@ -110,3 +111,14 @@ def test_names_never_reach_a_template_and_the_handover_shows():
         "ON",
     ]
     assert len({each["unique_id"] for each in config["components"].values()}) == len(shown)
+
+
+def test_unproven_classes_show_in_an_overlap_and_after_it():
+    classes = {"ok": {"state": "ready"}, "worn": {"state": "weak"}, "dry": {"state": "untested"}}
+    status = {"phase": "overlap", "generation": 1, "outage": False, "sensors": {}, "problems": {}}
+    learner = {"handover": {"newcomers": ["b"], "classes": classes}, "untested": ["dry"]}
+    shown = [
+        state({**status, "overlap": overlap, "learner": report}, None, None)["unproven"]
+        for overlap, report in [({"newcomers": ["b"]}, learner), (None, learner), (None, {})]
+    ]
+    assert shown == ["worn, dry", "dry", "-"]
