@@ -13,6 +13,7 @@ _SENTENCES = {
     "overlap_started": "An overlap began: the model is learning {sensor}.",
     "overlap_abandoned": "The overlap was given up, as {newcomers} stayed silent.",
     "handover_ready": "The new sensors are ready to take over.",
+    "handover_withdrawn": "The new sensors are no longer ready: keep the old ones plugged in.",
     "generation_changed": "Generation {generation} took over, with {joined}.",
     "outage": "No sensor is online, so predictions have stopped.",
     "drift": "The readings have drifted from those that the model learned.",

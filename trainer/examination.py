@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from trainer import jumps
+from trainer.handover import LAPSED
 from trainer.interface import Floats, Notice
 from trainer.memory import NO_LABEL, Rows
 from trainer.model import Model
@@ -59,14 +60,27 @@ def _try_newcomers(study: Study, model: Model, rows: Rows, values: Floats) -> No
     own = answers if study.successors() <= set(trial.newcomers) else expert.ask(values[fair])
     sure = rows.targets[fair].max(axis=1) >= SURE
     trial.record(*([classes[n] for n in numbers[sure]] for numbers in (truth, answers.argmax(1), own.argmax(1))))
+    _announce(study)
+
+
+def _announce(study: Study) -> None:
+    trial = study.trial
     verdict = trial.verdict(study.classes)
-    if verdict["ready"] and not trial.announced:
-        trial.announced = True
+    agreement = verdict["agreement"] or 0
+    if (agreement < LAPSED and _teachers_report(study)) if trial.announced else verdict["ready"]:
+        trial.announced = not trial.announced
         states = {
             s: [c for c, v in verdict["classes"].items() if v["state"] == s] for s in ("ready", "weak", "untested")
         }
-        details = {"newcomers": trial.newcomers, "agreement": round(verdict["agreement"] or 0, 3), **states}
-        study.updates.append(Notice("handover_ready", None, details))
+        details = {"newcomers": trial.newcomers, "agreement": round(agreement, 3), **states}
+        study.updates.append(Notice("handover_ready" if trial.announced else "handover_withdrawn", None, details))
+
+
+def _teachers_report(study: Study) -> bool:
+    """An unplugged sensor's last reading is repeated until its timeout, and to disagree with that is no fault."""
+    memory = study.memory
+    newest = np.nan_to_num(memory.since(memory.count - 2).values[:, memory.layout.mask(study.roster.trusted)])
+    return bool((newest != newest[:1]).any())
 
 
 def _look_for_jumps(study: Study, model: Model) -> None:

@@ -16,6 +16,7 @@ NEEDED = 5  # frames of a class before there is a verdict on it
 CLASS_READY = 0.7
 FEWEST_FRAMES = 60
 READY = 0.75
+LAPSED = 0.65  # well below that, so that the verdict does not flap
 
 
 @dataclass

@@ -79,7 +79,7 @@ class Estimator:
 class Notice:
     """Something that a learner found out. `details` can be written as JSON."""
 
-    event: Literal["handover_ready", "drift", "sensor_changed"]
+    event: Literal["handover_ready", "handover_withdrawn", "drift", "sensor_changed"]
     sensor: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
 

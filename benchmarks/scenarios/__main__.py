@@ -101,7 +101,7 @@ def swaps(bench: Bench) -> None:
             rows.append(
                 [name, number, estimate, ready, *outcome, mean(runs, "calibration"), mean(seeds, "calibration")]
             )
-    header = ["scenario", "death", "estimate", "`handover_ready` before it", "next 500 frames", "until the next change"]
+    header = ["scenario", "death", "estimate", "ready at the death", "next 500 frames", "until the next change"]
     show([*header, "calibration error before", "after"], rows)
 
 

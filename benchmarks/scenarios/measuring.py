@@ -85,16 +85,17 @@ def measure(scenario: Scenario, folder: Path, learner: Learner) -> dict[str, Any
         np.flatnonzero(f.any(axis=0)) + 1 for f in (live[:, 1:] > live[:, :-1], live[:, 1:] < live[:, :-1])
     )
     changes = np.r_[np.union1d(joins, deaths), len(right)]
-    ready = [event.time for event in listener.events if event.event == "handover_ready"]
+    verdicts = [event for event in listener.events if event.event.startswith("handover_")]
     swaps = []
     for death in deaths:
         span = slice(death, changes[changes > death][0])
         began, ended = truth_times[joins[joins < death].max(initial=0)], truth_times[death]
         estimates = [value for time, value in listener.estimates if began <= time < ended]
+        standing = [event.event for event in verdicts if began <= event.time < ended][-1:]
         swaps.append(
             {
                 "estimate": estimates[-1] if estimates else None,
-                "ready": any(began <= time < ended for time in ready),
+                "ready": standing == ["handover_ready"],
                 "next_500": right[span][:BEFORE].mean(),
                 "accuracy": right[span].mean(),
                 "calibration": calibration_error(right[span], confidence[span]),

@@ -18,6 +18,7 @@ _EVENTS = {
     "sensor_online": "{sensor} is online: {what}",
     "overlap_started": "the old model starts teaching {sensor}, without labels",
     "handover_ready": "the new sensor agrees with the old model: safe to unplug the old one",
+    "handover_withdrawn": "the new sensor no longer agrees: keep the old one",
     "sensor_dead": "{sensor} has gone silent",
     "generation_changed": "generation {generation} takes over",
 }
@@ -49,7 +50,8 @@ class Narrator:
         if "event" in record:
             fitted = SENSORS.get(record.get("sensor", ""))
             text = _EVENTS.get(record["event"], "").format(what=fitted and fitted.what, **record)
-            if doubts := [*record.get("weak", ()), *record.get("untested", ())]:
+            doubts = [*record.get("weak", ()), *record.get("untested", ())]
+            if doubts and record["event"] == "handover_ready":
                 text = f"the new sensor agrees with the old model, but is not yet proven on: {', '.join(doubts)}"
             self._say(moment, f"{record['event']:<18} {text}")
             return

@@ -19,6 +19,7 @@ EventName = Literal[
     "overlap_started",
     "overlap_abandoned",
     "handover_ready",
+    "handover_withdrawn",
     "generation_changed",
     "outage",
     "drift",

@@ -16,6 +16,29 @@ def test_a_good_replacement_is_declared_ready_once():
     assert plant.learner.report()["handover"]["agreement"] > 0.9
 
 
+def test_ready_is_withdrawn_when_the_newcomer_fails_and_given_again_once_it_works():
+    plant = commissioned()
+    plant.run("ab", 120, new="b")
+    plant.distortions["b"] = lambda _: 10 + plant.random.standard_normal(4)
+    plant.run("ab", 150, new="b")
+    (notice,) = plant.events("handover_withdrawn")
+    assert notice.details["agreement"] < 0.65
+    plant.distortions.clear()
+    plant.run("ab", 300, new="b")
+    said = [notice.event for notice in plant.notices if notice.event.startswith("handover")]
+    assert said == ["handover_ready", "handover_withdrawn", "handover_ready"]
+
+
+def test_ready_stands_while_the_unplugged_sensor_is_only_repeated():
+    plant = commissioned()
+    plant.run("ab", 120, new="b")
+    last = plant.features("a", "ok")["a"]
+    plant.distortions["a"] = lambda _: last
+    plant.run("ab", 150, new="b")
+    assert plant.events("handover_ready")
+    assert not plant.events("handover_withdrawn")
+
+
 def test_ready_names_the_classes_that_were_not_seen():
     plant = commissioned()
     plant.swap("a", "b", overlap=200, conditions=["ok", "worn"])
