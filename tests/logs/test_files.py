@@ -163,3 +163,19 @@ def test_exports_that_overlap_give_each_row_once(read):
 
 def test_a_fast_sensor_with_a_coarse_clock_keeps_equal_readings(read):
     assert read("time,s.x\n" + f"{T0},1\n" * 10).series == {"s.x": [(0, 1)] * 10}
+
+
+@pytest.mark.usefixtures("small_limits")
+@pytest.mark.parametrize("order_of_columns", [(0, 1, 2, 3), (3, 2, 1, 0)])
+@pytest.mark.parametrize("per_second", [1, 1000])
+def test_flaws_deep_in_a_clean_table_cost_only_themselves(read, order_of_columns, per_second):
+    rows = [[(T0 + row) * per_second, row / 4, "" if row < 500 else -row, "ab"[row % 2]] for row in range(1500)]
+    rows[300][0], rows[600][0], rows[900][1], rows[1200][2] = "", 7, "", "oops"
+    lines = ([row[column] for column in order_of_columns] for row in [["time", "s.x", "s.y", "label"], *rows])
+    result = read("".join(",".join(map(str, line)) + "\n" for line in lines))
+    kept = [row for row in range(1500) if row not in (300, 600)]
+    assert result.series == {
+        "s.x": [(row, row / 4) for row in kept if row != 900],
+        "s.y": [(row, -row) for row in kept if row >= 500 and row != 1200],
+    }
+    assert result.classes == [(row, "ab"[row % 2]) for row in kept]
