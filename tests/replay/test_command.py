@@ -27,7 +27,7 @@ def done(tmp_path_factory):
     folder = tmp_path_factory.mktemp("replay")
     (folder / "map.yaml").write_text(MAP)
     write_log(folder / "log.csv", rows())
-    files = ["--out", "out.csv", "--events", "events.jsonl", "--state-dir", "state"]
+    files = ["--out", "out.csv", "--events", "events.jsonl", "--estimates", "estimates.jsonl", "--state-dir", "state"]
     (folder / "summary").write_text(run_command("replay", "log.csv", "--config", "map.yaml", *files, cwd=folder).stdout)
     return folder
 
@@ -46,6 +46,18 @@ def test_the_model_outlives_its_sensor(done):
     assert {"time": "2026-01-01T00:04:03Z", "event": "sensor_dead", "sensor": "old"} in events
     scores = [line.split() for line in (done / "summary").read_text().splitlines() if line.startswith("   ")]
     assert [row[:3] + row[4:5] for row in scores] == [["1", "245", "120", "0.900"], ["2", "55", "0", "-"]]
+
+
+@pytest.mark.torch
+def test_the_dead_sensor_lives_on_as_an_estimate(done):
+    estimates = [json.loads(line) for line in (done / "estimates.jsonl").read_text().splitlines()]
+    assert {(each["sensor"], each["estimate"]) for each in estimates} == {("old", True)}
+    assert estimates[0]["time"] >= "2026-01-01T00:04:03Z"
+    misses = [
+        each["values"]["x.mean"] - np.mean([1 if truth(at) == "high" else -1 for at in (second - 1, second)])
+        for second, each in enumerate(estimates[-40:], END - 39)
+    ]
+    assert np.sqrt(np.mean(np.square(misses))) < 2 * estimates[-1]["errors"]["x.mean"] < 0.8
 
 
 @pytest.mark.torch

@@ -2,6 +2,7 @@
 
 import json
 import os
+import select
 import signal
 import socket
 from pathlib import Path
@@ -64,11 +65,17 @@ def test_a_kill_sets_off_the_will_and_takes_the_trainer_along(gateway_for, devic
     wait_until(lambda: not stat.exists() or ") Z" in stat.read_text())
 
 
-def test_systemd_hears_of_readiness_progress_a_reload_and_the_stop(gateway_for, device, tmp_path):
+def set_clock(folder, target):
+    (folder / "next").symlink_to(str(target))
+    (folder / "next").replace(folder / "clock")
+
+
+def test_systemd_hears_of_readiness_progress_a_hang_a_reload_and_the_stop(gateway_for, device, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(f"\0{tmp_path.name}-{os.getpid()}")
         systemd.settimeout(60)
         env = {"NOTIFY_SOCKET": f"@{tmp_path.name}-{os.getpid()}", "WATCHDOG_USEC": "200000"}
+        set_clock(tmp_path, 0)
         gateway = gateway_for(pump_map(device), env=env).launch()
 
         def expect(start):
@@ -80,6 +87,15 @@ def test_systemd_hears_of_readiness_progress_a_reload_and_the_stop(gateway_for, 
         assert expect("STATUS=") == "STATUS=0 of 1 sensors online; generation 1, steady; predictor 0"
         for _ in range(3):
             expect("WATCHDOG=1")
+        set_clock(tmp_path, "hangs")
+        for _ in range(10):  # feeds that were on their way
+            if not select.select([systemd], [], [], 1)[0]:
+                break
+            systemd.recv(4096)
+        else:
+            pytest.fail("the watchdog is fed while the serving loop is stuck")
+        set_clock(tmp_path, 0)
+        expect("WATCHDOG=1")
         gateway.process.send_signal(signal.SIGHUP)
         expect("RELOADING=1\nMONOTONIC_USEC=")
         expect("READY=1")
@@ -199,16 +215,12 @@ def test_a_label_that_makes_no_sense_is_refused(tmp_path, arguments, message):
 
 
 def test_a_jump_of_the_wall_clock_kills_no_sensor_and_published_times_follow_it(gateway_for, device, machine, tmp_path):
-    def set_clock(seconds):
-        (tmp_path / "next").symlink_to(str(seconds))
-        (tmp_path / "next").replace(tmp_path / "clock")
-
-    set_clock(0)
+    set_clock(tmp_path, 0)
     gateway = gateway_for(pump_map(device)).start()
     machine.teach(gateway)
     began = to_time(gateway.wait_prediction("worn")["time"])
     for jump in (400 * 86400, -3600):
-        set_clock(jump)
+        set_clock(tmp_path, jump)
         status = gateway.wait_frames(3)
         for time in (status["prediction"]["time"], status["sensors"]["old"]["last_reading"]):
             assert 0 <= to_time(time) - jump - began < 600

@@ -18,5 +18,14 @@ class _Finder:
 sys.meta_path.insert(0, _Finder)
 
 _jump, _time = Path(os.environ["STANDIN_FOLDER"], "clock"), time.time
-if _jump.is_symlink():  # A link is replaced in one step, and its target is the number of seconds to add.
-    time.time = lambda: _time() + float(str(_jump.readlink()))
+
+
+def _set_time():
+    """A link is replaced in one step. Its target is the number of seconds to add, or `hangs`."""
+    while (target := str(_jump.readlink())) == "hangs":
+        time.sleep(0.01)
+    return _time() + float(target)
+
+
+if _jump.is_symlink():
+    time.time = _set_time
