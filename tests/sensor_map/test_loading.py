@@ -1,4 +1,5 @@
 import math
+import os
 
 import pytest
 
@@ -193,3 +194,11 @@ def test_files_that_are_no_maps(tmp_path, content):
     (tmp_path / "m.yaml").write_bytes(content)
     with pytest.raises(InputError, match=r"m\.yaml"):
         load_map(tmp_path / "m.yaml")
+
+
+@pytest.mark.parametrize(("encoding", "shown"), [("ascii", "温度"), ("latin-1", "\\u6e29\\u5ea6")])
+def test_a_name_outside_the_locale_is_still_shown(tmp_path, encoding, shown):
+    path = tmp_path / "m.yaml"
+    path.write_text("task: {classes: [ok, 温度]}\nsensors: {a: {channels: [x]}}", encoding="utf-8")
+    environment = {**os.environ, "PYTHONIOENCODING": encoding}
+    assert f"classes ok, {shown}," in run_command("check", path, env=environment, encoding="utf-8").stdout
