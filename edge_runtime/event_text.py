@@ -35,6 +35,8 @@ def event_text(event: Event) -> str:
         return f"The new sensors are ready to take over, but not yet for: {', '.join(doubts)}."
     if event.event == "sensor_changed" and event.details.get("corrected"):
         return f"The readings of {event.sensor} jumped, as they would with another unit, and are now converted back."
+    if event.details.get("taken_back"):
+        return f"Labels show that the jump of {event.sensor} was real, so its readings are no longer converted."
     words = {key: ", ".join(map(str, each)) if isinstance(each, list) else each for key, each in event.details.items()}
     try:
         return _SENTENCES[event.event].format_map({**words, "sensor": event.sensor or "a sensor"})

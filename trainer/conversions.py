@@ -40,14 +40,12 @@ def fit(
     after: np.ndarray,
     table: Floats,
     match: Callable[[np.ndarray, np.ndarray], Match],
-    earlier: Affine,
     any_gain: bool,
 ) -> Affine:
-    """`table` has the sensor's scaling statistics, and `earlier` is the correction that the readings have had."""
+    """`table` has the sensor's scaling statistics."""
     before, after = (np.where(np.isnan(side), _median(side), side).astype(np.float64) for side in (before, after))
     strays = outside(after, table[KNOTS], table[-1], 0.05).mean(axis=0) > 0.15
-    options = [((1 / earlier[0], -earlier[1] / earlier[0]), 1.0)]  # the sensor may simply be back as it was
-    options += [(affine, 1.0) for affine in _exact(before, after, table, strays)]
+    options = [(affine, 1.0) for affine in _exact(before, after, table, strays)]
     for scaled in {False, any_gain}:
         affine = _moments(after, before, strays, scaled)  # it most likely went on where it had left off
         for _ in range(REFINEMENTS):

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from trainer import export
+from trainer.corrections import Corrections
 from trainer.graph import INPUT, Graph, integers
 from trainer.interface import Estimator
-from trainer.jumps import Corrections
 from trainer.memory import Memory
 from trainer.network import Network
 from trainer.regression import Regression, spread_out, tensor

@@ -11,7 +11,7 @@ from trainer.handover import LAPSED
 from trainer.interface import Floats, Notice
 from trainer.memory import NO_LABEL, Rows
 from trainer.model import Model
-from trainer.schedule import REFRESH
+from trainer.schedule import REFIT, REFRESH
 from trainer.study import Study
 
 EXAMINE_EVERY = 64  # frames, at the most
@@ -32,7 +32,9 @@ def examine(study: Study) -> None:
     known = rows.label < len(model.network.classes)
     labelled = known & (rows.label != NO_LABEL) & ~np.isnan(values).all(axis=1)
     if labelled.any():
-        _notice_surprise(study, model.examine(values[labelled], rows.label[labelled]), int(labelled.sum()))
+        if study.corrections.on_trial and _take_back_corrections(study, model, rows[labelled], values[labelled]):
+            return
+        _notice_surprise(study, model.examine(values[labelled], rows.label[labelled], memory.seen), int(labelled.sum()))
     if study.roster.newcomers:
         _try_newcomers(study, model, rows[known], values[known])
 
@@ -81,6 +83,15 @@ def _teachers_report(study: Study) -> bool:
     memory = study.memory
     newest = np.nan_to_num(memory.since(memory.count - 2).values[:, memory.layout.mask(study.roster.trusted)])
     return bool((newest != newest[:1]).any())
+
+
+def _take_back_corrections(study: Study, model: Model, rows: Rows, values: Floats) -> bool:
+    right = model.ensemble().new.ask(values).argmax(axis=1) == rows.label
+    notices = jumps.reconsider(study.memory, study.corrections, rows.serial, right)
+    study.updates += notices
+    if notices:
+        study.schedule.demand(REFIT, rationed=False)
+    return bool(notices)
 
 
 def _look_for_jumps(study: Study, model: Model) -> None:

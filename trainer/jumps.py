@@ -2,23 +2,26 @@
 
 A fault can make readings jump too. So a jump is undone only if that makes the frames look familiar again, no label
 says otherwise, and either the sensor was away just before or the change is a plain offset or a known conversion.
+Labels that come later can still take the correction back.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 
 import numpy as np
 
 from trainer import conversions
-from trainer.interface import Features, Floats, Notice
+from trainer.corrections import REMEMBERED, Corrections
+from trainer.interface import Floats, Notice
 from trainer.layout import Layout, kind_of
 from trainer.memory import NO_LABEL, Memory, Rows
 from trainer.neighbours import nearest, usual_distance
 from trainer.network import Network
 from trainer.regression import spread_out, tensor
 from trainer.scaling import KNOTS, SPREAD, Scaling
+
+Changes = dict[str, dict[str, float]]  # each corrected feature's gain and offset
 
 FEWEST, LASTING, WINDOW = 32, 64, 160  # frames since a jump before it is judged: after an absence, otherwise, at most
 MARGIN = 0.05  # of a feature's usual range
@@ -28,44 +31,15 @@ EDGE = 8  # frames on each side that show a jump to be abrupt
 FAMILIAR = 2.0  # times the usual distance between frames
 MISFIT = 0.25  # spreads between the corrected readings and those of the most similar kept frames
 KNOWN = 512
-
-
-@dataclass
-class Corrections:
-    """What is done to readings before anything learns from them. The fields can be written as JSON."""
-
-    affine: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # sensor to feature to gain and offset
-    back_at: dict[str, int] = field(default_factory=dict)  # frame numbers: when a sensor came back
-    jumped_at: dict[str, int] = field(default_factory=dict)
-    checked_at: int = 0
-
-    def returned(self, names: Iterable[str], frame: int) -> None:
-        recent = {name: at for name, at in self.back_at.items() if frame - at < 2 * WINDOW}
-        self.back_at = recent | dict.fromkeys(sorted(names), frame)
-
-    def of(self, layout: Layout) -> tuple[Floats, Floats] | None:
-        """The gain and offset of each of the layout's features, or None if they are all as reported."""
-        own = {f: pair for name in layout.names.intersection(self.affine) for f, pair in self.affine[name].items()}
-        if not own:
-            return None
-        gain, offset = np.array([own.get(feature, [1, 0]) for feature in layout.features], dtype=np.float32).T
-        return gain.copy(), offset.copy()
-
-    def applied(self, features: Features, layout: Layout) -> Features:
-        if not self.affine:
-            return features
-        result = dict(features)
-        for name in layout.names.intersection(self.affine, features):
-            gain, offset = np.array([self.affine[name].get(f, [1, 0]) for f in layout.sensors[name].features]).T
-            result[name] = (features[name] * gain + offset).astype(np.float32)
-        return result
+TRIAL = 4096  # frames after a jump whose labels may show that it was no change of units
+DISPROOF = 3  # contradicted frames, at the least
 
 
 def check(
     memory: Memory, network: Network, names: Sequence[str], corrections: Corrections, correct: bool
 ) -> list[Notice]:
     corrections.checked_at = memory.count
-    corrections.jumped_at = {n: at for n, at in corrections.jumped_at.items() if memory.count - at < 2 * WINDOW}
+    corrections.jumped_at = {n: at for n, at in corrections.jumped_at.items() if memory.count - at < REMEMBERED}
     layout = memory.layout.only(n for n in names if n in network.layout.names and n in memory.layout.names)
     table = np.nan_to_num(layout.take(network.scaling.table, network.layout))
     low, high = table[KNOTS], table[-1]
@@ -79,6 +53,11 @@ def check(
     for name in suspects:
         span, columns = layout.slices[name], memory.layout.slices[name]
         onset = _onset(rows.values[:, columns], low[span], high[span], suspect[span])
+        jumped = [feature for feature, flag in zip(layout.features[span], suspect[span], strict=True) if flag]
+        if name in corrections.affine and _is_back(rows.values[-FEWEST:, columns], name, layout, table, corrections):
+            changes = _drop(memory, name, memory.count - FEWEST if onset is None else rows.serial[onset], corrections)
+            notices.append(_notice(name, jumped, changes))
+            continue
         if onset is None or name in corrections.jumped_at:
             continue
         start = rows.serial[onset]
@@ -87,12 +66,51 @@ def check(
         novel = (visits.mean(axis=0) < RARE)[suspect[span]].any() or name in corrections.affine
         if not was_away and not (novel and memory.count - start >= LASTING):
             continue
-        corrections.jumped_at[name] = memory.count
-        changes = _undo(memory, rows, onset, name, layout, table, corrections, was_away) if correct else {}
-        jumped = [feature for feature, flag in zip(layout.features[span], suspect[span], strict=True) if flag]
-        notices.append(
-            Notice("sensor_changed", name, {"features": jumped, "corrected": bool(changes), "changes": changes})
-        )
+        safe = correct and (was_away or name in corrections.affine or memory.seen.all())  # or it may be an unseen class
+        changes = _undo(memory, rows, onset, name, layout, table, corrections, was_away) if safe else {}
+        if not changes:  # said once; a corrected sensor, though, may jump back at any time
+            corrections.jumped_at[name] = memory.count
+        notices.append(_notice(name, jumped, changes))
+    return notices
+
+
+def _notice(name: str, features: list[str], changes: Changes, **more: bool) -> Notice:
+    details = {"features": features, "corrected": bool(changes), "changes": changes}
+    return Notice("sensor_changed", name, details | more)
+
+
+def _is_back(values: Floats, name: str, layout: Layout, table: Floats, corrections: Corrections) -> bool:
+    """Whether readings that are out of range as corrected are within it as reported."""
+    (gain, offset), span = corrections.of(layout.only([name])) or (1, 0), layout.slices[name]
+    outside = conversions.outside((values - offset) / gain, table[KNOTS, span], table[-1, span], MARGIN)
+    return bool(outside.mean(axis=0).max() < OUTSIDE / 4)
+
+
+def _drop(memory: Memory, name: str, start: int, corrections: Corrections) -> Changes:
+    features, pairs = list(corrections.affine[name]), corrections.of(memory.layout.only([name]))
+    assert pairs is not None
+    corrections.extend(name, memory, start, 1 / pairs[0], -pairs[1] / pairs[0])
+    corrections.affine.pop(name, None)  # whatever rounding has left
+    corrections.on_trial.pop(name, None)
+    return {feature: {"gain": 1.0, "offset": 0.0} for feature in features}
+
+
+def reconsider(memory: Memory, corrections: Corrections, serials: np.ndarray, right: np.ndarray) -> list[Notice]:
+    """Take back each correction that labels contradict. `right` says if the model agrees with each frame's label."""
+    notices = []
+    for name, trial in list(corrections.on_trial.items()):
+        start, (gain, offset) = trial["start"], np.array(trial["affine"])
+        features = memory.layout.only(memory.layout.names & {name}).features
+        if list(features) != trial["features"] or serials.min() >= start + TRIAL:
+            del corrections.on_trial[name]
+            continue
+        votes = right[(serials >= start) & (serials < start + TRIAL)]
+        trial["for"], trial["against"] = trial["for"] + int(votes.sum()), trial["against"] + int((~votes).sum())
+        if trial["against"] >= DISPROOF and trial["against"] > 2 * trial["for"]:
+            del corrections.on_trial[name]
+            corrections.extend(name, memory, start, 1 / gain, -offset / gain)
+            jumped = [feature for feature, g, o in zip(features, gain, offset, strict=True) if (g, o) != (1, 0)]
+            notices.append(_notice(name, jumped, {}, taken_back=True))
     return notices
 
 
@@ -122,7 +140,7 @@ def _undo(
     table: Floats,
     corrections: Corrections,
     was_away: bool,
-) -> dict[str, dict[str, float]]:
+) -> Changes:
     """Corrects the sensor from `onset` on if that is safe, and returns each corrected feature's gain and offset."""
     kept, span, start = memory.kept, layout.slices[name], rows.serial[onset]
     places = np.flatnonzero(memory.reported([name]) & (kept.serial < start) & kept.useful)
@@ -131,7 +149,6 @@ def _undo(
     known = kept[places[spread_out(len(places), KNOWN)]]
     values, familiar, scaling = (*(layout.take(r.values, memory.layout) for r in (rows, known)), Scaling(table))
     scaled = scaling.scaled(tensor(familiar)).nan_to_num_(0)
-    earlier = corrections.of(layout.only([name])) or (np.ones(span.stop - span.start), np.zeros(span.stop - span.start))
 
     def match(gain: np.ndarray, offset: np.ndarray) -> conversions.Match:
         frames = values[onset:].copy()
@@ -142,18 +159,15 @@ def _undo(
         return conversions.Match(float(distances.mean()), twins.numpy(), theirs, float(misfit))
 
     sides = values[max(onset - 2 * FEWEST, 0) : onset, span], values[onset:, span]
-    gain, offset = conversions.fit(*sides, table[:, span], match, earlier, any_gain=was_away)
+    gain, offset = conversions.fit(*sides, table[:, span], match, any_gain=was_away)
     found, labels = match(gain, offset), rows.label[onset:]
     contradicted = (known.targets.argmax(axis=1)[found.twins] != labels)[labels != NO_LABEL]
     if found.distance > FAMILIAR * max(usual_distance(scaled), 0.1) or contradicted.sum() > 0.4 * len(contradicted):
         return {}
     if not was_away and (found.misfit > MISFIT or not conversions.noise_carries_over(*sides, gain, offset)):
         return {}
-    memory.rewrite(name, start, gain, offset)
-    pairs = zip(layout.features[span], (gain * earlier[0]).tolist(), (gain * earlier[1] + offset).tolist(), strict=True)
-    total = {feature: [g, o] for feature, g, o in pairs}
-    corrections.affine[name] = {f: pair for f, pair in total.items() if not np.allclose(pair, [1, 0], atol=1e-5)}
-    if not corrections.affine[name]:
-        del corrections.affine[name]
+    total = corrections.extend(name, memory, start, gain, offset)
+    trial = {"start": int(start), "features": list(total), "affine": [gain.tolist(), offset.tolist()]}
+    corrections.on_trial[name] = trial | {"for": 0, "against": 0}
     moved = zip(total.items(), (gain != 1) | (offset != 0), strict=True)
     return {feature: {"gain": g, "offset": o} for (feature, (g, o)), changed in moved if changed}

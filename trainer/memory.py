@@ -129,6 +129,11 @@ class Memory:
         """How often each class has been labelled."""
         return self.evicted + self.kept_labels()
 
+    @property
+    def seen(self) -> Bools:
+        """Which classes have had a label filed."""
+        return self.frequency > 0
+
     def add_classes(self, classes: Sequence[str]) -> None:
         """Classes are never forgotten, so that taking one out of the map and putting it back loses nothing."""
         wider = (*self.classes, *(name for name in classes if name not in self.classes))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from trainer import timing
 from trainer.calibration import Calibration
@@ -64,8 +65,11 @@ class Model:
         weight = float(self.expert_hedge.weights[0])
         return Ensemble(Expert(self.network, self.depths), self.old, weight, self.guard, sharpness)
 
-    def examine(self, values: Floats, truth: Ints) -> float:
-        """Reweigh depths and experts by labelled frames not yet trained on. Returns the share that it got wrong."""
+    def examine(self, values: Floats, truth: Ints, seen: NDArray[np.bool_]) -> float:
+        """Reweigh depths and experts by labelled frames not yet trained on. Returns the share that it got wrong.
+
+        Missing a class that it has not `seen` says nothing of how sure it may be once it has.
+        """
         ensemble, frames = self.ensemble(), torch.as_tensor(values, device=self.network.device)
         codes = ensemble.new.codes(frames)
         old, new = ensemble.experts(frames, codes)
@@ -76,7 +80,7 @@ class Model:
         losses = -np.log(probabilities[:, np.arange(len(truth)), truth] + TINY).clip(-3, 0).mean(axis=1)
         self.depth_hedge.update(losses[:-3], len(truth))
         self.expert_hedge.update(losses[-3:-1], len(truth))
-        self.calibration.update(probabilities[-1], truth)
+        self.calibration.update(probabilities[-1, seen[truth]], truth[seen[truth]])
         return float((probabilities[-1].argmax(axis=1) != truth).mean())
 
     def _risks(self) -> dict[str, Hedge | Calibration]:

@@ -94,8 +94,7 @@ class Old3s(Learner):
             raise ValueError(f"{name!r} is not one of the classes: {', '.join(study.classes)}")
         found, changed, unlearned = memory.label(NO_LABEL if name is None else memory.classes.index(name), first, last)
         if changed:
-            study.schedule.labels += changed
-            study.schedule.last_label = memory.count
+            study.schedule.labelled(memory.count, changed)
         if unlearned:
             study.schedule.demand(REFIT if unlearned > SLICE else REFRESH)
         return found

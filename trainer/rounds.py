@@ -39,8 +39,8 @@ def begin(study: Study) -> None:
     lineups.graduate(study)
     lineups.retire(study)
     lessons, labels = study.lessons(), memory.labels_by_sensor()
-    least = (min((counts[name] for name in roster.present), default=0) for counts in (labels, lessons))
-    steps, progress.urgent = study.schedule.start(memory.count, *least)
+    least_labels, least_lessons = (min((n[name] for name in roster.present), default=0) for n in (labels, lessons))
+    steps, progress.urgent = study.schedule.start(memory.count, least_labels, least_lessons, int(memory.seen.sum()))
     progress.slices_left = 0
     if roster.learning and max((labels[name] for name in roster.trusted), default=0) > STALE * progress.teacher_labels:
         progress.teacher_wanted = True

@@ -12,6 +12,8 @@ PACE = 6.0  # steps of a round, times the square root of its new frames
 LONGEST = 120  # and at most
 QUIET = 30  # frames after the last of some labels, when they are learned however few they are
 SCARCE = 40  # steps for those
+NEW_CLASS = 300  # steps that a class has had, at the least, by the time that its first labels pause
+CATCH_UP, MOST_CATCH_UP = 28.0, 600  # by the pace and growth above, n labels one by one get 28 √n steps
 REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after lesser news
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
 
@@ -29,6 +31,13 @@ class Schedule:
     spent_at: int = 0
     credit: int = MOST_CREDIT
     demanded: int = 0  # steps
+    classes: int = 0  # that have labels
+    owed: float = 0.0  # steps, to the newest of those
+
+    def labelled(self, frame: int, count: int) -> None:
+        self.labels, self.last_label = self.labels + count, frame
+        if count > 1:  # whoever labels a span is waiting to see it learned
+            self.labels_due = 1
 
     def demand(self, steps: int, rationed: bool = True) -> None:
         self.demanded = max(self.demanded, steps)
@@ -48,21 +57,28 @@ class Schedule:
         return (
             self.labels >= self.labels_due
             or self.lessons >= self.lessons_due
-            or (self.labels > 0 and frame - self.last_label >= QUIET)
+            or ((self.labels > 0 or self.owed > 0) and frame - self.last_label >= QUIET)
             or self.urgent(frame)
         )
 
-    def start(self, frame: int, known_labels: int, known_lessons: int) -> tuple[float, bool]:
+    def start(self, frame: int, known_labels: int, known_lessons: int, classes: int) -> tuple[float, bool]:
         """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand."""
         steps, urgent = min(LONGEST, PACE * math.sqrt(max(self.labels, self.lessons))), self.urgent(frame)
-        if self.labels and frame - self.last_label >= QUIET:
-            steps = max(steps, SCARCE)
+        if classes > self.classes:
+            self.owed = NEW_CLASS
+        if frame - self.last_label >= QUIET:
+            steps = max(steps, SCARCE if self.labels else 0, self.owed)
+        if self.labels > self.labels_due:  # a span, which is worth as much as the same labels one by one
+            before = max(known_labels - self.labels, 0)
+            growth = math.sqrt(before + self.labels) - math.sqrt(before)
+            steps = max(steps, SCARCE, min(MOST_CATCH_UP, CATCH_UP * growth), self.owed)
         if urgent:
             wanted = self._wanted(frame)
             steps = max(steps, wanted)
             self.credit, self.spent_at, self.demanded = self._credit(frame) - wanted, frame, 0
             self.refit_at = None if wanted == REFIT else self.refit_at
         self.labels = self.lessons = 0
+        self.classes, self.owed = classes, max(self.owed - steps, 0)
         self.labels_due = min(MOST, max(FEWEST, int(GROWTH * known_labels)))
         # While an overlap is young, small steps keep the estimate of the handover up to date.
         self.lessons_due = min(MOST, max(FEWEST, int(GROWTH * max(known_lessons / 2, known_lessons - YOUNG))))

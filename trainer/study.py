@@ -10,10 +10,10 @@ import torch
 
 from trainer import device
 from trainer.archive import Archive
+from trainer.corrections import Corrections
 from trainer.drift import Watch
 from trainer.handover import Trial
 from trainer.interface import Floats, Options, Sensor, State, Update
-from trainer.jumps import Corrections
 from trainer.memory import Memory, Rows
 from trainer.model import Model
 from trainer.recipe import Recipe

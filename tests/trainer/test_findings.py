@@ -104,6 +104,28 @@ def test_other_units_are_reported_and_undone_and_so_is_the_way_back(distortion, 
     assert plant.run("a", 100) > 0.95
 
 
+def test_a_jump_is_not_undone_while_it_could_be_a_class_never_seen():
+    plant = commissioned(frames=400, classes=["ok", "worn", "dry", "jammed"])
+    plant.distortions["a"] = lambda values: values + 7
+    plant.run("a", 140)
+    assert [notice.details["corrected"] for notice in plant.events("sensor_changed")] == [False]
+
+
+@pytest.mark.parametrize(("label", "verdicts"), [("ok", [True]), ("worn", [True, False])])
+def test_later_labels_confirm_a_correction_or_take_it_back(label, verdicts):
+    plant = commissioned(frames=400)
+    plant.distortions["a"] = lambda values: values + 7
+    plant.run("a", 140)
+    plant.run("a", 40, conditions=["ok"])
+    plant.learner.label(label, plant.stamp - 40, plant.stamp - 1)
+    plant.learn()
+    assert [notice.details["corrected"] for notice in plant.events("sensor_changed")] == verdicts
+    assert plant.answer(plant.features("a", "ok")) == label
+    plant.distortions.clear()
+    plant.run("a", 140)
+    assert plant.run("a", 100) > 0.95
+
+
 def test_any_gain_is_undone_after_the_sensor_was_away():
     plant = commissioned("ab", frames=400)
     plant.run("b", 40)

@@ -23,6 +23,25 @@ def test_late_labels_for_intervals():
     assert plant.run("a", 100) > 0.95
 
 
+@pytest.mark.parametrize("frames", [20, 300])
+def test_classes_labelled_one_span_after_another_are_learned_with_confidence(frames):
+    plant = Plant(effort=0.5)
+    for name in CLASSES:
+        plant.run("a", frames, conditions=[name])
+        plant.learner.label(name, plant.stamp - frames, plant.stamp - 1)
+        plant.learn()
+    sureness = [[plant.ask(plant.served, plant.features("a", c))[n] for _ in range(20)] for n, c in enumerate(CLASSES)]
+    assert np.mean(sureness, axis=1).min() > 0.85
+
+
+def test_one_tap_for_each_class_is_enough():
+    plant = Plant()
+    for name in CLASSES:
+        plant.run("a", 1, labelled=True, conditions=[name])
+        plant.run("a", 31, conditions=[name])
+    assert plant.run("a", 100) > 0.9
+
+
 def test_a_label_long_after_still_finds_a_sample_of_its_frames():
     plant = Plant()
     intervals = spans(plant, 640)
