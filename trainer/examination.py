@@ -7,10 +7,13 @@ import math
 import numpy as np
 
 from trainer import jumps
-from trainer.handover import LAPSED
+from trainer.handover import LAPSED, PAIRS, are_distinct
 from trainer.interface import Floats, Notice
 from trainer.memory import NO_LABEL, Rows
 from trainer.model import Model
+from trainer.network import Network
+from trainer.regression import spread_out, tensor
+from trainer.scaling import Scaling
 from trainer.schedule import REFIT, REFRESH
 from trainer.study import Study
 
@@ -62,7 +65,21 @@ def _try_newcomers(study: Study, model: Model, rows: Rows, values: Floats) -> No
     own = answers if study.successors() <= set(trial.newcomers) else expert.ask(values[fair])
     sure = rows.targets[fair].max(axis=1) >= SURE
     trial.record(*([classes[n] for n in numbers[sure]] for numbers in (truth, answers.argmax(1), own.argmax(1))))
+    trial.distinct = _newcomers_are_distinct(study, model.network)
     _announce(study)
+
+
+def _newcomers_are_distinct(study: Study, network: Network) -> bool:
+    memory, newcomers = study.memory, study.trial.newcomers
+    places = np.flatnonzero(memory.reported(newcomers) & memory.kept.useful)
+    places = places[np.argsort(memory.kept.serial[places])]
+    classes = memory.kept.targets[places].argmax(axis=1)
+    sample = [(own := places[classes == n])[spread_out(len(own), 2 * PAIRS)] for n in range(len(memory.classes))]
+    rows = memory.kept[np.concatenate(sample)]
+    layout = network.layout.only(network.layout.names.intersection(newcomers))
+    scaling = Scaling(layout.take(network.scaling.table, network.layout))
+    scaled = scaling.scaled(tensor(layout.take(rows.values, memory.layout))).nan_to_num_(0)
+    return are_distinct(scaled, rows.targets.argmax(axis=1))
 
 
 def _announce(study: Study) -> None:

@@ -55,6 +55,15 @@ def test_noise_is_never_ready(conditions):
     assert not plant.events("handover_ready")
 
 
+@pytest.mark.parametrize(("new", "ready"), [("b", True), ("noise", False)])
+def test_long_spells_of_one_class_neither_hide_skill_nor_feign_it(new, ready):
+    plant = commissioned(names=["a", new], effort=0.5)
+    for name, frames in zip(plant.classes, (60, 200, 700), strict=True):
+        plant.run(["a", new], frames, new=[new], conditions=[name])
+    assert plant.learner.report()["handover"]["ready"] == ready
+    assert len(plant.events("handover_ready")) == ready
+
+
 def test_survivors_cannot_vouch_for_noise():
     plant = commissioned("ab", names=["a", "b", "noise"], replaces={"noise": "a"})
     plant.run(["a", "b", "noise"], 300, new=["noise"])
