@@ -1,24 +1,22 @@
-"""What the pipeline costs without a learner, as each dimension grows tenfold: `python -m benchmarks.pipeline`.
+"""What the pipeline costs without a learner, as each dimension grows tenfold.
 
 Each frame goes through liveness, its window and a linear ONNX predictor. The readings are simulated.
 """
 
-import statistics
 import time
 import tracemalloc
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.serving import spread
 from edge_runtime.frames.intake import describe
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.wording import table
 from sensor_adapters.readings import Batch, Reading
 from sensor_adapters.rejects import Rejects
 from tests.pipeline.parts import frozen
 
-REPEATS = 5
 BATCH_VALUES = 1 << 17
 
 
@@ -86,24 +84,14 @@ def play(case, pipeline, columns):
     return (time.process_time() - start) / case.frames
 
 
-def main():
-    rows = []
+def growth(rounds):
+    figures = {}
     for name, case in CASES.items():
-        spans = [play(case, *prepared(case)) * 1e6 for _ in range(REPEATS)]
+        spans = [play(case, *prepared(case)) * 1e6 for _ in range(rounds)]
         ready = prepared(case)
         tracemalloc.start()
         play(case, *ready)
-        rows.append(
-            [
-                name,
-                round(statistics.median(spans)),
-                f"{min(spans):.0f}-{max(spans):.0f}",
-                tracemalloc.get_traced_memory()[1] // 1000,
-            ]
-        )
+        peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
-    print(table(["case", "µs a frame", "range", "peak kB"], rows))
-
-
-if __name__ == "__main__":
-    main()
+        figures[f"a frame, {name}"] = f"{spread(spans, 0)} µs; peak {peak:.1f} MB"
+    return figures

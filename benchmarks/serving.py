@@ -1,15 +1,11 @@
 """The live service beside its bare peers: delay, ingest, memory, restart, idle processor time and bytes written.
 
-    python -m benchmarks.serving [delay] [ingest] [restart] [idle] [--rounds 5] [--idle-seconds 120]
-
-Each figure is the median over the rounds, with their range. Readings and labels are simulated.
+These are parts of `benchmarks.speed`. Readings and labels are simulated.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
-import os
 import queue
 import random
 import socket
@@ -219,21 +215,3 @@ def restart(rounds: int) -> Figures:
         "start to first prediction": f"{spread(starts)} s; importing torch {spread(imports)} s",
         "SIGTERM to exit": f"{spread(stops)} s",
     }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", default=["delay", "ingest", "restart", "idle"])
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--idle-seconds", type=int, default=120)
-    options = parser.parse_args()
-    random.seed(0)
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
-    for part in options.parts:
-        measure = {"delay": delay, "ingest": ingest, "restart": restart, "idle": idle}[part]
-        for name, figure in measure(options.idle_seconds if measure is idle else options.rounds).items():
-            print(f"{name}: {figure}", flush=True)
-
-
-if __name__ == "__main__":
-    main()

@@ -14,6 +14,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,7 @@ import pandas as pd
 import torch
 from river import forest
 
-from benchmarks import serving
-from benchmarks.pipeline import NoTrainer
+from benchmarks import pipeline, serving
 from benchmarks.scenarios.baselines import features
 from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.serving import Figures, spread
@@ -76,20 +76,22 @@ def replay(data: Path, rounds: int) -> Figures:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scenario.write(folder)
-        arguments = ["replay", folder / "log.csv", "--config", folder / "map.yaml", "--out", folder / "out.csv"]
+        (folder / "light.yaml").write_text((folder / "map.yaml").read_text() + "\nlearner: {effort: 0.25}\n")
+        command = [*COMMAND, "replay", folder / "log.csv", "--out", folder / "out.csv", "--config"]
         return {
-            f"replay of {len(frames):,} frames, beside River's ARF": compared(
-                race(lambda: run(*COMMAND, *arguments), river, rounds)
+            f"replay of {len(frames):,} frames {how}, beside River's ARF": compared(
+                race(partial(run, *command, folder / config), river, rounds)
             )
+            for how, config in {"by default": "map.yaml", "with effort 0.25": "light.yaml"}.items()
         }
 
 
 def reading(data: Path, rounds: int) -> Figures:
     def frames() -> None:
         with open_input([folder / "log.csv"], sensor_map, Rejects()) as (log, _):
-            pipeline = Pipeline(sensor_map, NoTrainer(), lambda record: None, Rejects())
+            framing = Pipeline(sensor_map, pipeline.NoTrainer(), lambda record: None, Rejects())
             for batch in log:
-                pipeline.feed_batch(batch)
+                framing.feed_batch(batch)
 
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -162,6 +164,7 @@ PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "predictor": predictor,
     "help": help_text,
     "growth": growth,
+    "pipeline": lambda _, rounds: pipeline.growth(rounds),
     "delay": lambda _, rounds: serving.delay(rounds),
     "ingest": lambda _, rounds: serving.ingest(rounds),
     "restart": lambda _, rounds: serving.restart(rounds),

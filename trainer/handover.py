@@ -63,8 +63,8 @@ class Trial:
         ]
         for name, answer in zip(expected, answered, strict=True):
             self.counts[name] = self.counts.get(name, 0) + 1
-            # A common class keeps more frames, as long as those are the newer half of its frames.
-            window = max(NEEDED, min(max(WINDOW, self.counts[name] // 4), self.counts[name] // 2 + 1, 10 * WINDOW))
+            # A common class keeps more frames, as long as those are the newest third of its frames.
+            window = max(NEEDED, min(max(WINDOW, self.counts[name] // 4), self.counts[name] // 3 + 1, 10 * WINDOW))
             self.outcomes[name] = [*self.outcomes.get(name, []), name == answer][-window:]
 
     def _readiness(self, name: str) -> ClassReadiness:
