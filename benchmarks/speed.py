@@ -97,9 +97,10 @@ def reading(data: Path, rounds: int) -> Figures:
         folder = Path(name)
         SCENARIOS["activity-blind"](data, "activity-blind").write(folder)
         sensor_map = load_map(folder / "map.yaml")
-        return {
-            "a log into frames, beside pandas": compared(race(frames, lambda: pd.read_csv(folder / "log.csv"), rounds))
-        }
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # the column of labels is mostly empty
+            seconds = race(frames, lambda: pd.read_csv(folder / "log.csv"), rounds)
+    return {"a log into frames, beside pandas": compared(seconds)}
 
 
 class Eager(torch.nn.Module):
