@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from edge_runtime.state import StateDir
 from sensor_adapters.errors import InputError, suggest
+from trainer.catalogue import METHODS
 from trainer.interface import Learner, Options, State
 
 if TYPE_CHECKING:
@@ -17,8 +18,6 @@ if TYPE_CHECKING:
 
 def known_methods(wanted: Sequence[str] = ()) -> list[str]:
     """The wanted methods, or else all. Raises InputError for one that does not exist."""
-    from trainer.methods import METHODS
-
     for method in wanted:
         if method not in METHODS:
             raise InputError(f"there is no method {method!r}; {suggest(method, METHODS)}")

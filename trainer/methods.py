@@ -1,4 +1,4 @@
-"""Every method by name. Importing this does not import torch; creating a learner may."""
+"""Makes a learner by the name of its method. Importing this does not import torch; creating a learner may."""
 
 from __future__ import annotations
 
@@ -6,27 +6,10 @@ import dataclasses
 import importlib
 from typing import Any
 
+from trainer.catalogue import BASELINES, METHODS, VARIANTS
 from trainer.interface import Learner, Options
-from trainer.recipe import Recipe
 
-VARIANTS = {
-    "old3s-l": Recipe(),
-    "old3s": Recipe(lifelong=False, translated=0),
-    "old-linear": Recipe(lifelong=False, translated=0, linear_mapping=True),
-    "old-fd": Recipe(lifelong=False, translated=0, hedged=False),
-}
-#: The module under trainer.baselines, the class, and the arguments that set it apart.
-BASELINES: dict[str, tuple[str, str, dict[str, Any]]] = {
-    "old3s-one-pass": ("one_pass", "OnePass", {}),
-    "fobos": ("fobos", "Fobos", {}),
-    "olsf": ("olsf", "Olsf", {}),
-    "fesl": ("fesl", "Fesl", {}),
-    "fesl-sw": ("fesl", "Fesl", {"window": 1600}),
-    "fesl-ff": ("fesl", "Fesl", {"forgetting": 0.997}),
-    "tsiw": ("evolving", "Tsiw", {}),
-    "edm": ("evolving", "Edm", {}),
-}
-METHODS = (*VARIANTS, *BASELINES)
+__all__ = ["METHODS", "create"]
 
 
 def create(method: str = "old3s-l", options: Options | None = None, **settings: Any) -> Learner:

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from sensor_adapters.errors import suggest
 from sensor_adapters.settings import Settings
 from sensor_adapters.units import Size
-from trainer.methods import METHODS
+from trainer.catalogue import METHODS
 
 
 def _known(method: str) -> str:
