@@ -6,22 +6,22 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from edge_runtime.sensor_map.learner import LearnerSettings, known_method
 from edge_runtime.state import StateDir
-from sensor_adapters.errors import InputError, suggest
+from sensor_adapters.errors import InputError
 from trainer.catalogue import METHODS
 from trainer.interface import Learner, Options, State
 
 if TYPE_CHECKING:
-    from edge_runtime.sensor_map.learner import LearnerSettings
     from trainer.device_check import Check
 
 
 def known_methods(wanted: Sequence[str] = ()) -> list[str]:
     """The wanted methods, or else all. Raises InputError for one that does not exist."""
-    for method in wanted:
-        if method not in METHODS:
-            raise InputError(f"there is no method {method!r}; {suggest(method, METHODS)}")
-    return list(wanted or METHODS)
+    try:
+        return [known_method(method) for method in wanted or METHODS]
+    except ValueError as error:
+        raise InputError(str(error)) from None
 
 
 def open_learner(settings: LearnerSettings, state_dir: StateDir | None = None) -> Learner:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -52,3 +53,13 @@ class Batch(NamedTuple):
     columns: tuple[tuple[str, str], ...]
     values: NDArray[np.float64]
     labels: tuple[Label, ...] = ()
+
+
+def split(batch: Batch, time: float) -> tuple[Batch, Batch]:
+    """What is before `time`, and the rest."""
+    row = int(batch.times.searchsorted(time))
+    label = bisect_left(batch.labels, time, key=lambda each: each.time)
+    return (
+        Batch(batch.times[:row], batch.columns, batch.values[:row], batch.labels[:label]),
+        Batch(batch.times[row:], batch.columns, batch.values[row:], batch.labels[label:]),
+    )

@@ -2,7 +2,7 @@
 
 It tries one argument at a time, on short streams with seeds, languages, sensors and images that no reported
 experiment has. No row is repeated.
-The defaults in trainer/baselines and trainer/methods.py were chosen with it.
+The defaults in trainer/baselines and trainer/catalogue.py were chosen with it.
 """
 
 from __future__ import annotations

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
@@ -50,13 +49,3 @@ def items(batch: Batch) -> Iterator[Item]:
         if labels and labels[0].time == time:
             yield labels.popleft()
     yield from labels
-
-
-def split(batch: Batch, time: float) -> tuple[Batch, Batch]:
-    """What is before `time`, and the rest."""
-    row = int(batch.times.searchsorted(time))
-    label = bisect_left(batch.labels, time, key=lambda each: each.time)
-    return (
-        Batch(batch.times[:row], batch.columns, batch.values[:row], batch.labels[:label]),
-        Batch(batch.times[row:], batch.columns, batch.values[row:], batch.labels[label:]),
-    )

@@ -6,9 +6,9 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from edge_runtime.frames.batches import items, split
+from edge_runtime.frames.batches import items
 from edge_runtime.recording import Entry
-from sensor_adapters.readings import Batch, Label, Reading
+from sensor_adapters.readings import Batch, Label, Reading, split
 
 STEP_ROWS = 256  # at least, in a step between two chances to show progress and to stop
 STEP_PERIODS = 256  # likewise

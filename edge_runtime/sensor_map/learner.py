@@ -12,7 +12,7 @@ from sensor_adapters.units import Size
 from trainer.catalogue import METHODS
 
 
-def _known(method: str) -> str:
+def known_method(method: str) -> str:
     if method not in METHODS:
         raise ValueError(f"there is no method {method!r}; {suggest(method, METHODS)}")
     return method
@@ -21,7 +21,7 @@ def _known(method: str) -> str:
 class LearnerSettings(Settings):
     """The method, and the hardware that it trains and predicts on."""
 
-    method: Annotated[str, AfterValidator(_known), Field(json_schema_extra={"enum": [*METHODS]})] = "old3s-l"
+    method: Annotated[str, AfterValidator(known_method), Field(json_schema_extra={"enum": [*METHODS]})] = "old3s-l"
     """The learning method."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Fixes the result of a replay."""

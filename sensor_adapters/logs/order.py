@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import heapq
 import math
 import pickle
@@ -13,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from sensor_adapters.readings import Batch
+from sensor_adapters.readings import Batch, split
 
 CELLS = 1 << 17  # in one batch
 FAN_IN = 16  # runs merged at once
@@ -43,16 +42,6 @@ def sort_batch(batch: Batch) -> Batch:
     names = tuple(batch.columns[column] for column in columns)
     values = batch.values if len(columns) == len(batch.columns) else batch.values[:, columns]
     return Batch(batch.times[rows], names, values[rows], tuple(sorted(labels, key=lambda label: label.time)))
-
-
-def _split(batch: Batch, time: float) -> tuple[Batch, Batch]:
-    """What is before `time`, and the rest."""
-    row = int(np.searchsorted(batch.times, time))
-    label = bisect.bisect_left(batch.labels, time, key=lambda label: label.time)
-    return (
-        Batch(batch.times[:row], batch.columns, batch.values[:row], batch.labels[:label]),
-        Batch(batch.times[row:], batch.columns, batch.values[row:], batch.labels[label:]),
-    )
 
 
 def _stack(batches: Sequence[Batch]) -> Batch:
@@ -110,7 +99,7 @@ def _combine(batches: list[Batch]) -> Iterator[Batch]:
     times: NDArray[np.float64] = np.sort(np.concatenate([EMPTY.times, *(batch.times for batch in batches)]))
     step = max(CELLS // width, 1)
     for cut in [*np.unique(times[step::step]).tolist(), math.inf]:
-        halves = [_split(batch, cut) for batch in batches]
+        halves = [split(batch, cut) for batch in batches]
         batches = [rest for _, rest in halves]
         if parts := [part for part, _ in halves if not is_empty(part)]:
             yield join_rows(_stack(parts))
@@ -130,7 +119,7 @@ def merge(runs: Sequence[tuple[float, Iterator[Batch]]]) -> Iterator[Batch]:
         horizon = due[0][0] if due else math.inf
         if len(held) > 4 * FAN_IN:
             horizon = math.nextafter(horizon, math.inf)
-        halves = [(run, _split(each, horizon)) for run, each in sorted(held, key=lambda pair: pair[0])]
+        halves = [(run, split(each, horizon)) for run, each in sorted(held, key=lambda pair: pair[0])]
         held = [(run, rest) for run, (_, rest) in halves if not is_empty(rest)]
         yield from _combine([part for _, (part, _) in halves])
 

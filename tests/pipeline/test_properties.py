@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.frames import window
-from edge_runtime.frames.batches import items, split
+from edge_runtime.frames.batches import items
 from edge_runtime.state.encoding import decode, encode
-from sensor_adapters.readings import Batch, Label, Reading
+from sensor_adapters.readings import Batch, Label, Reading, split
 from tests.pipeline.parts import Bench, ClassMeans, make_map
 
 NAMES = "abc"

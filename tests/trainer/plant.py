@@ -49,6 +49,11 @@ class Plant:
             features[name] = np.float32(self.distortions.get(name, lambda same: same)(values))
         return features
 
+    def stall(self, name):
+        """Repeat one reading from now on, as the runtime does between an unplugging and the timeout."""
+        last = self.features([name], "ok")[name]
+        self.distortions[name] = lambda _: last
+
     def ask(self, opened, features):
         values = {f"{name}.{c}": value for name, row in features.items() for c, value in zip("wxyz", row, strict=True)}
         row = np.float32([[values.get(feature, np.nan) for feature in metadata(opened, "features")]])

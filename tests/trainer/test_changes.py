@@ -22,8 +22,7 @@ def test_all_sensors_are_replaced_twice():
 def test_a_dead_sensors_repeated_reading_teaches_nothing():
     plant = commissioned()
     plant.run("ab", 100, new="b")
-    last = plant.features("a", "ok")["a"]
-    plant.distortions["a"] = lambda _: last
+    plant.stall("a")
     plant.run("ab", 90, new="b")
     plant.run("b", 1, new="b")
     assert plant.learner.report()["kept_frames"] == 240 + 100 + 1

@@ -32,8 +32,7 @@ def test_ready_is_withdrawn_when_the_newcomer_fails_and_given_again_once_it_work
 def test_ready_stands_while_the_unplugged_sensor_is_only_repeated():
     plant = commissioned()
     plant.run("ab", 120, new="b")
-    last = plant.features("a", "ok")["a"]
-    plant.distortions["a"] = lambda _: last
+    plant.stall("a")
     plant.run("ab", 150, new="b")
     assert plant.events("handover_ready")
     assert not plant.events("handover_withdrawn")
