@@ -34,6 +34,13 @@ class _Route(NamedTuple):
     readers: list[tuple[SensorReader, str, str]]
 
 
+class Outcome(NamedTuple):
+    """Of offering a payload."""
+
+    taken: bool = False
+    failure: tuple[str, str] | None = None  # a sensor that could not read it, and why
+
+
 class Router:
     """Used by one thread at a time. `enrolled` holds the names that wildcards have given out, and is added to.
 
@@ -81,11 +88,26 @@ class Router:
 
     def feed(self, time: float, payload: bytes, topic: str | None = None, retained: bool = False) -> None:
         """Emit what a payload holds, and count it if it is bad."""
+        self.count(self.offer(time, payload, topic, retained), payload)
+
+    def count(self, outcome: Outcome, payload: bytes) -> None:
+        # On a shared port or topic, one sensor's payload is bound to be unreadable to the others.
+        if outcome.failure and not outcome.taken:
+            self._rejects.add(*outcome.failure, to_text(payload))
+
+    def hears(self, topic: str | None) -> bool:
+        """Whether anything here listens to the topic. Only the topics that it hears are remembered."""
+        if not (heard := any(self._routes.get(topic) or self._find_route(topic))):
+            self._routes.pop(topic, None)
+        return heard
+
+    def offer(self, time: float, payload: bytes, topic: str | None, retained: bool) -> Outcome:
+        """Like `feed`, but it leaves a payload that no sensor could read for `count`."""
         if not payload:
-            return
+            return Outcome()
         route = self._routes.get(topic) or self._find_route(topic)
         if route.availability and self._feed_availability(route, time, payload, retained):
-            return
+            return Outcome(taken=True)
         # A retained message may be months old: it is no proof of life, and its label was for another moment.
         if retained:
             self._feed_retained(route, time, payload, topic)
@@ -96,8 +118,9 @@ class Router:
                 self._rejects.add("labels", str(error), to_text(payload))
             else:
                 self._emit(label)
-        elif route.readers:
-            self._feed_readers(route, time, payload, topic)
+        else:
+            return self._feed_readers(route, time, payload, topic)
+        return Outcome(taken=True)
 
     def feed_fields(self, time: float, sensor: str, fields: dict[str, Any]) -> None:
         """Emit a sensor's reading from fields that its source has decoded already."""
@@ -118,7 +141,7 @@ class Router:
                     for reading in readings:
                         self._refresh(reading)
 
-    def _feed_readers(self, route: _Route, time: float, payload: bytes, topic: str | None) -> None:
+    def _feed_readers(self, route: _Route, time: float, payload: bytes, topic: str | None) -> Outcome:
         taken = False
         failure: tuple[str, str] | None = None
         for reader, name, key in route.readers:
@@ -134,9 +157,7 @@ class Router:
                 taken = True
                 self._retained.get(name, {}).pop(topic, None)
                 self._deliver(readings, enrolling)
-        # On a shared port or topic, one sensor's payload is bound to be unreadable to the others.
-        if failure and not taken:
-            self._rejects.add(*failure, to_text(payload))
+        return Outcome(taken, failure)
 
     def _deliver(self, readings: Readings, enrolling: bool) -> None:
         if enrolling and readings and readings[0].sensor not in self._enrolled:

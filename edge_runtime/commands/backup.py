@@ -8,18 +8,19 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 
 
 def backup(
     file: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", help="Where to write it.")],
     state_dir: StateDirOption = None,
+    task: TaskOption = None,
 ) -> None:
     """Write the state to one file. The service may be running."""
     from edge_runtime.service.query import save_if_running
     from edge_runtime.state.backup import back_up
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     save_if_running(folder)
     back_up(folder, file)
     print(f"Wrote {file}. Keep the map with it.", file=sys.stderr)
@@ -29,11 +30,12 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", help="What `backup` wrote.")],
     state_dir: StateDirOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Set aside the state that is there.")] = False,
+    task: TaskOption = None,
 ) -> None:
     """Put a backup into a state directory. The service must be stopped."""
     from edge_runtime.state.backup import restore
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task, new=True)
     aside = restore(file, folder, replace=replace)
     print(f"Restored {folder.path}." + (f" What it held is in {aside}." if aside else ""), file=sys.stderr)
 

@@ -10,8 +10,14 @@ from typing import Annotated
 import typer
 
 
-def check(path: Annotated[Path, typer.Argument(metavar="MAP", help="The sensor map.", readable=False)]) -> None:
+def check(
+    path: Annotated[Path, typer.Argument(metavar="MAP", help="The sensor map, or a folder of them.", readable=False)],
+) -> None:
     """Check a sensor map, without opening any port or connection."""
+    if path.is_dir():
+        _check_site(path)
+        return
+
     from edge_runtime.sensor_map import load_map
     from edge_runtime.sensor_map.advice import advise
     from sensor_adapters.decoders.binary import PacketDecoder
@@ -30,6 +36,19 @@ def check(path: Annotated[Path, typer.Argument(metavar="MAP", help="The sensor m
             listed += f" ({samples:,} samples a packet)"
         origin = " ".join(filter(None, [sensor.source, sensor.topic])) or "logs"
         print(f"  {name}: {listed} from {origin}, timeout {format_duration(sensor.timeout)}")
+
+
+def _check_site(folder: Path) -> None:
+    from edge_runtime.sensor_map.site import plan_site, site_advice
+    from sensor_adapters.errors import InputError
+
+    tasks, refused = plan_site([folder], {})
+    for advice in site_advice(tasks):
+        print(f"warning: {advice}", file=sys.stderr)
+    for name, (path, sensor_map) in tasks.items():
+        print(f"{path} is valid: task {name}, sensors {', '.join(sensor_map.sensors)}")
+    if refused or not tasks:
+        raise InputError("\n".join(refused.values()) or f"{folder} holds no map, such as pump1.yaml")
 
 
 def schema(

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, whole_state_dir
 
 if TYPE_CHECKING:
     from edge_runtime.deploy.findings import Finding
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 def doctor(
     config: Annotated[
-        Path | None, typer.Option("--config", "-c", metavar="MAP", help="Also try this map's ports and brokers.")
+        Path | None,
+        typer.Option("--config", "-c", metavar="MAP", help="Also try its ports and brokers. May be a folder."),
     ] = None,
     state_dir: StateDirOption = None,
 ) -> None:
@@ -40,14 +41,18 @@ def _findings(config: Path | None, state_dir: Path | None) -> Iterator[Finding]:
     yield from software.check_versions()
 
     from edge_runtime.deploy import surroundings
-    from edge_runtime.sensor_map import load_map
+    from edge_runtime.sensor_map.site import valid_maps
+    from edge_runtime.state.site import SiteDir
 
-    sensor_map = load_map(config) if config else None
+    maps = valid_maps(config) if config else []
     yield from software.check_gpu_files()
-    yield from software.check_torch(sensor_map.learner.device if sensor_map else "auto")
-    yield from software.check_providers(sensor_map.learner.provider if sensor_map else "auto")
-    folder = open_state_dir(state_dir).path
-    yield from surroundings.check_sources(sensor_map, folder)
+    for device in dict.fromkeys(each.learner.device for each in maps) or ["auto"]:
+        yield from software.check_torch(device)
+    for provider in dict.fromkeys(each.learner.provider for each in maps) or ["auto"]:
+        yield from software.check_providers(provider)
+    site = SiteDir(whole_state_dir(state_dir))
+    yield from surroundings.check_sources(maps, site)
+    folder = site.root.path
     yield surroundings.check_disk(folder)
 
 

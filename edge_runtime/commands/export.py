@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,13 +20,14 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write it.")],
     state_dir: StateDirOption = None,
     version: Annotated[int | None, typer.Option(metavar="N", help="One from `models list` instead.")] = None,
+    task: TaskOption = None,
 ) -> None:
     """Write the predictor that is served as one ONNX file."""
     from edge_runtime.service.query import save_if_running
     from edge_runtime.state.runtime import RUNTIME, served_predictor
     from edge_runtime.state.shelf import Shelf
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     save_if_running(folder)
     predictor = served_predictor(folder) if version is None else Shelf(folder).require(version)
     if predictor is None:

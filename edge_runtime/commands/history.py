@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 from edge_runtime.commands._times import TIMES, moment
 from sensor_adapters.errors import InputError
 
@@ -18,6 +18,7 @@ def history(
     start: Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"The start: {TIMES}.")] = None,
     end: Annotated[str | None, typer.Option("--to", metavar="TIME", help="The end; now by default.")] = None,
     state_dir: StateDirOption = None,
+    task: TaskOption = None,
 ) -> None:
     """Write past frames as CSV, with their predictions, labels and features."""
     from edge_runtime.common.micros import LONG_AGO, NEVER, micros
@@ -29,7 +30,7 @@ def history(
     first, last = moment("--from", start, now := time.time()), moment("--to", end, now)
     if first is not None and last is not None and first > last:
         raise InputError("--from is after --to")
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     answer = send(folder, {"command": "history"})
     clock = Clock(runs=answer["clock"])
     span = (

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 from edge_runtime.commands._times import TIMES, moment
 from sensor_adapters.errors import InputError
 
@@ -27,6 +27,7 @@ def label(
     note: Annotated[str | None, typer.Option(metavar="TEXT", help="A remark to keep with the label.")] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask, even if it changes many labels.")] = False,
     state_dir: StateDirOption = None,
+    task: TaskOption = None,
 ) -> None:
     """Label this moment or a span, whether the service is running or stopped.
 
@@ -46,7 +47,7 @@ def label(
     if first is not None and last is None:
         last = max(first, now)
 
-    directory = open_state_dir(state_dir)
+    directory = open_state_dir(state_dir, task)
     request = {"command": "label", "label": name, "from": first, "to": last, "note": note, "episode": episode}
     answer = send(directory, {**request, "ask": True})
     if answer["asks"]:

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 
@@ -16,6 +16,7 @@ def list_(
     state_dir: StateDirOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON list.")] = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Write the labels that hold now, for `--labels`.")] = False,
+    task: TaskOption = None,
 ) -> None:
     """List the labels, oldest first. Where two are for the same frame, the later one holds."""
     from edge_runtime.service.label_commands import send
@@ -23,7 +24,7 @@ def list_(
 
     if as_json and as_csv:
         raise InputError("give either --json or --csv")
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     if as_csv:
         write_csv(send(folder, {"command": "stretches"})["stretches"], sys.stdout)
         return
@@ -34,12 +35,13 @@ def list_(
 def undo(
     number: Annotated[str, typer.Argument(metavar="ID", help="From `labels list`.")],
     state_dir: StateDirOption = None,
+    task: TaskOption = None,
 ) -> None:
     """Remove one label. Its frames get back the labels that they would have had without it."""
     from edge_runtime.service.label_commands import send
     from edge_runtime.status.labels import span_text
 
-    undone = send(open_state_dir(state_dir), {"command": "undo", "id": number})
+    undone = send(open_state_dir(state_dir, task), {"command": "undo", "id": number})
     print(f"Undid {undone['label'] or 'the withdrawal'} {span_text(undone['from'], undone['to'])}.", file=sys.stderr)
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 def list_(
     state_dir: StateDirOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON list.")] = False,
+    task: TaskOption = None,
 ) -> None:
     """List the predictors that are kept."""
     from edge_runtime.common.tables import table
@@ -25,7 +26,7 @@ def list_(
     from edge_runtime.service.query import read_status, save_if_running
     from edge_runtime.state.shelf import Shelf
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     save_if_running(folder)
     status, shelf = read_status(folder), Shelf(folder)
     kept = {each.meta["version"]: each.meta for each in [shelf.pinned(), *map(shelf.get, shelf.versions())] if each}
@@ -49,12 +50,12 @@ def list_(
     print(table(["version", "generation", "made", "sensors", ""], cells) if rows else "There is no predictor yet.")
 
 
-def rollback(state_dir: StateDirOption = None) -> None:
+def rollback(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     """Pin the newest predictor that is older than the one served, and knows a sensor that is online."""
     from edge_runtime.service.query import read_status
     from edge_runtime.state.shelf import Shelf
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     status, shelf = read_status(folder), Shelf(folder)
     online = {name for name, sensor in status["sensors"].items() if sensor["state"] == "online"}
     older = (shelf.get(version) for version in reversed(shelf.versions()) if version < status["model_version"])
@@ -68,12 +69,13 @@ def rollback(state_dir: StateDirOption = None) -> None:
 def pin(
     version: Annotated[int | None, typer.Argument(help="From `models list`. By default the one served.")] = None,
     state_dir: StateDirOption = None,
+    task: TaskOption = None,
 ) -> None:
     """Serve one predictor until `unpin`, also after a restart. Training goes on."""
     from edge_runtime.service.query import save_if_running
     from edge_runtime.state.runtime import served_predictor
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     if version is None:
         save_if_running(folder)
         if (served := served_predictor(folder)) is None:
@@ -82,19 +84,19 @@ def pin(
     _pin(folder, version)
 
 
-def unpin(state_dir: StateDirOption = None) -> None:
+def unpin(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     """Serve the newest predictor again."""
-    _pin(open_state_dir(state_dir), None)
+    _pin(open_state_dir(state_dir, task), None)
 
 
-def accept(state_dir: StateDirOption = None) -> None:
+def accept(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     """Serve a new predictor that is withheld because it has lost a class."""
     from edge_runtime.service.control import ask
     from edge_runtime.service.query import read_status, save_if_running
     from edge_runtime.state.runtime import read_runtime
     from edge_runtime.state.shelf import Shelf
 
-    folder = open_state_dir(state_dir)
+    folder = open_state_dir(state_dir, task)
     save_if_running(folder)
     status, shelf, last = read_status(folder), Shelf(folder), read_runtime(folder).meta["predictor"]
     if not (lost := status["lost_classes"]):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from edge_runtime.commands._log_options import merge_log_flags, with_log_options
+from edge_runtime.commands._state_option import TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ def replay(
     without: Annotated[
         list[str] | None, typer.Option(metavar="SENSOR[@TIME]", help="What if it had died then? TIME may be like +2h.")
     ] = None,
+    task: TaskOption = None,
     *,
     log_flags: dict[str, Any],
 ) -> None:
@@ -45,7 +47,6 @@ def replay(
     from edge_runtime.replay import terminal
     from edge_runtime.report.review import Review, Wanted
     from edge_runtime.sensor_map import load_map
-    from edge_runtime.state import StateDir
     from sensor_adapters.rejects import Rejects
 
     if speed is not None and not 0 < speed < math.inf:
@@ -58,7 +59,10 @@ def replay(
         raise InputError("--publish only sends the log, so it takes no --state-dir and no option that writes or scores")
     if without and state_dir:
         raise InputError("--without takes no --state-dir, since the state would keep a death that never happened")
-    given_map, folder = load_map(config) if config else None, StateDir(state_dir) if state_dir else None
+    if task and not state_dir:
+        raise InputError("--task needs --state-dir")
+    given_map = load_map(config, of_site=task is not None) if config else None
+    folder = open_state_dir(state_dir, task, new=True) if state_dir else None
     rejects = Rejects()
     map_notes: list[str] = []
     options = merge_log_flags(given_map.log if given_map else None, log_flags)

@@ -8,22 +8,25 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, whole_state_dir
 
 
 def run(
-    config: Annotated[Path, typer.Option("--config", "-c", metavar="MAP", help="The sensor map.")],
+    config: Annotated[
+        list[Path],
+        typer.Option("--config", "-c", metavar="MAP", help="The map, or a folder. May be repeated."),
+    ],
     state_dir: StateDirOption = None,
 ) -> None:
     """Read the sensors, predict, and learn from labels, until stopped.
 
-    SIGTERM or Ctrl-C saves and stops. SIGHUP reloads the map.
+    SIGTERM or Ctrl-C saves and stops. SIGHUP reloads the maps.
     """
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and one frame is no work for them.
 
     from edge_runtime.service.serving import serve
 
-    serve(config, open_state_dir(state_dir))
+    serve(config, whole_state_dir(state_dir))
 
 
 def register(app: typer.Typer) -> None:

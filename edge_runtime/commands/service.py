@@ -10,13 +10,13 @@ import typer
 
 ConfigOption = Annotated[
     Path | None,
-    typer.Option("--config", "-c", metavar="MAP", help="The map to run. By default /etc/edge-runtime/map.yaml."),
+    typer.Option("--config", "-c", metavar="MAP", help="The map, or a folder. By default /etc/edge-runtime/map.yaml."),
 ]
 
 
 def print_unit(
     config: ConfigOption = None,
-    template: Annotated[bool, typer.Option("--template", help="Print the unit for several tasks instead.")] = False,
+    template: Annotated[bool, typer.Option("--template", help="Print the unit for a service of each task.")] = False,
 ) -> None:
     """Print the systemd unit."""
     from edge_runtime.deploy import systemd_units as units
@@ -41,11 +41,11 @@ def install(
 
 def _unit(config: Path | None) -> str:
     from edge_runtime.deploy import systemd_units as units
-    from edge_runtime.sensor_map import load_map
     from edge_runtime.sensor_map.outputs import JsonlOutputSettings
+    from edge_runtime.sensor_map.site import valid_maps
 
     path = config.absolute() if config else units.MAPS / "map.yaml"
-    outputs = load_map(path).outputs if config else ()
+    outputs = [output for each in valid_maps(path) for output in each.outputs] if config else []
     files = [output.path for output in outputs if isinstance(output, JsonlOutputSettings) and output.path.name != "-"]
     folders = sorted({file.parent for file in files if not file.is_relative_to("/var/lib/edge-runtime")})
     for folder in folders:

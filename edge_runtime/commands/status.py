@@ -7,25 +7,35 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, open_state_dir
+from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir, whole_state_dir
 
 
 def status(
     state_dir: StateDirOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Write one JSON object.")] = False,
     mqtt: Annotated[str | None, typer.Option(metavar="URL", help="List every gateway on this broker instead.")] = None,
+    task: TaskOption = None,
 ) -> None:
-    """Show the sensors, the model and the handover, whether the service is running or stopped."""
+    """Show the sensors, the model and the handover, whether the service is running or stopped.
+
+    With several tasks it lists them all, the worst first.
+    """
     if mqtt is not None:
         from edge_runtime.status.fleet import show_fleet
 
         show_fleet(mqtt, as_json)
         return
 
-    from edge_runtime.service.query import read_status
+    from edge_runtime.service.query import read_site, read_status
+    from edge_runtime.state.site import SiteDir
+    from edge_runtime.status.site import site_text
     from edge_runtime.status.text import status_text
 
-    found = read_status(open_state_dir(state_dir))
+    if task is None and (folder := SiteDir(whole_state_dir(state_dir))).exists():
+        site = read_site(folder)
+        print(json.dumps(site, indent=2) if as_json else site_text(site))
+        return
+    found = read_status(open_state_dir(state_dir, task))
     print(json.dumps(found, indent=2) if as_json else status_text(found))
 
 

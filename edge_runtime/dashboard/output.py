@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import logging
 import os
-import socket
-from ipaddress import ip_address
 
 from edge_runtime.common.token_bucket import TokenBucket
 from edge_runtime.dashboard.app import App
 from edge_runtime.dashboard.labelling import PageLabels
-from edge_runtime.dashboard.server import Server, listen
+from edge_runtime.dashboard.pages import Pages
 from edge_runtime.dashboard.service_view import ServiceView
 from edge_runtime.outputs import Context, Output, Status
 from edge_runtime.records import Event, Prediction, Record
@@ -33,7 +31,8 @@ class Dashboard(Output):
         self._settings, self._context, self._state_dir = settings, context, StateDir(context.state_dir)
         self._view = ServiceView(context)
         self._history = self._view.history
-        self._server: Server | None = None
+        self._pages = context.pages if isinstance(context.pages, Pages) else Pages()
+        self._address, self._task = (settings.host, settings.port), context.sensor_map.task.name
         self._url: str | None = None
         self._token: str | None = None
         self._saves = TokenBucket(1 / context.sensor_map.service.save_every, SAVES_AT_ONCE)
@@ -52,7 +51,7 @@ class Dashboard(Output):
 
     def update(self, status: Status) -> None:
         self._view.hear(status)
-        if self._server is None:
+        if self._url is None:
             self._open()
 
     def flush(self, sync: bool) -> None:
@@ -78,18 +77,19 @@ class Dashboard(Output):
         return same
 
     def close(self) -> None:
-        if self._server:
-            self._server.close()
+        if self._url:
+            self._pages.remove(self._address, self._task)
         self._context.problems.forget(PART)
         self._save()
 
     def _open(self) -> None:
-        host, port = self._settings.host, self._settings.port
+        host, port = self._address
         try:
             self._token = self._settings.read_token()
             if self._token is not None and len(self._token) < SHORTEST_TOKEN:
                 raise InputError(f"the token needs {TOKEN_ADVICE}")
-            listener = listen(host, port)
+            app = App(self._view, PageLabels(self._context), self._token)
+            self._url = self._pages.add(self._address, self._task, app)
         except InputError as error:
             self._context.problems.report(PART, f"{error}; serving goes on without the page")
         except OSError as error:
@@ -99,10 +99,6 @@ class Dashboard(Output):
             )
         else:
             self._context.problems.clear(PART)
-            name = socket.gethostname() if ip_address(host).is_unspecified else f"[{host}]" if ":" in host else host
-            self._url = f"http://{name}:{listener.getsockname()[1]}/"
-            self._server = Server(App(self._view, PageLabels(self._context), self._token), listener)
-            log.info("the dashboard is at %s", self._url)
 
     def _restore(self) -> None:
         try:

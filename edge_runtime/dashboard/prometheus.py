@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import get_args
 
@@ -22,9 +22,9 @@ PREFIX = "edge_runtime_"
 Series = Iterable[tuple[Mapping[str, str], float | None]]
 
 
-def exposition(status: Status, counts: Counts) -> bytes:
+def exposition(tasks: Sequence[tuple[Status, Counts]], failed: Iterable[str] = ()) -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Gateway(status, counts))
+    registry.register(_Gateway(tasks, failed))
     ProcessCollector(registry=registry)
     return generate_latest(registry)
 
@@ -42,6 +42,22 @@ def _seconds(time: str | None) -> float | None:
 
 
 class _Gateway(Collector):
+    """A metric appears once, with the samples of every task."""
+
+    def __init__(self, tasks: Sequence[tuple[Status, Counts]], failed: Iterable[str]) -> None:
+        self._tasks, self._failed = tasks, failed
+
+    def collect(self) -> Iterator[Metric]:
+        up = Metric(f"{PREFIX}task_up", "1 for a task that runs, and 0 for one that cannot.", "gauge")
+        for task, runs in (dict.fromkeys(self._failed, 0) | {status["task"]: 1 for status, _ in self._tasks}).items():
+            up.add_sample(up.name, {"task": task}, runs)
+        yield up
+        for first, *others in zip(*(_Task(*each).collect() for each in self._tasks), strict=True):
+            first.samples += [sample for metric in others for sample in metric.samples]
+            yield first
+
+
+class _Task:
     """What is not known has no sample, rather than a zero that an alert would believe."""
 
     def __init__(self, status: Status, counts: Counts) -> None:

@@ -14,6 +14,7 @@ from edge_runtime.status.snapshot import ListedLabel, OutputStatus, Status
 if TYPE_CHECKING:
     from edge_runtime.common.problems import Problems
     from edge_runtime.history import Past
+    from edge_runtime.outputs.presence import Presence
     from edge_runtime.records import Outcome
     from edge_runtime.sensor_map import SensorMap
     from sensor_adapters.sources.mqtt import MqttConnection
@@ -72,6 +73,8 @@ class Context:
     problems: Problems  # for what goes wrong on an output's own threads
     ledger: LabelBook | None = None
     past: Past | None = None
+    presence: Presence | None = None  # These two are there where the service has several tasks.
+    pages: object = None  # the dashboard's `Pages`
 
 
 class Output:

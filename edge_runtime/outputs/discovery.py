@@ -19,6 +19,7 @@ class Topics(NamedTuple):
     state: str
     label: str
     availability: str  # JSON with a `status` of online or offline
+    gateway: str | None = None  # likewise, where the task shares its connection with others
 
 
 def key_of(name: str) -> str:
@@ -60,10 +61,12 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
     for entity in components.values():
         if entity["platform"] != "select":  # A broker that dies together with the gateway never publishes its will.
             entity["expire_after"] = status["valid_for"]
+    availability = filter(None, [topics.availability, topics.gateway])
     return {
         "device": {"identifiers": [device], "name": status["task"], "model": "edge-runtime", "sw_version": __version__},
         "origin": {"name": "edge-runtime", "sw_version": __version__},
-        "availability": [{"topic": topics.availability, "value_template": "{{ value_json.status }}"}],
+        "availability": [{"topic": topic, "value_template": "{{ value_json.status }}"} for topic in availability],
+        **({"availability_mode": "all"} if topics.gateway else {}),
         "state_topic": topics.state,
         "components": {key: {**entity, "unique_id": f"{device}_{key}"} for key, entity in components.items()},
     }

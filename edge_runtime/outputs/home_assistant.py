@@ -9,6 +9,7 @@ from collections import deque
 
 from edge_runtime.outputs import Context, Output, Status
 from edge_runtime.outputs.discovery import Topics, discovery, key_of, state
+from edge_runtime.outputs.presence import OFFLINE, ONLINE
 from edge_runtime.outputs.publishing import Publishing
 from edge_runtime.records import Prediction, Record
 from edge_runtime.sensor_map.outputs import HomeAssistantSettings
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 GAP = 1.0  # seconds between two states at least, since Home Assistant writes each to its database
 MOST_LABELS = 16  # that wait to be saved
-_ONLINE, _OFFLINE = (json.dumps({"status": word}) for word in ("online", "offline"))
 
 
 def _will_of_output(context: Context, source: str) -> str | None:
@@ -36,7 +36,8 @@ class HomeAssistantOutput(Output):
         self._publishing = Publishing(self._connection, context.problems, f"homeassistant output to {settings.topic}")
         self._shared_will = _will_of_output(context, settings.source)
         own = f"{settings.topic}/homeassistant"
-        self._topics = Topics(f"{own}/state", f"{own}/label", self._shared_will or f"{own}/status")
+        gateway = context.presence.join(self._connection) if context.presence else None
+        self._topics = Topics(f"{own}/state", f"{own}/label", self._shared_will or f"{own}/status", gateway)
         self._device = f"edge_runtime_{key_of(settings.topic)}"
         self._config_topic = f"{settings.discovery_prefix}/device/{self._device}/config"
         self._class: str | None = None
@@ -46,8 +47,8 @@ class HomeAssistantOutput(Output):
         self._config_refused = False
         self._dropped = 0
         self._news, self._closing = threading.Event(), threading.Event()
-        if not self._shared_will:
-            self._connection.set_will(self._topics.availability, _OFFLINE)
+        if not (self._shared_will or gateway):
+            self._connection.set_will(self._topics.availability, OFFLINE)
         self._undo = [
             self._connection.subscribe(self._topics.label, self._hear_label),
             self._connection.subscribe(self._topics.state, self._hear_state),
@@ -86,7 +87,7 @@ class HomeAssistantOutput(Output):
         self._thread.join(0.5)
         self._publishing.close()
         if not self._shared_will:
-            self._connection.publish(self._topics.availability, _OFFLINE, qos=1, retain=True)
+            self._connection.publish(self._topics.availability, OFFLINE, qos=1, retain=True)
 
     def _repeat(self) -> None:
         """The broker or Home Assistant has restarted, and may have forgotten."""
@@ -151,7 +152,7 @@ class HomeAssistantOutput(Output):
         if self._publish(self._config_topic, json.dumps(config)):
             self._known = {key: each["platform"] for key, each in components.items()}
         if not self._shared_will:
-            self._publish(self._topics.availability, _ONLINE)
+            self._publish(self._topics.availability, ONLINE)
 
     def _publish(self, topic: str, payload: str) -> bool:
         def refused(_refusal: object) -> None:

@@ -112,7 +112,9 @@ class MqttOutput(Output):
         self._status: _StatusMessage | None = None
 
         self._offline = json.dumps({"task": context.sensor_map.task.name, "status": "offline", "running": False})
-        self._connection.set_will(self._status_topic, self._offline)
+        self._gateway = {"gateway": context.presence.join(self._connection)} if context.presence else {}
+        if not self._gateway:
+            self._connection.set_will(self._status_topic, self._offline)
         self._undo = [self._connection.on_connect(self._connected), self._connection.on_disconnect(self._disconnected)]
 
     def send(self, record: Record) -> None:
@@ -146,6 +148,7 @@ class MqttOutput(Output):
             "sent": self._sent,
             "spooled_bytes": self._late.spool.size + self._events.spool.size,
             "dropped": self._dropped + self._late.dropped + self._events.dropped,
+            **self._gateway,
         }
 
     def suits(self, context: Context) -> bool:

@@ -37,6 +37,7 @@ class Document:
     def __init__(self, text: str, name: str) -> None:
         self.name = name
         self.lines: dict[Key, int] = {}
+        self.base: Document | None = None  # which it extends
         self._values = 0
         try:
             root = yaml.compose(_tidy(text), yaml.SafeLoader)
@@ -48,6 +49,16 @@ class Document:
         except RecursionError:
             raise InputError(f"{name}: nested too deeply") from None
         self.data = None if root is None else self._convert(root, ())
+
+    def place(self, key: Key) -> tuple[str, int]:
+        """The file and the line of a key, or of the nearest key above it that is written."""
+        for length in range(len(key), 0, -1):
+            document: Document | None = self
+            while document:
+                if key[:length] in document.lines:
+                    return document.name, document.lines[key[:length]]
+                document = document.base
+        return self.name, 1
 
     def _syntax_message(self, error: yaml.MarkedYAMLError) -> str:
         # PyYAML's own message quotes the line, which may hold a password.

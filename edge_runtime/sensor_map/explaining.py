@@ -52,11 +52,11 @@ def explain(error: ValidationError, document: Document) -> str:
     meant = {(*problem.key[:-1], problem.meant) for problem in problems.values()}
     enclosing = {key[:length] for key in problems for length in range(len(key))}
     shown = sorted(
-        (_line(problem.key, document), f"{show_key(problem.key)}: " if problem.key else "", problem.message)
+        (*document.place(problem.key), f"{show_key(problem.key)}: " if problem.key else "", problem.message)
         for problem in problems.values()
         if problem.key not in meant and problem.key not in enclosing
     )
-    lines = [f"{document.name}:{line}: {key}{message}" for line, key, message in shown[:MOST_SHOWN]]
+    lines = [f"{file}:{line}: {key}{message}" for file, line, key, message in shown[:MOST_SHOWN]]
     if len(shown) > MOST_SHOWN:
         lines.append(f"and {len(shown) - MOST_SHOWN} more")
     return "\n".join(lines)
@@ -132,9 +132,3 @@ def _written(location: Key, data: Any) -> Key:
             key.append(part)
             data = data[part]
     return tuple(key)
-
-
-def _line(key: Key, document: Document) -> int:
-    while key and key not in document.lines:
-        key = key[:-1]
-    return document.lines.get(key, 1)

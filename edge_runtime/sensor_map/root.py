@@ -25,6 +25,8 @@ class SensorMap(Settings):
 
     version: Literal[1] = 1
     """The version of this format."""
+    extends: str | None = None
+    """Another map, from which this one takes all that it does not say itself. See [Several machines](site.md)."""
     task: TaskSettings
     """What is predicted, and how often."""
     learner: LearnerSettings = Field(default_factory=LearnerSettings)

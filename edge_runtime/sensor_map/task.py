@@ -17,7 +17,7 @@ class TaskSettings(Settings):
     """What is predicted, and how often."""
 
     name: Name = "task"
-    """Shown in the status and the dashboard."""
+    """Shown in the status and the dashboard. With several tasks, or with `extends`, by default the file's name."""
     classes: tuple[Name, ...] = ()
     """The names that a label may have, at least two. With `baseline` they may be left out, and any name is taken."""
     baseline: Duration | None = None

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.common.problems import Problems
 from sensor_adapters.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -67,6 +68,29 @@ def ask(state_dir: Path, request: Mapping[str, Any], timeout: float = TIMEOUT) -
         raise OSError(answer["failed"])
     result: Message = answer["result"]
     return result
+
+
+class ControlSocket:
+    """Where the socket cannot be made, that is a problem in the status, and `listen` tries again."""
+
+    def __init__(self, state_dir: Path, handle: Callable[[Message], Message], problems: Problems) -> None:
+        self._state_dir, self._handle, self._problems = state_dir, handle, problems
+        self._server: ControlServer | None = None
+        self._closed = False
+
+    def listen(self) -> None:
+        try:
+            if not (self._server or self._closed):
+                self._server = ControlServer(self._state_dir, self._handle)
+        except OSError as error:
+            self._problems.report("control socket", f"cannot be made ({error.strerror}); serving goes on")
+        else:
+            self._problems.clear("control socket")
+
+    def close(self) -> None:
+        self._closed = True
+        if self._server:
+            self._server.close()
 
 
 class _Client(socketserver.StreamRequestHandler):

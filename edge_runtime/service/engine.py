@@ -83,7 +83,7 @@ class Engine:
         self._on_label, self._on_event = on_label, on_event
         self._lock = threading.Lock()
         self._deadline = math.inf
-        self._had_current = False
+        self._told: str | None = None  # the class that `wake` need not be called for
         self._resumed = self._finished = False
         self._every_message = sensor_map.task.every == "message"
         self.milestones = self.events = self.labels = self.readings = 0  # in this run
@@ -231,11 +231,12 @@ class Engine:
                 "behind": sorted(self.pipeline.behind),
             }
 
-    def has_current(self) -> bool:
-        """Whether there is a current prediction. If there is none, `wake` is called at the next."""
+    def current_class(self) -> str | None:
+        """Of the current prediction, if there is one. `wake` is called at the next that differs."""
         with self._lock:
-            self._had_current = self.pipeline.current(self.clock.now()) is not None
-            return self._had_current
+            current = self.pipeline.current(self.clock.now())
+            self._told = current.prediction if current else None
+            return self._told
 
     def _status(self) -> PipelineStatus:
         status = self.pipeline.status(self._show)
@@ -270,8 +271,8 @@ class Engine:
         if self.clock.offset:
             record = record._replace(time=round(record.time + self.clock.offset, 6))
         self._emit(record)
-        if isinstance(record, Prediction) and not self._had_current:
-            self._had_current = True
+        if isinstance(record, Prediction) and record.prediction != self._told:
+            self._told = record.prediction
             self._wake()
         elif isinstance(record, Event):
             self.events += 1

@@ -10,8 +10,11 @@ from edge_runtime.service.control import ask
 from edge_runtime.state.directory import StateDir
 from edge_runtime.state.runtime import read_runtime
 from edge_runtime.state.shelf import Shelf
+from edge_runtime.state.site import SiteDir
 from edge_runtime.status.handover import refused, under_verdict, untested
+from edge_runtime.status.site import SiteStatus
 from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Status, Verdict
+from sensor_adapters.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +49,18 @@ def read_status(state_dir: StateDir) -> Status | SavedStatus:
     accepted = Shelf(state_dir).accepted(state.meta["predictor"])
     saved["lost_classes"] = [name for name in saved.get("lost_classes", ()) if name not in accepted]
     return {"running": running, **saved, "current": None, "behind": []}
+
+
+def read_site(folder: SiteDir) -> SiteStatus:
+    if (answer := ask(folder.root.path, {"command": "status"})) is not None:
+        return cast("SiteStatus", answer)
+    site: SiteStatus = {"running": folder.root.in_use(), "tasks": {}, "failed": {}, "problems": {}}
+    for name in folder.listed():
+        try:
+            site["tasks"][name] = read_status(folder.task(name))
+        except (InputError, OSError) as error:
+            site["failed"][name] = str(error)
+    return site
 
 
 def _saved_verdict(saved: PipelineStatus, version: int) -> Verdict | None:

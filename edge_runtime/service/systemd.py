@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 
+from edge_runtime.common.task_log import current_task
 from edge_runtime.status.snapshot import Status
 
 log = logging.getLogger(__name__)
@@ -63,12 +64,19 @@ def _stderr_is_journal() -> bool:
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"
 
 
+def _name_task(record: logging.LogRecord) -> bool:
+    record.task = f"[{name}] " if (name := current_task.get()) else ""
+    return True
+
+
 def configure_logging(level: int | str = logging.INFO, prefix: str = "") -> None:
     handler = logging.StreamHandler()
     if _stderr_is_journal():
-        handler.setFormatter(_JournalFormatter(f"{prefix}%(message)s"))
+        handler.setFormatter(_JournalFormatter(f"{prefix}%(task)s%(message)s"))
     else:
-        handler.setFormatter(logging.Formatter(f"%(asctime)s %(levelname)-7s {prefix}%(message)s", "%Y-%m-%d %H:%M:%S"))
+        form = f"%(asctime)s %(levelname)-7s {prefix}%(task)s%(message)s"
+        handler.setFormatter(logging.Formatter(form, "%Y-%m-%d %H:%M:%S"))
+    handler.addFilter(_name_task)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in ("edge_runtime", "sensor_adapters", "trainer"):
         logging.getLogger(package).setLevel(level)

@@ -25,7 +25,7 @@ class Wakeup:
         signal.set_wakeup_fd(self._rope.fileno(), warn_on_full_buffer=False)
 
     def wait(self, timeout: float) -> None:
-        if self._poller.poll(max(timeout, 0) * 1000):
+        if self._poller.poll(min(max(timeout, 0), 3600) * 1000):
             self._bell.recv(4096)
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from sensor_adapters.errors import InputError
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.routing import Router
 from sensor_adapters.sources.base import Source
-from sensor_adapters.sources.manager import make_source
+from sensor_adapters.sources.pool import make_source
 from sensor_adapters.sources.settings import MqttSettings, SerialSettings
 
 CONNECT_WAIT = 10.0

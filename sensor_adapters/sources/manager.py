@@ -4,27 +4,23 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from sensor_adapters.readings import Block, Item, Reading
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.routing import Router
 from sensor_adapters.sensors import LabelSettings, SensorSettings
-from sensor_adapters.sources.base import STOP_WAIT, Source, SourceStatus
+from sensor_adapters.sources.base import SourceStatus
 from sensor_adapters.sources.mqtt import MqttConnection
+from sensor_adapters.sources.pool import ALONE, Line, Pool
 from sensor_adapters.sources.settings import SourceSettings
-
-
-def make_source(name: str, settings: SourceSettings, rejects: Rejects, clock: Callable[[], float]) -> Source[Any]:
-    source: Source[Any] = settings.load()(name, settings, rejects, clock)
-    return source
+from sensor_adapters.sources.sharing import Share
 
 
 class Sources:
     """Each source has a thread of its own, from which `emit` is called with no lock held.
 
     `enrolled` names the sensors that wildcards enrolled in an earlier run, which count against their limits.
-    `refresh` is as for a `Router`.
+    `refresh` is as for a `Router`. Tasks that give the same `pool`, each with its name, share their sources.
     """
 
     def __init__(
@@ -37,28 +33,31 @@ class Sources:
         clock: Callable[[], float] = time.time,
         enrolled: Iterable[str] = (),
         refresh: Callable[[Reading | Block], None] = lambda _: None,
+        pool: Pool | None = None,
+        task: str = ALONE,
     ) -> None:
         self._refresh = refresh
         self._emit = emit
         self._rejects = rejects
         self._clock = clock
         self._enrolled = set(enrolled)
-        self._sources: dict[str, Source[Any]] = {}
+        self._pool, self._task = pool or Pool(), task
+        self._lines: dict[str, Line] = {}
         self._running = False
         self.reload(sources, sensors, labels)
 
     def start(self) -> None:
         self._running = True
-        self.supervise()
+        self.reload(*self._map)
 
     def supervise(self) -> None:
         """Start any thread that has died."""
-        for source in self._sources.values() if self._running else ():
-            source.start()
+        if self._running:
+            self._pool.supervise(self._task)
 
     def stop(self) -> None:
         self._running = False
-        _stop_together(list(self._sources.values()))
+        self._pool.assign(self._task, {})
 
     def reload(
         self, sources: Mapping[str, SourceSettings], sensors: Mapping[str, SensorSettings], labels: LabelSettings | None
@@ -67,44 +66,36 @@ class Sources:
 
         A source whose own settings are the same stays open, since opening a port resets an Arduino.
         """
-        planned = {}
+        wanted = {}
         for name, settings in sources.items():
-            source = self._sources.get(name)
-            if source is None or source.settings != settings:
-                source = make_source(name, settings, self._rejects, self._clock)
-            own = {key: sensor for key, sensor in sensors.items() if sensor.source == name}
-            own_labels = labels if labels and labels.source == name else None
-            planned[name] = (source, Router(own, own_labels, self._emit, self._rejects, self._enrolled, self._refresh))
-        for source, router in planned.values():
-            source.route(router)
-        kept = {name: source for name, (source, _) in planned.items()}
-        _stop_together([source for name, source in self._sources.items() if kept.get(name) is not source])
-        self._sources = kept
+            heard = name if self._running else None  # Another task may have started the source already.
+            own = {key: sensor for key, sensor in sensors.items() if heard and sensor.source == heard}
+            own_labels = labels if labels and labels.source == heard else None
+            router = Router(own, own_labels, self._emit, self._rejects, self._enrolled, self._refresh)
+            wanted[name] = settings, Share(router, self._rejects, self._clock)
+        self._lines, self._map = self._pool.assign(self._task, wanted), (sources, sensors, labels)
         self.supervise()
 
     def mqtt(self, name: str) -> MqttConnection:
-        source = self._sources[name]
+        source = self._lines[name].source
         if not isinstance(source, MqttConnection):
             raise KeyError(f"{name} is not an MQTT source")
         return source
 
     def lags(self) -> dict[str, float]:
         """For how many seconds each sensor's input may have waited to be read."""
-        return {name: lag for source in self._sources.values() for name, lag in source.lags().items()}
+        return {name: lag for line in self._lines.values() for name, lag in line.lags(self._task).items()}
 
     def problems(self) -> list[str]:
-        return [f"{name}: {problem}" for name, source in self._sources.items() if (problem := source.problem())]
+        return [f"{name}: {problem}" for name, line in self._lines.items() if (problem := line.source.problem())]
+
+    def rejected(self) -> dict[str, dict[str, int]]:
+        """The rejects of shared sources themselves, which are not among the task's own."""
+        return {name: counts for name, line in self._lines.items() if (counts := line.rejected())}
 
     def status(self) -> dict[str, SourceStatus]:
+        sources = {name: line.source for name, line in self._lines.items()}
         return {
             name: {"type": s.settings.type, "connected": s.connected, "connects": s.connects, "error": s.error}
-            for name, s in self._sources.items()
+            for name, s in sources.items()
         }
-
-
-def _stop_together(sources: list[Source[Any]]) -> None:
-    deadline = time.monotonic() + STOP_WAIT
-    for source in sources:
-        source.interrupt()
-    for source in sources:
-        source.stop(max(deadline - time.monotonic(), 0.0))

@@ -24,7 +24,7 @@ Client = ModbusSerialClient | ModbusTcpClient
 
 _LONGEST_READ = 124  # registers, of the 125 that the protocol allows
 _MOST_LATE = 16  # replies that are thrown away in one go
-_SILENT_SHARE = 0.2  # of a shared bus's time that may go on waiting for one silent device
+_SILENT_SHARE = 0.2  # of a shared bus's time that may go on waiting for silent devices
 _KNOCK_EVERY = 0.05  # seconds between two tries to connect again
 
 # pymodbus logs every failed request. Here they are counted, and logged at a limited rate.
@@ -40,33 +40,62 @@ class ModbusSource(Source[ModbusRtuSettings | ModbusTcpSettings]):
     A TCP connection is opened again for the next request if the device has closed it, or has left a request unanswered.
     """
 
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._kept_waiting: dict[str, float] = {}  # since the end of the first wait for another sensor
+
     def session(self) -> None:
         client = self._connect()
-        self._resting: dict[str | int, float] = {}  # until when, by a sensor's name or an RTU device's id
+        self._resting: dict[str | int, float] = {}  # until when, by a silent sensor's name or an RTU device's id
+        self._gone: set[str] = set()  # the sensors that have missed more than one request in a row
+        self._retry_at = 0.0  # of any of those
         self._out_of_step: set[int] = set()
         try:
             self.opened()
             due = time.monotonic()
             while not self.stopping.wait(due - time.monotonic()):
                 due = max(due + self.settings.poll_every, time.monotonic())
-                self._poll_all(client, self.router)
+                self._poll_all(client, self.router, due)
         finally:
+            self._kept_waiting = {}
             client.close()  # type: ignore[no-untyped-call]
 
-    def _poll_all(self, client: Client, router: Router) -> None:
-        # A sensor that was silent comes last, or it would keep its device's other sensors resting for ever.
-        for name, sensor in sorted(router.sensors.items(), key=lambda each: self._resting.get(each[0], 0.0)):
-            rests_until = max(self._resting.get(name, 0.0), self._resting.get(sensor.device_id, 0.0))
+    def lags(self) -> dict[str, float]:
+        """A sensor whose turn does not come, since others do not answer, is not silent itself."""
+        now = time.monotonic()
+        return super().lags() | {name: now - since for name, since in self._kept_waiting.copy().items()}
+
+    def _poll_all(self, client: Client, router: Router, next_round: float) -> None:
+        """The sensors that answer come first. All the silent ones together get a share of the time."""
+        sensors = router.sensors
+        self._kept_waiting = {name: since for name, since in self._kept_waiting.items() if name in sensors}
+        silent = sorted((name for name in sensors if name in self._resting), key=self._resting.__getitem__)
+        answering = [name for name in sensors if name not in self._resting]
+        for name in (*answering, *silent):
+            sensor, retry_at = sensors[name], self._retry_at if answering and name in self._gone else 0.0
+            rests_until = max(self._resting.get(name, 0.0), self._resting.get(sensor.device_id, 0.0), retry_at)
             if self.stopping.is_set() or time.monotonic() < rests_until:
+                self._kept_waiting.pop(name, None)
                 continue
             fields = self._poll(client, name, sensor)
             if fields:
                 self.guarded(router.feed_fields, self.clock(), name, fields)
-            elif fields is None and (len(router.sensors) > 1 or len(_requests(sensor)) > 1):
-                self._resting[name] = time.monotonic() + self.settings.reply_timeout / _SILENT_SHARE
+            self._kept_waiting.pop(name, None)
+            if fields is not None:
+                self._resting.pop(name, None)
+                self._gone.discard(name)
+            elif len(sensors) > 1 or len(_requests(sensor)) > 1:
+                now = time.monotonic()
+                if name in self._resting:
+                    self._gone.add(name)
+                self._resting[name] = self._retry_at = now + self.settings.reply_timeout / _SILENT_SHARE
                 if isinstance(client, ModbusSerialClient):
                     self._resting[sensor.device_id] = self._resting[name]
                     self._out_of_step.add(sensor.device_id)
+                if now >= next_round:
+                    waiting = (each for each in answering if each not in self._resting)
+                    self._kept_waiting = dict.fromkeys(waiting, now) | self._kept_waiting
+                    return
 
     def _connect(self) -> Client:
         settings = self.settings

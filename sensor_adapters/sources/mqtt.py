@@ -38,6 +38,7 @@ Listener = Callable[[str, bytes, bool], object]
 _READ_AHEAD = 1024  # messages read in one turn of the loop
 _DECODE_FOR = 0.005  # seconds of decoding in one turn
 _FAREWELL = 1.0  # seconds for which a stopping connection waits for acknowledgements
+_KNOWN_TOPICS = 4096
 _HEADER = 15  # the most bytes that a packet has beside its topic and payload
 _FAULTS_OF_THE_MESSAGE = (0x95, 0x99)  # packet too large, payload format invalid
 
@@ -66,6 +67,7 @@ class MqttConnection(Source[MqttSettings]):
         self._waker: socket.socket | None = None
         self._will: tuple[str, str | bytes] | None = None
         self._listeners: list[tuple[str, Listener]] = []
+        self._listening: dict[str, list[Listener]] = {}  # by topic. It is replaced when the listeners change.
         self._connect_hooks: list[Hook] = []
         self._disconnect_hooks: list[Hook] = []
         self._unacknowledged: dict[int, tuple[Hook | None, OnRefusal | None]] = {}
@@ -193,7 +195,7 @@ class MqttConnection(Source[MqttSettings]):
         return undo
 
     def _changed(self) -> None:
-        self._resubscribe = True
+        self._resubscribe, self._listening = True, {}
         self._wake()
 
     def _wake(self) -> None:
@@ -289,9 +291,13 @@ class MqttConnection(Source[MqttSettings]):
 
     def _hand_over(self, topic: str, payload: bytes, retained: bool) -> None:
         self.deliver(payload, topic, retained)
-        for pattern, listener in tuple(self._listeners):
-            if wildcard_levels(pattern, topic) is not None:
-                self.guarded(listener, topic, payload, retained)
+        if (listeners := (known := self._listening).get(topic)) is None:
+            if len(known) >= _KNOWN_TOPICS:
+                known.clear()
+            every = tuple(self._listeners)
+            listeners = known[topic] = [each for pattern, each in every if wildcard_levels(pattern, topic) is not None]
+        for listener in listeners:
+            self.guarded(listener, topic, payload, retained)
 
     def _accepted(self, client: Client, reason: Any, stated: Any) -> None:
         if (terms := self._terms.after(reason, stated)) != self._terms:

@@ -139,6 +139,8 @@ class MqttSettings(BaseSourceSettings):
     """A connection that is silent for this long is tested."""
     max_payload: PayloadSize = limits.PAYLOAD_BYTES
     """Longer messages are dropped and counted."""
+    gateway_topic: Annotated[str, Field(pattern=r"^[^$+#\x00][^+#\x00]*$")] | None = None
+    """With several tasks: where the gateway says that it is online. By default `edge-runtime/HOST-ID/status`."""
 
     @model_validator(mode="before")
     @classmethod

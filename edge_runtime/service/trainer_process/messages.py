@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,8 @@ from edge_runtime.sensor_map.learner import LearnerSettings
 from edge_runtime.sensor_map.service import ServiceSettings
 from trainer.interface import Report, Update
 
+LINK_NUMBER = struct.Struct("<Q")  # names one life of one task's learner
+
 
 class Setup(NamedTuple):
     """The service's first message."""
@@ -19,6 +22,7 @@ class Setup(NamedTuple):
     service: ServiceSettings
     state_dir: Path
     serving: bool  # whether there is a predictor already
+    task: str  # for the log, where there are several
 
 
 class Lessons(NamedTuple):
@@ -55,6 +59,10 @@ class Failed(NamedTuple):
     reason: str
 
 
+class Finished(NamedTuple):
+    """After the end of its input."""
+
+
 class Progress(NamedTuple):
     """Also the sign of life."""
 
@@ -69,4 +77,4 @@ class Saved(NamedTuple):
     failure: str | None
 
 
-FromTrainer = Ready | Refused | Failed | Progress | Saved | Update
+FromTrainer = Ready | Refused | Failed | Finished | Progress | Saved | Update

@@ -10,10 +10,11 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from edge_runtime import wire
 from edge_runtime.common.problems import Problems
+from edge_runtime.common.task_log import for_task
 from edge_runtime.ledger import Ledger
 from edge_runtime.ledger.journal import Journal, JournalEntry
 from edge_runtime.ledger.tutor import Tutor
@@ -21,6 +22,7 @@ from edge_runtime.link import PipelineMessage
 from edge_runtime.service.trainer_process.messages import (
     Entries,
     Failed,
+    Finished,
     FromTrainer,
     Lessons,
     Progress,
@@ -30,7 +32,7 @@ from edge_runtime.service.trainer_process.messages import (
     Saved,
     Setup,
 )
-from edge_runtime.service.trainer_process.process import Process
+from edge_runtime.service.trainer_process.process import Link, Trainer
 from edge_runtime.status.snapshot import TrainerStatus
 from trainer.interface import ExportedPredictor, Notice, Report, Update, VirtualSensorModel
 
@@ -40,12 +42,22 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.5, 300.0
+FIRST_PAUSE = 0.5
 HEALTHY = 300.0  # seconds after which a trainer's end is no longer part of a series of failures
 START_FACTOR = 5
 GATHER = 0.05  # seconds for which messages are gathered into a batch
 BATCH = 256
 ASK_TO_SAVE_EVERY = 10.0
+
+
+class _Fault(NamedTuple):
+    """How the pause before the next start grows."""
+
+    factor: float
+    longest_pause: float  # seconds
+
+
+_OWN, _ANOTHERS, _HARMS_OTHERS = _Fault(2, 300.0), _Fault(1, FIRST_PAUSE), _Fault(8, 3600.0)
 
 
 class Supervisor:
@@ -59,12 +71,15 @@ class Supervisor:
         ledger: Ledger,
         problems: Problems,
         *,
+        trainer: Trainer,
+        task: str,
         write_soon: Callable[[], None],
         on_news: Callable[[], None],
     ) -> None:
         self._map, self._state_dir, self._journal, self._problems = sensor_map, state_dir, journal, problems
         self._ledger, self._write_soon, self._on_news = ledger, write_soon, on_news
-        self._process: Process | None = None
+        self._trainer, self._task = trainer, task
+        self._link: Link | None = None
         self._thread: threading.Thread | None = None
         self._models: deque[Predictor] = deque(maxlen=1)  # Only the newest of each is of use.
         self._estimators: deque[VirtualSensorModel] = deque(maxlen=1)
@@ -97,11 +112,11 @@ class Supervisor:
         return self._report
 
     def status(self) -> TrainerStatus:
-        process = self._process
-        fed = process is not None and process.feeder is not None
+        link = self._link
+        fed = link is not None and link.feeder is not None
         return {
-            "state": ("training" if self._training else "resting") if fed else "starting" if process else "down",
-            "pid": process.child.pid if process else None,
+            "state": ("training" if self._training else "resting") if fed else "starting" if link else "down",
+            "pid": link.process.child.pid if link else None,
             "restarts": self._restarts,
             "behind": self._journal.number - self._taken,
             "journal_bytes": self._journal.size,
@@ -109,25 +124,26 @@ class Supervisor:
         }
 
     def start(self, predictors: Predictors) -> None:
-        self._thread = threading.Thread(target=self._supervise, args=(predictors,), name="trainer", daemon=True)
+        supervise = for_task(self._task, self._supervise)
+        self._thread = threading.Thread(target=supervise, args=(predictors,), name="trainer", daemon=True)
         self._thread.start()
 
     def reload(self, sensor_map: SensorMap) -> None:
         """Restarts the trainer if its settings have changed, and at once if it is down."""
         changed = (sensor_map.learner, sensor_map.service) != (self._map.learner, self._map.service)
         self._map = sensor_map
-        if changed or self._process is None:
+        if changed or self._link is None:
             self._interrupt()
 
     def save(self, timeout: float) -> bool:
         """Have a trainer that is up save all that was sent, and return whether it did."""
         with self._saves:
             self._asked += 1
-            ticket, process = self._asked, self._process
-            if process is None or process.feeder is None:
+            ticket, link = self._asked, self._link
+            if link is None or link.feeder is None:
                 return False
             self._fed.set()
-            self._saves.wait_for(lambda: self._answered >= ticket or process.ended, timeout)
+            self._saves.wait_for(lambda: self._answered >= ticket or link.ended, timeout)
             return self._answered >= ticket and self._save_failure is None
 
     def finish(self) -> None:
@@ -140,14 +156,14 @@ class Supervisor:
         self.finish()
         if self._thread is not None:
             self._thread.join(timeout)
-            if process := self._process:
-                process.child.kill()
+            if link := self._link:
+                link.process.end("took too long to stop")
                 self._thread.join(0.3)
 
     def _interrupt(self) -> None:
         self._interrupted.set()
-        if process := self._process:
-            process.finish()
+        if link := self._link:
+            link.finish()
             self._fed.set()
 
     def _supervise(self, predictors: Predictors) -> None:
@@ -156,48 +172,52 @@ class Supervisor:
             self._interrupted.clear()
             started = time.monotonic()
             try:
-                ending = self._live(predictors)
+                ending, fault = self._live(predictors)
             except OSError as error:
-                ending = f"could not be started: {error}"
+                ending, fault = f"could not be started: {error}", _OWN
             if self._interrupted.is_set() or self._stopping:
                 continue
-            pause = FIRST_PAUSE if time.monotonic() - started > HEALTHY else pause
+            pause = FIRST_PAUSE if time.monotonic() - started > HEALTHY or fault is _ANOTHERS else pause
             self._problems.report("trainer", f"{ending}. Serving goes on, and it is started again in {pause:g} s")
             self._interrupted.wait(pause)
             self._restarts += 1
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(fault.factor * pause, fault.longest_pause)
 
-    def _live(self, predictors: Predictors) -> str:
-        process = self._process = Process()
-        ending, limit = None, self._map.service.trainer_timeout
+    def _live(self, predictors: Predictors) -> tuple[str, _Fault]:
+        link = self._link = self._trainer.connect()
+        if self._interrupted.is_set():
+            link.finish()
+        ending, limit, fault = None, self._map.service.trainer_timeout, _OWN
         try:
-            process.connection.send(
-                Setup(self._map.learner, self._map.service, self._state_dir, predictors.version > 0)
-            )
-            while ending is None:
-                if process.connection.poll(patience := limit if process.feeder else limit * START_FACTOR):
-                    ending = self._hear(process, predictors, process.connection.recv())
-                else:
-                    process.child.kill()
-                    ending = f"gave no sign of life for {patience:g} s"
+            setup = Setup(self._map.learner, self._map.service, self._state_dir, predictors.version > 0, self._task)
+            link.connection.send(setup)
+            while ending is None and link.connection.poll(patience := limit if link.feeder else limit * START_FACTOR):
+                ending = self._hear(link, predictors, link.connection.recv())
+            if ending is None:
+                link.process.end(f"gave no sign of life for {patience:g} s")
         except (EOFError, OSError):
-            pass
+            ending = "was stopped" if link.finishing else None
         except Exception as error:
             log.exception("what the trainer sent could not be used")
             ending = f"sent something unusable ({type(error).__name__})"
-        how = process.end()
+        if ending is None:
+            ending, during, links = link.process.end()
+            if during not in (None, link.number):
+                ending, fault = f"{ending}, while it worked for another task", _ANOTHERS
+            elif during is not None and links > 1:
+                fault = _HARMS_OTHERS
+        link.shut(socket.SHUT_RDWR)
         with self._saves:
-            self._process, process.ended = None, True
+            self._link, link.ended = None, True
             self._saves.notify_all()
         self._fed.set()
-        if process.feeder:
-            process.feeder.join()
+        if link.feeder:
+            link.feeder.join()
         self._journal.given = 0
-        process.connection.close()
-        process.socket.close()
-        return ending or how
+        self._trainer.release(link)
+        return ending, fault
 
-    def _hear(self, process: Process, predictors: Predictors, message: FromTrainer) -> str | None:
+    def _hear(self, link: Link, predictors: Predictors, message: FromTrainer) -> str | None:
         """Returns how the trainer has ended, if it says that it has."""
         match message:
             case Refused(reason):
@@ -205,11 +225,13 @@ class Supervisor:
                 return f"cannot start: {reason}"
             case Failed(reason):
                 return f"failed with {reason}"
+            case Finished():
+                return "was stopped"
             case Ready(stamp):
                 self.refusal = None
-                feeder = threading.Thread(target=self._feed, args=(process, stamp), name="trainer feed", daemon=True)
+                feeder = threading.Thread(target=self._feed, args=(link, stamp), name="trainer feed", daemon=True)
                 feeder.start()
-                process.feeder = feeder
+                link.feeder = feeder
             case Progress():
                 self._report, self._taken, self._training = message
                 self._problems.clear("trainer")
@@ -239,28 +261,28 @@ class Supervisor:
             self._answered, self._save_failure = max(self._answered, ticket), failure
             self._saves.notify_all()
 
-    def _feed(self, process: Process, stamp: float) -> None:
+    def _feed(self, link: Link, stamp: float) -> None:
         """A trainer that falls behind blocks this thread alone, and the journal takes up the slack."""
         tutor, (declaration, number) = Tutor(self._ledger), self._journal.present()
         ticket, next_save = self._answered, 0.0
         with suppress(OSError):
             for messages in tutor.catch_up(declaration, stamp):
-                process.connection.send(Lessons(messages))
-            process.connection.send(Entries(number, []))
+                link.connection.send(Lessons(messages))
+            link.connection.send(Entries(number, []))
             self._journal.given = number
-            while not process.ended:
+            while not link.ended:
                 self._fed.clear()
-                asked, finishing, newest = self._asked, process.finishing, self._journal.number
+                asked, finishing, newest = self._asked, link.finishing, self._journal.number
                 while number < newest and (entries := self._journal.after(number, BATCH)):
                     number = self._journal.given = entries[-1].number
                     for message in _with_old_frames(entries, tutor):
-                        process.connection.send(message)
+                        link.connection.send(message)
                 filling = self._journal.unsaved > self._journal.limit // 2 and time.monotonic() > next_save
                 if asked > ticket or filling:
                     ticket, next_save = asked, time.monotonic() + ASK_TO_SAVE_EVERY
-                    process.connection.send(Save(ticket))
+                    link.connection.send(Save(ticket))
                 if finishing:
-                    process.socket.shutdown(socket.SHUT_WR)
+                    link.shut(socket.SHUT_WR)
                     return
                 self._fed.wait()
                 time.sleep(GATHER)
