@@ -14,6 +14,7 @@ from edge_runtime.pipeline.rules import Rules
 from edge_runtime.predictor import Answer, Predictors
 from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN, Event, ShowTime
 from edge_runtime.sensor_map.task import TaskSettings
+from edge_runtime.status.faults import meanings
 from edge_runtime.status.snapshot import WatchStatus
 from trainer.interface import Features, Sensor, State
 
@@ -83,6 +84,7 @@ class Watch:
         task, serving, until = self._task, self._predictors.serving, self.rules.silent_until
         known = classes if serving and serving.known is None else serving.known or () if serving else ()
         return {
+            **meanings(classes, task.faults, task.first_classes),
             "unlabelled": [name for name in classes if name not in {task.renamed.get(x, x) for x in known}],
             "also_predicts": [UNFAMILIAR] * (self._withholds() == UNFAMILIAR) + [OFF] * bool(task.running),
             **coverage(None if self.learning else serving, [self._sensors[x] for x in self._sensors if x in members]),

@@ -20,6 +20,9 @@ class TaskSettings(Settings):
     """Shown in the status and the dashboard."""
     classes: tuple[Name, ...] = ()
     """The names that a label may have, at least two. With `baseline` they may be left out, and any name is taken."""
+    faults: tuple[Name, ...] | None = None
+    """The classes that are an alarm in a list of machines. The other `classes` are then healthy. By default, where
+    a class is called normal, ok, healthy, good or fine, the others are faults, apart from running, idle and off."""
     baseline: Duration | None = None
     """The first stretch of running counts as normal, so that unfamiliar frames are flagged with no labels."""
     renamed: dict[Name, Name] = Field(default_factory=dict)
@@ -89,6 +92,11 @@ class TaskSettings(Settings):
             raise BadKey(("classes",), "needs at least 2 items, unless the task has a `baseline`")
         if self.running and OFF in self.classes:
             raise BadKey(("classes",), f"{OFF!r} is what is predicted while `running` is false, so it is no class")
+        for name in self.faults or ():
+            if self.baseline and name == self.healthy:
+                raise BadKey(("faults",), f"{name!r} is the class of the baseline, so it is no fault")
+            if self.classes and name not in self.classes:
+                raise BadKey(("faults",), f"{name!r} is not in task.classes")
         if self.baseline and HEALTHY[0] not in self.first_classes:  # as the baseline was called while it had no classes
             self.renamed.setdefault(HEALTHY[0], self.healthy)
         return self

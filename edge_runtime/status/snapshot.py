@@ -130,7 +130,14 @@ class Coverage(TypedDict):
     wandering: list[str]
 
 
-class WatchStatus(Coverage):
+class Meanings(TypedDict):
+    """Of a class in neither list, it is not known whether it is a fault."""
+
+    healthy: list[str]
+    faults: list[str]
+
+
+class WatchStatus(Coverage, Meanings):
     unlabelled: list[str]  # classes
     also_predicts: list[str]  # beside the classes and `unknown`
     baseline: BaselineStatus | None

@@ -1,0 +1,187 @@
+"""How urgently a machine needs a look, and why. It is `ok` only where the status shows that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Literal, TypedDict, get_args
+
+from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN
+from edge_runtime.status.faults import meanings
+from edge_runtime.status.handover import verdict_words
+from edge_runtime.status.snapshot import Meanings, SavedStatus, Status
+from sensor_adapters.decoders.values import to_time
+
+Level = Literal["alarm", "blind", "attention", "ok"]
+LEVELS: tuple[Level, ...] = get_args(Level)  # the worst first
+UNREADABLE = "its status cannot be read"
+LONG_OVERLAP = 3600.0  # seconds, after which a handover that is not ready counts as stuck
+SHOWN_NAMES = 3
+
+_PASSING = ("untested", "unheard", "unproven")  # obstacles to a handover that more frames may remove
+_MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+_Json = Mapping[str, Any]  # An earlier release's status lacks keys, and one from a broker may hold anything.
+_Findings = Iterator[tuple[Level, str]]
+
+
+class Condition(TypedDict):
+    """Its texts hold users' names as they are, so escape them for the place where they are shown."""
+
+    level: Level
+    prediction: str | None  # the current one, and never an old one
+    confidence: float | None  # of a class
+    sensors: str | None  # that are online, such as "1 of 2". None where that is not known.
+    notes: list[str]  # the worst first
+
+
+def blind(note: str) -> Condition:
+    """The condition of a machine of which nothing is known now."""
+    return {"level": "blind", "prediction": None, "confidence": None, "sensors": None, "notes": [note]}
+
+
+def assess(status: Status | SavedStatus) -> Condition:
+    """Never raises. A status that cannot be read is `blind`, unless the rest of it shows an alarm."""
+    try:
+        if status["running"] is not True:
+            return blind("stopped")
+    except _MALFORMED:
+        return blind(UNREADABLE)
+    condition, findings = blind(UNREADABLE), list[tuple[Level, str]]()
+    try:
+        condition["prediction"], condition["confidence"] = _current(status)
+        condition["sensors"] = "{} of {}".format(*_count_sensors(status))
+    except _MALFORMED:
+        findings.append(("blind", UNREADABLE))
+    for part in (_class, _alarms, _sensors, _sight, _handover, _model, _service):
+        try:
+            for finding in part(status):
+                findings.append(finding)
+        except _MALFORMED:
+            findings.append(("blind", UNREADABLE))
+    if ("blind", UNREADABLE) in findings:
+        findings = [*(each for each in findings if each[0] == "alarm"), ("blind", UNREADABLE)]
+    findings.sort(key=lambda each: LEVELS.index(each[0]))
+    condition["level"] = findings[0][0] if findings else "ok"
+    condition["notes"] = list(dict.fromkeys(note for _, note in findings))
+    return condition
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:SHOWN_NAMES]) + f" and {len(listed) - SHOWN_NAMES} more" * (len(listed) > SHOWN_NAMES)
+
+
+def _current(status: _Json) -> tuple[str | None, float | None]:
+    if (current := status.get("current")) is None:
+        return None, None
+    name, confidence = current["prediction"], float(current["confidence"])
+    if not isinstance(name, str) or not 0 <= confidence <= 1:
+        raise ValueError
+    return name, None if name in (UNKNOWN, UNFAMILIAR) or name not in status["classes"] else confidence
+
+
+def _in_use(status: _Json) -> dict[str, Any]:
+    return {name: each for name, each in status["sensors"].items() if each["role"] != "retired"}
+
+
+def _count_sensors(status: _Json) -> tuple[int, int]:
+    sensors = _in_use(status)
+    return sum(each["state"] == "online" for each in sensors.values()), len(sensors)
+
+
+def _meanings(status: _Json) -> Meanings:
+    if "faults" not in status:
+        return meanings(status["classes"])
+    return {"healthy": list(status["healthy"]), "faults": list(status["faults"])}
+
+
+def _class(status: _Json) -> _Findings:
+    name, known = _current(status)[0], _meanings(status)
+    if name in known["faults"]:
+        yield "alarm", f"fault: {name}"
+    elif name == OFF and OFF in status.get("also_predicts", ()):
+        yield "ok", "the machine is off"
+    elif name not in (None, UNKNOWN, UNFAMILIAR, *known["healthy"]):
+        yield "attention", f"the map does not say whether {name} is a fault (task.faults)"
+
+
+def _alarms(status: _Json) -> _Findings:
+    current = status.get("current") or {}
+    in_episode = any(not each["ended"] for each in status.get("episodes", ()))
+    if in_episode or current.get("unfamiliar") or current.get("prediction") == UNFAMILIAR:
+        yield "alarm", "unfamiliar readings"
+    if beyond := _some(each["channel"] for each in status.get("limits", ()) if each["since"]):
+        yield "alarm", f"limit exceeded: {beyond}"
+
+
+def _sensors(status: _Json) -> _Findings:
+    if status["outage"] or not _count_sensors(status)[0]:
+        yield "blind", "no sensor online"
+    if behind := _some(status.get("behind", ())):
+        yield "blind", f"readings are behind: {behind}"
+    sensors = _in_use(status)
+    if dead := [name for name, each in sensors.items() if each["state"] == "dead"]:
+        yield "attention", f"{_some(dead)} {'is' if len(dead) == 1 else 'are'} dead"
+    if waiting := _some(name for name, each in sensors.items() if each["state"] not in ("online", "dead")):
+        yield "attention", f"no reading yet from {waiting}"
+    missing = status.get("missing_channels", {})
+    if channels := _some(f"{name}.{channel}" for name in missing for channel in missing[name]):
+        yield "attention", f"channels are missing: {channels}"
+
+
+def _sight(status: _Json) -> _Findings:
+    name, baseline, silenced = _current(status)[0], status.get("baseline"), status.get("silent_until")
+    if lost := _some(status.get("indistinguishable", ())):
+        yield "blind", f"cannot tell apart: {lost}"
+    if baseline and not baseline["done"]:
+        yield "blind", "still learning what is normal"
+    elif not status["model_version"] and name not in status["classes"]:
+        yield "blind", "no model"
+    elif "current" not in status:
+        yield "blind", "no current prediction from this earlier release"
+    elif name is None:
+        yield "blind", "no current prediction"
+    elif name == UNKNOWN and not silenced:  # a silence makes every prediction unknown
+        yield "blind", "the prediction is unknown"
+    if silenced:
+        yield "attention", f"silenced until {silenced:.19}Z"
+
+
+def _handover(status: _Json) -> _Findings:
+    verdict, overlap = status.get("handover"), status["overlap"]
+    if verdict and verdict["ready"]:
+        yield "attention", f"handover ready ({verdict_words(verdict)[0]})"
+    elif verdict:
+        waited = to_time(status["time"]) - to_time(overlap["started"]) if overlap else 0.0
+        if verdict["reason"] not in _PASSING or waited > LONG_OVERLAP:
+            yield "attention", f"handover stuck ({verdict['reason']}): keep the old sensors"
+        else:
+            yield "ok", "handover under way: keep the old sensors"
+    elif overlap:  # an earlier release has no verdict
+        yield "attention", "handover with no verdict: keep the old sensors"
+
+
+def _model(status: _Json) -> _Findings:
+    untested = () if status["overlap"] or status["generation"] == 1 else status["learner"].get("untested", ())
+    if unproven := _some(dict.fromkeys([*status.get("unproven", ()), *untested])):
+        yield "attention", f"not proven with these sensors: {unproven}"
+    if status["label_requests"]:
+        yield "attention", "labels wanted"
+    lists = {
+        "no labels yet for": status.get("unlabelled", ()) if status["model_version"] else (),
+        "a new predictor is withheld, as it has lost": status.get("lost_classes", ()),
+        "no fault is flagged in": status.get("unwatched", ()),
+        "a rule does nothing, as no sensor has": status.get("unknown_features", ()),
+        "coming frames are already labelled": [each["label"] or "-" for each in status.get("labels_ahead", ())],
+    }
+    yield from (("attention", f"{words} {_some(names)}") for words, names in lists.items() if names)
+
+
+def _service(status: _Json) -> _Findings:
+    problems = status.get("problems", {})
+    if down := _some(name for name, each in status.get("sources", {}).items() if not each["connected"]):
+        yield "attention", f"not connected: {down}"
+    if problems:
+        yield "attention", f"problem with the {_some(problems)}"
+    if status.get("trainer", {}).get("state") == "down" and "trainer" not in problems:
+        yield "attention", "the trainer is down"
