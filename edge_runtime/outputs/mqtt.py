@@ -15,6 +15,7 @@ from edge_runtime.outputs.publishing import Publishing
 from edge_runtime.outputs.spool import Spool
 from edge_runtime.records import Event, Prediction, Record, current_for
 from edge_runtime.sensor_map.outputs import MqttOutputSettings
+from edge_runtime.status.retained import to_retain
 from edge_runtime.status.snapshot import OutputStatus, Status
 from sensor_adapters.sources.mqtt import OnRefusal, Refusal
 
@@ -125,9 +126,7 @@ class MqttOutput(Output):
             self._publish_current(f"{self._settings.topic}/estimate", record, self._drop)
 
     def update(self, status: Status) -> None:
-        # The status is retained, and a prediction in it could be read long after it was true.
-        shown = {key: value for key, value in status.items() if key not in ("prediction", "current")}
-        shown = {"status": "online", **shown}
+        shown = to_retain(status)
         self._status = _StatusMessage(json.dumps(shown), json.dumps({key: shown.get(key) for key in _BRIEF}))
         self._publish_status()
         self._events.try_again()
