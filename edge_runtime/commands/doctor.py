@@ -51,9 +51,14 @@ def _findings(config: Path | None, state_dir: Path | None) -> Iterator[Finding]:
     for provider in dict.fromkeys(each.learner.provider for each in maps) or ["auto"]:
         yield from software.check_providers(provider)
     site = SiteDir(whole_state_dir(state_dir))
-    yield from surroundings.check_sources(maps, site)
-    folder = site.root.path
-    yield surroundings.check_disk(folder)
+    if not maps:
+        yield from surroundings.check_sources(None, site.root.path)
+    tried: list[object] = []
+    for each in maps:
+        own = each.model_copy(update={"sources": {name: x for name, x in each.sources.items() if x not in tried}})
+        yield from surroundings.check_sources(own, (site.task(each.task.name) if site.exists() else site.root).path)
+        tried += own.sources.values()
+    yield surroundings.check_disk(site.root.path)
 
 
 def register(app: typer.Typer) -> None:

@@ -19,7 +19,7 @@ _ASSETS = {
     f"/assets/{name}": name
     for name in (
         *("icon.svg", "base.css", "page.css", "base.js", "access.js", "timeline.js", "cards.js", "labels.js"),
-        *("page.js", "site.js", "watch.js", "plots.js", "past.js"),
+        *("page.js", "site.html", "site.js", "watch.js", "plots.js", "past.js"),
         *("uplot/uPlot.iife.min.js", "uplot/uPlot.min.css", "uplot/LICENSE"),
     )
 }

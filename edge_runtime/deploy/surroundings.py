@@ -7,17 +7,16 @@ import grp
 import os
 import shutil
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from edge_runtime.deploy.findings import Finding
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.control import ask
-from edge_runtime.state.site import SiteDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.sources.listening import connected
-from sensor_adapters.sources.pool import make_source
+from sensor_adapters.sources.manager import make_source
 from sensor_adapters.sources.ports import find_port
 from sensor_adapters.sources.settings import ModbusTcpSettings, MqttSettings, PortSettings
 
@@ -38,8 +37,8 @@ _REMEDIES = {
 }
 
 
-def check_sources(maps: Sequence[SensorMap], site: SiteDir) -> Iterator[Finding]:
-    if not maps:
+def check_sources(sensor_map: SensorMap | None, state_dir: Path) -> Iterator[Finding]:
+    if sensor_map is None:
         ports = _usb_ports()
         for port in ports:
             finding = _check_port("port", port)
@@ -48,13 +47,11 @@ def check_sources(maps: Sequence[SensorMap], site: SiteDir) -> Iterator[Finding]
             yield Finding("ok", "ports", "no USB serial port is plugged in")
         yield Finding("ok", "broker", "not tried; give --config MAP to try the map's ports and brokers")
         return
-    users = {repr(source): (each, name) for each in maps for name, source in each.sources.items()}
-    for sensor_map, name in users.values():
-        source = sensor_map.sources[name]
+    for name, source in sensor_map.sources.items():
         if isinstance(source, PortSettings):
             yield _check_port(name, source.port)
         elif isinstance(source, MqttSettings):
-            yield _check_broker(name, source, (site.task(sensor_map.task.name) if site.exists() else site.root).path)
+            yield _check_broker(name, source, state_dir)
         elif isinstance(source, ModbusTcpSettings):
             yield _check_host(name, source)
 

@@ -14,20 +14,20 @@ from onnx import TensorProto, helper, numpy_helper
 from trainer.interface import ExportedPredictor, Learner, State
 
 
-def _fault():
-    path = Path(os.environ["STANDIN_FOLDER"], "fault")
-    return path.read_text() if path.exists() else ""
-
-
 class Centroids(Learner):
     exports = True
 
     def __init__(self, options):
-        if _fault() == "sigill":
+        self._folders = [Path(os.environ.get("STANDIN_FOLDER", "/nonexistent")), *([options.archive.parent] if options.archive else [])]
+        if self._fault() == "sigill":
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.kill(os.getpid(), signal.SIGILL)
         self.frames = []  # stamp, whether in an overlap, label, and values by feature
         self.due, self.updates = False, []
+
+    def _fault(self):
+        """The file is in the test's folder for all tasks, or in one task's state directory."""
+        return next((path.read_text() for folder in self._folders if (path := folder / "fault").exists()), "")
 
     def declare(self, classes, sensors):
         self.classes, self.sensors = list(classes), {sensor.name: sensor.features for sensor in sensors}
@@ -37,7 +37,7 @@ class Centroids(Learner):
 
     def observe(self, frame):
         assert not self.frames or frame.stamp > self.frames[-1][0], "a frame came twice or out of order"
-        if _fault() == "slow":
+        if self._fault() == "slow":
             time.sleep(0.5)
         pairs = (zip(self.sensors[name], values.tolist(), strict=True) for name, values in frame.features.items())
         values = {feature: value for pair in pairs for feature, value in pair if np.isfinite(value)}
@@ -50,7 +50,7 @@ class Centroids(Learner):
         return len(chosen)
 
     def learn(self, steps=None):
-        fault = _fault()
+        fault = self._fault()
         if fault == "crash":
             raise RuntimeError("told to crash")
         if fault == "hang":
