@@ -5,6 +5,12 @@ const PATIENCE = { GET: 4000, POST: 20000, DELETE: 20000 }; // milliseconds
 
 const page = { token: null, linked: false, heard: null, timer: null, round: 0 };
 
+function clock(time) {
+  const moment = new Date(time * 1000);
+  const day = moment.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
+  return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit" });
+}
+
 async function call(path, method = "GET", body = undefined) {
   const headers = { ...(body && { "Content-Type": "application/json" }), ...(page.token && { Authorization: `Bearer ${page.token}` }) };
   const response = await fetch(path, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE[method]) });

@@ -5,12 +5,6 @@ const NO_MODEL = "no model for these sensors";
 const SHOWN_ROWS = 8;
 const STATE_TONES = { online: "good", dead: "bad", waiting: "soft", retired: "soft", ready: "good", carried: "soft", weak: "bad", untested: "warn" };
 
-function clock(time) {
-  const moment = new Date(time * 1000);
-  const day = moment.toDateString() === new Date().toDateString() ? {} : { day: "numeric", month: "short" };
-  return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit" });
-}
-
 /** By the gateway's clock, which need not agree with this device's. */
 function ago(status, iso) {
   const age = seconds(status.time) - seconds(iso);

@@ -18,7 +18,10 @@ class Centroids(Learner):
     exports = True
 
     def __init__(self, options):
-        self._folders = [Path(os.environ.get("STANDIN_FOLDER", "/nonexistent")), *([options.archive.parent] if options.archive else [])]
+        self._folders = [
+            Path(os.environ.get("STANDIN_FOLDER", "/nonexistent")),
+            *([options.archive.parent] if options.archive else []),
+        ]
         if self._fault() == "sigill":
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             os.kill(os.getpid(), signal.SIGILL)
