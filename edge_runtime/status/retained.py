@@ -20,10 +20,11 @@ Retained = dict[str, Any]  # Anyone on the broker may have written it.
 def to_retain(status: Status) -> Retained:
     """It has no `prediction` or `current`. `predicted` is what was current at its time, and says when it lapses."""
     shown = {key: value for key, value in status.items() if key not in ("prediction", "current")}
-    predicted = None
     if current := status.get("current"):
-        predicted = {**current, "valid_until": iso_time(to_time(status["time"]) + status["valid_for"])}
-    return {"status": "online", **shown, "predicted": predicted}
+        shown["predicted"] = {**current, "valid_until": iso_time(to_time(status["time"]) + status["valid_for"])}
+    elif "current" in status:
+        shown["predicted"] = None
+    return {"status": "online", **shown}
 
 
 def object_in(payload: bytes) -> dict[str, Any]:
