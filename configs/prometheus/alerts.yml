@@ -9,6 +9,32 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} does not answer."
 
+      # The gateway answers, and its other tasks may run.
+      - alert: TaskDown
+        expr: edge_runtime_task_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.task }} on {{ $labels.instance }} could not start, so its machine is not watched."
+
+      # Mostly a predicted fault. An episode and a limit have their own alerts.
+      - alert: MachineAlarm
+        expr: >-
+          edge_runtime_level == 3
+          unless on (instance, task) (edge_runtime_unfamiliar == 1 or edge_runtime_limit_exceeded == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.task }} on {{ $labels.instance }} shows a fault. Look at the machine."
+
+      # Also where no sensor has ever been online, or there is no model.
+      - alert: MachineBlind
+        expr: edge_runtime_level == 2 unless on (instance, task) edge_runtime_outage == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} on {{ $labels.instance }} cannot tell how its machine is."
+
       - alert: NoSensorOnline
         expr: edge_runtime_outage == 1
         for: 1m

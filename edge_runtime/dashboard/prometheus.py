@@ -13,6 +13,7 @@ from prometheus_client.registry import Collector
 from edge_runtime.dashboard.counts import DELAY_BOUNDS, Counts
 from edge_runtime.outputs import Status
 from edge_runtime.records import UNKNOWN, EventName, Phase
+from edge_runtime.status.attention import assess, rank
 from edge_runtime.status.watch_text import baseline_share
 from sensor_adapters.decoders.values import to_time
 
@@ -133,6 +134,11 @@ class _Gateway(Collector):
         yield "limit_exceeded", "1 while a channel is beyond a fixed limit.", _by("channel", limits)
         yield "baseline_ratio", "How much of the baseline is learned.", _one(baseline_share(status))
         yield "silenced", "1 while nothing is learned or alarmed.", _one(bool(status["silent_until"]))
+        condition = assess(status)
+        words = {"prediction": condition["prediction"] or "", "sensors": condition["sensors"] or ""}
+        words["reason"] = next(iter(condition["notes"]), "")
+        yield "level", "0 is ok, 1 attention, 2 blind and 3 alarm.", _one(rank(condition["level"]))
+        yield "condition_info", "The current prediction, and the first reason for the level.", [(words, 1)]
 
     def _learner(self) -> Iterator[tuple[str, str, Series]]:
         status, learner, trainer = self._status, self._status["learner"], self._status["trainer"]

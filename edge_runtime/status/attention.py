@@ -34,6 +34,11 @@ class Condition(TypedDict):
     notes: list[str]  # the worst first
 
 
+def rank(level: Level) -> int:
+    """As a metric has it: 0 is `ok`, and higher is worse."""
+    return LEVELS[::-1].index(level)
+
+
 def blind(note: str) -> Condition:
     """The condition of a machine of which nothing is known now."""
     return {"level": "blind", "prediction": None, "confidence": None, "sensors": None, "notes": [note]}
