@@ -33,9 +33,9 @@ def test_the_shipped_dashboard_is_the_generated_one_and_its_panels_do_not_overla
     assert max(x for x, _ in cells) == 23
 
 
-def metrics(statuses, without=()):
-    pages = (exposition(status | {"task": name}, Counts()).decode() for name, status in statuses.items())
-    lines = (line for page in pages for line in page.splitlines(keepends=True) if line.startswith("edge_runtime_"))
+def metrics(statuses, without=(), failed=()):
+    page = exposition([(status | {"task": name}, Counts()) for name, status in statuses.items()], failed).decode()
+    lines = (line for line in page.splitlines(keepends=True) if line.startswith("edge_runtime_"))
     return "".join(line for line in lines if not line.startswith(without))
 
 
@@ -121,9 +121,9 @@ def test_the_panels_and_the_alerts_tell_the_truth(tmp_path):
     states, well = known_states(), status_of()
     well["current"]["novelty"] = 0.25
     more = {"learning": in_overlap(well, "untested"), "silent": status_of(until=900)}
-    hall = metrics({name: each.status for name, each in states.items()} | more)
+    hall = metrics({name: each.status for name, each in states.items()} | more, failed=["broken"])
     pages = {
-        "hall": hall + 'edge_runtime_task_up{task="broken"} 0\n',
+        "hall": hall,
         "yard": metrics({"well": well, "fault": well, "sold": well}),
         "cellar": metrics({"well": well, "fan": well}),
         "earlier": metrics({"well": well}, without=("edge_runtime_level", "edge_runtime_condition_info")),

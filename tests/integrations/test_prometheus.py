@@ -55,7 +55,7 @@ def test_the_metrics_parse_follow_the_conventions_and_tell_the_truth(gateway_for
     assert all(re.fullmatch(r"edge_runtime(_[a-z]+)+", name) for name in names)
     [group] = yaml.safe_load(RULES.read_text())["groups"]
     used = {name for rule in group["rules"] for name in re.findall(r"edge_runtime_\w+", rule["expr"])}
-    assert used <= names | {"edge_runtime_task_up"}
+    assert used <= names
     assert [name for name in names if f"`{name.removeprefix('edge_runtime_')}`" not in DOCS.read_text()] == []
 
 
