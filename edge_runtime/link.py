@@ -28,9 +28,10 @@ class Labelling(NamedTuple):
 
 
 class Recall(NamedTuple):
-    """Old frames once more, for a label that follows."""
+    """Old frames once more, for a label that follows. With a `name` they are in a row, and get that label at once."""
 
     frames: Sequence[Frame]
+    name: str | None = None
 
 
 PipelineMessage = Declaration | Frame | Labelling
@@ -44,6 +45,8 @@ def deliver(message: LearnerMessage, learner: Learner) -> None:
         learner.label(message.name, message.first, message.last)
     elif isinstance(message, Recall):
         learner.recall(message.frames)
+        if message.name is not None and message.frames:
+            learner.label(message.name, message.frames[0].stamp, message.frames[-1].stamp)
     else:
         for old, new in message.renamed:
             learner.rename(old, new)

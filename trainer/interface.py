@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 Features = Mapping[str, Floats]
 HEALTHY = ("normal", "ok", "healthy", "good", "fine", "running", "idle")  # names of classes that say that all is well
+#: A frame with a lower stamp is from another machine. No time of this one is so low.
+BORROWED = -float(1 << 42)
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class ExportedPredictor:
     withdrawn: tuple[str, ...] = ()  # classes whose labels were all withdrawn or corrected
     repeated: bool = False  # by `Learner.latest`, with the stamp that it first had
     stamp: float | None = None  # of the newest frame that the learner had seen when it made this
+    borrowed: tuple[str, ...] = ()  # the classes that have frames from another machine
+    carried: tuple[str, ...] = ()  # those of them that have too few labels from this one
 
 
 @dataclass(frozen=True)
@@ -188,6 +192,8 @@ class Learner(ABC):
 
     #: Whether `take_updates` yields ONNX predictors. Without them a method can be replayed but not served.
     exports: bool = False
+    #: Whether it takes frames from another machine through `recall`, and keeps them apart from its own.
+    borrows: bool = False
 
     @abstractmethod
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
@@ -213,6 +219,7 @@ class Learner(ABC):
         """Take in frames from long ago again, in any order, so that a `label` call that follows at once finds them.
 
         Their features are in the order of the present declaration. Stamps that it still has are skipped.
+        Frames with stamps below `BORROWED` teach their class. They are not familiar, and not counted as labels.
         """
 
     def rename(self, old: str, new: str) -> None:  # noqa: B027

@@ -29,13 +29,20 @@ def restore(
     file: Annotated[Path, typer.Argument(metavar="FILE.tar.gz", help="What `backup` wrote.")],
     state_dir: StateDirOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Set aside the state that is there.")] = False,
+    another_machine: Annotated[
+        bool, typer.Option("--another-machine", help="It is not the machine of the backup, so drop its scores.")
+    ] = False,
 ) -> None:
-    """Put a backup into a state directory. The service must be stopped."""
+    """Put a backup into a state directory. The service must be stopped. For a twin machine, see `teach`."""
     from edge_runtime.state.backup import restore
+    from edge_runtime.state.runtime import read_runtime
+    from edge_runtime.status.text import copy_text
 
     folder = open_state_dir(state_dir)
-    aside = restore(file, folder, replace=replace)
+    aside = restore(file, folder, replace=replace, another_machine=another_machine)
     print(f"Restored {folder.path}." + (f" What it held is in {aside}." if aside else ""), file=sys.stderr)
+    if another_machine:
+        print(copy_text(read_runtime(folder).meta["status"]["task"]), file=sys.stderr)
 
 
 def register(app: typer.Typer) -> None:

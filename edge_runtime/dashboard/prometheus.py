@@ -141,6 +141,7 @@ class _Gateway(Collector):
         states = {name: each["state"] for name, each in handover["classes"].items()} if handover else {}
         ready, carried = ({name: state == each for name, state in states.items()} for each in ("ready", "carried"))
         unproven = {name: name in status["unproven"] for name in status["classes"]}
+        taught = {name: name in status["carried"] for name in status["classes"]}
         agreement = handover["agreement"] if handover else None
         untested = {name: name in learner.get("untested", ()) for name in status["classes"]}
         depths = {str(depth): weight for depth, weight in enumerate(learner.get("depths", ()), 1)}
@@ -150,6 +151,7 @@ class _Gateway(Collector):
         yield "handover_class_ready", "1 for a class on which the new sensors have passed.", _by("class", ready)
         yield "handover_class_carried", "1 for a class that rests on a twin's history.", _by("class", carried)
         yield "class_unproven", "1 for a class that a past handover did not prove.", _by("class", unproven)
+        yield "class_carried", "1 for a class that rests on another machine's frames.", _by("class", taught)
         yield "class_untested", "1 for a class that the live sensors have hardly seen.", _by("class", untested)
         yield "expert_weight_ratio", "The weight of each classifier.", _by("expert", learner.get("experts", {}))
         yield "depth_weight_ratio", "The weight of each depth.", _by("depth", depths)

@@ -16,6 +16,7 @@ CREATE TABLE IF NOT EXISTS entries ({", ".join(f'"{field}"' for field in LabelEn
 CREATE TABLE IF NOT EXISTS declarations (id INTEGER PRIMARY KEY, data BLOB UNIQUE);
 CREATE TABLE IF NOT EXISTS frames (time INTEGER PRIMARY KEY, lesson INTEGER, declaration INTEGER, data BLOB);
 CREATE INDEX IF NOT EXISTS lessons ON frames (lesson);
+CREATE TABLE IF NOT EXISTS taught (id INTEGER PRIMARY KEY, about TEXT, data BLOB);
 """
 
 
@@ -26,11 +27,20 @@ class FrameRow(NamedTuple):
     data: bytes
 
 
+class LessonRow(NamedTuple):
+    """What another machine has taught."""
+
+    id: int
+    about: str
+    data: bytes | None  # None leaves it as it is
+
+
 class Changes(NamedTuple):
     entries: Sequence[LabelEntry]
     frames: Sequence[FrameRow]
     gone_entries: Sequence[int]
     gone_frames: Sequence[int]
+    lessons: Sequence[LessonRow] = ()
 
 
 class Database(SqliteFile):
@@ -47,6 +57,19 @@ class Database(SqliteFile):
         with self.connected() as connection:
             entries = list(map(LabelEntry._make, connection.execute("SELECT * FROM entries ORDER BY id")))
             return entries, sorted(connection.execute("SELECT time, lesson FROM frames INDEXED BY lessons"))
+
+    def lessons(self) -> list[str]:
+        """What is said about each. A file of an earlier release on a read-only disk has no such table."""
+        if not (self.path and self.path.exists()):
+            return []
+        with self.connected() as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'taught'").fetchone():
+                return []
+            return [about for (about,) in connection.execute("SELECT about FROM taught ORDER BY id")]
+
+    def lesson_data(self, number: int) -> bytes:
+        with self.connected() as connection:
+            return b"".join(data for (data,) in connection.execute("SELECT data FROM taught WHERE id = ?", [number]))
 
     def frames(self, times: Sequence[int]) -> list[FrameRow]:
         query = f"""
@@ -66,6 +89,10 @@ class Database(SqliteFile):
             connection.executemany(f"REPLACE INTO entries VALUES ({marks})", changes.entries)
             connection.executemany("DELETE FROM frames WHERE time = ?", zip(changes.gone_frames))
             connection.executemany("DELETE FROM entries WHERE id = ?", zip(changes.gone_entries))
+            keeping = (
+                "REPLACE INTO taught VALUES (:id, :about, ifnull(:data, (SELECT data FROM taught WHERE id = :id)))"
+            )
+            connection.executemany(keeping, map(LessonRow._asdict, changes.lessons))
             if commit:
                 connection.commit()
 

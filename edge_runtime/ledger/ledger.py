@@ -17,6 +17,7 @@ from edge_runtime import wire
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.ledger.database import Changes, Database, FrameRow
 from edge_runtime.ledger.entries import STREAMS, LabelEntry, Run, resolve
+from edge_runtime.ledger.lessons import Lesson, LessonBook
 from edge_runtime.ledger.retention import surplus_entries, worth_keeping
 from edge_runtime.link import Declaration
 from trainer.interface import Frame
@@ -40,12 +41,13 @@ class Ledger:
 
     def __init__(self, path: Path | None = None) -> None:
         """Without a path it is a temporary one. Raises OSError where the file cannot be read."""
-        self._database = Database(path)
+        self.path, self._database = path, Database(path)
         entries, frames = self._database.load()
         self._entries = {entry.id: entry for entry in entries}  # oldest first
         self._times = array("q", (time for time, _ in frames))
         self._lessons = array("q", (lesson for _, lesson in frames))
-        self._last_id = max(self._entries, default=0)
+        self.lessons = LessonBook(self._database)
+        self._last_id = max([0, *self._entries, *(lesson.id for lesson in self.lessons.every())])
         self._open = [entry.id for entry in entries if self._is_open(entry)]
         self._declaration = b""
         self._lock, self._flushing = threading.RLock(), threading.Lock()
@@ -117,6 +119,12 @@ class Ledger:
             frames = self.count(entry.first, entry.last)
             return self._put(entry._replace(id=self._last_id, frames=frames, changed=self.newest))
 
+    def add_lesson(self, lesson: Lesson, data: bytes) -> Lesson:
+        """With its encoded content. It gets the next id, unless it has a higher one."""
+        with self._lock:
+            self._last_id = max(self._last_id + 1, lesson.id)
+            return self.lessons.put(lesson._replace(id=self._last_id, changed=self.newest), data)
+
     def _goes_on(self, newest: LabelEntry, entry: LabelEntry) -> bool:
         if newest.undone or any(getattr(newest, key) != getattr(entry, key) for key in ("name", "origin", "note")):
             return False
@@ -138,6 +146,7 @@ class Ledger:
 
     def rename(self, names: Mapping[str, str]) -> None:
         with self._lock:
+            self.lessons.rename(names)
             for entry in self.entries() if names else ():
                 if entry.name is not None and entry.name in names:
                     self._put(entry._replace(name=names[entry.name]))
@@ -228,7 +237,7 @@ class Ledger:
     def flush(self, sync: bool) -> None:
         """Write the entries that have changed. Frames go along with those, or once they are many. Raises OSError."""
         with self._flushing:
-            if self._changed or self.due:
+            if self._changed or self.due or self.lessons.unwritten():
                 self._write(commit=True)
             if sync and not self._synced:
                 self._database.sync()
@@ -251,8 +260,10 @@ class Ledger:
             self._sift()
         with self._lock:
             changes = Changes([*self._changed.values()], [*self._unwritten], self._gone_entries, self._gone_frames)
+            changes = changes._replace(lessons=self.lessons.unwritten())
         self._database.write(changes, commit=commit)
-        self._synced = self._synced and not changes.entries
+        self._synced = self._synced and not (changes.entries or changes.lessons)
+        self.lessons.written(changes.lessons)
         with self._lock:
             for entry in changes.entries:
                 if self._changed.get(entry.id) is entry:

@@ -14,12 +14,13 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros
 from edge_runtime.ledger.entries import RECOVERED, LabelEntry, resolve
 from edge_runtime.ledger.journal import Journal
 from edge_runtime.ledger.ledger import Ledger
+from edge_runtime.ledger.lessons import Content, Lesson, lesson_of
 from edge_runtime.link import Declaration, Labelling
 from edge_runtime.state import StateDir
 from edge_runtime.state.directory import LEDGER_LOGS
 from edge_runtime.state.sqlite_file import DamagedFile
 from trainer.additions import whole
-from trainer.interface import Frame, State
+from trainer.interface import BORROWED, Frame, State
 from trainer.layout import Layout
 
 log = logging.getLogger(__name__)
@@ -70,6 +71,11 @@ def _take_from_learner(ledger: Ledger, saved: State | None) -> None:
     # A frame may be in several stores, of which the later ones here know more.
     stores = (_frames_in(saved, store, layout) for store in ("spare", "recent", "kept"))
     frames = sorted({each.serial: each for each in itertools.chain(*stores)}.values(), key=lambda each: each.serial)
+    if not ledger.lessons.every():
+        _take_lessons(
+            ledger, [each for each in frames if each.frame.stamp < BORROWED], layout.only(map(whole, layout.names))
+        )
+    frames = [each for each in frames if each.frame.stamp >= BORROWED]
     for each in frames:
         ledger.add_frame(each.frame, each.name)
     in_a_row = itertools.groupby(enumerate(frames), lambda pair: (pair[1].serial - pair[0], pair[1].name))
@@ -77,6 +83,20 @@ def _take_from_learner(ledger: Ledger, saved: State | None) -> None:
         if name is not None:
             times = [micros(each.frame.stamp) for _, each in run]
             ledger.add(LabelEntry(times[-1], name, times[0], times[-1], RECOVERED))
+
+
+def _take_lessons(ledger: Ledger, frames: list[_Kept], layout: Layout) -> None:
+    """Each frame gets its old stamp again, so that the lesson can still be withdrawn from the learner."""
+    frames = sorted((each for each in frames if each.name), key=lambda each: each.frame.stamp)
+    by_lesson = {number: list(own) for number, own in itertools.groupby(frames, lambda x: lesson_of(x.frame.stamp))}
+    for number, own in sorted(by_lesson.items()):
+        lesson = Lesson("another machine; recovered from the learner", (), 0.0, 0.0, id=number)
+        rows = [int(each.frame.stamp - lesson.start) for each in own]
+        values = np.full((rows[-1] + 1, layout.width), np.nan, np.float32)
+        values[rows] = [layout.row(each.frame.features) for each in own]
+        ends = {str(each.name): row + 1 for each, row in zip(own, rows, strict=True)}
+        classes = tuple(zip(ends, np.diff([0, *ends.values()]).tolist(), strict=True))
+        ledger.add_lesson(lesson._replace(classes=classes), Content(layout, values, np.zeros(0, np.uint64)).encoded())
 
 
 def _frames_in(saved: State, store: str, layout: Layout) -> Iterator[_Kept]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from edge_runtime.common.micros import NEVER, micros, seconds
 from edge_runtime.ledger.ledger import Ledger
+from edge_runtime.ledger.lessons import Lesson, lesson_of
 from edge_runtime.link import Declaration, InStep, Labelling, LearnerMessage, PipelineMessage, Recall, deliver
-from trainer.interface import Frame, Learner, Sensor
+from trainer.interface import BORROWED, Frame, Learner, Sensor
 from trainer.layout import rearranged
 
 STILL_KNOWN = 256  # the newest frames, which every learner still has
@@ -40,14 +41,20 @@ class Tutor:
             times = self._ledger.times(seen + 1, NEVER)
         else:
             times = self._ledger.worth_teaching(REBUILT_RECENT, REBUILT_OLDER)
+        lessons = self._ledger.lessons.every()
         if times:
-            yield from self._frames(declaration, times, fresh=not math.isfinite(stamp))
+            yield from self._frames(declaration, times, lessons, fresh=not math.isfinite(stamp))
             yield [declaration]
+        yield from self._lessons(lessons, NEVER, declaration)
 
     def before(self, message: LearnerMessage) -> Iterator[Recall]:
         """What must go ahead of a message: for a late label, its frames."""
         if isinstance(message, Declaration):
             self.declared = message
+        elif isinstance(message, Labelling) and message.last < BORROWED:
+            lesson = self._ledger.lessons.get(lesson_of(message.first))
+            if message.name is not None and lesson and (content := self._ledger.lessons.content(lesson)):
+                yield content.recall(lesson, message, self.declared)
         elif isinstance(message, Labelling) and message.name is not None:
             known = self._ledger.next_time(NEVER, -STILL_KNOWN)
             if known is not None and (first := micros(message.first)) < known:
@@ -68,7 +75,19 @@ class Tutor:
                     yield from ([recall] for recall in self.before(labelling))
                 yield [labelling]
 
-    def _frames(self, now: Declaration, times: Sequence[int], fresh: bool) -> Iterator[Sequence[LearnerMessage]]:
+    def _lessons(self, waiting: list[Lesson], time: int, then: Declaration) -> Iterator[Sequence[LearnerMessage]]:
+        """Those from before `time`, which leave `waiting`. A learner that has them already is not changed."""
+        for lesson in [each for each in waiting if each.changed < time]:
+            waiting.remove(lesson)
+            content = self._ledger.lessons.content(lesson)
+            for labelling in lesson.labellings(self.declared.classes):
+                yield [content.recall(lesson, labelling, then) if content and labelling.name else labelling]
+            if time < NEVER:
+                yield []
+
+    def _frames(
+        self, now: Declaration, times: Sequence[int], lessons: list[Lesson], fresh: bool
+    ) -> Iterator[Sequence[LearnerMessage]]:
         runs = [run for run in self._ledger.runs(times[0], times[-1]) if run.name is not None][::-1]
         # Classes and sensors that have since left the map come too, as the later ones learned from them.
         classes = tuple(dict.fromkeys([*now.classes, *(str(run.name) for run in runs)]))
@@ -78,9 +97,10 @@ class Tutor:
         )
         for (then, _, newcomers), pairs in stretches:
             sensors |= {sensor.name: sensor for sensor in then}
-            yield [now._replace(classes=classes, sensors=tuple(sensors.values()))]
+            yield [declared := now._replace(classes=classes, sensors=tuple(sensors.values()))]
             while frames := [frame for _, frame in itertools.islice(pairs, OVERLAP_BATCH if newcomers else BATCH)]:
                 first, last = micros(frames[0].stamp), micros(frames[-1].stamp)
+                yield from self._lessons(lessons, first, declared)  # in their turn, so that a handover carries them
                 labels = []
                 while runs and runs[-1].first <= last:
                     run = runs.pop()

@@ -70,7 +70,7 @@ class Pipeline:
         self._map, self._trainer, self._listener, self._rejects = sensor_map, trainer, emit, rejects
         self._on_label, emit = on_label, self._emit
         self.ledger, self.history = ledger or Ledger(), history or History()
-        self._classes = classes_of(sensor_map.task, self.ledger.entries(), ())
+        self._classes = self._classes_with(())
         self.labels = Labels(
             self._with_classes, self.ledger, self.history, self._teach, self._score, self._admit_from_log, rejects
         )
@@ -118,7 +118,10 @@ class Pipeline:
 
     def review_classes(self) -> None:
         """A class that only labels had named goes with the last of them."""
-        self._take_classes(classes_of(self._map.task, self.ledger.entries(), self.labels.waiting))
+        self._take_classes(self._classes_with(self.labels.waiting))
+
+    def _classes_with(self, waiting: Collection[str | None]) -> tuple[str, ...]:
+        return classes_of(self._map.task, self.ledger.entries(), [*self.ledger.lessons.names(), *waiting])
 
     def _take_classes(self, classes: tuple[str, ...]) -> None:
         if classes != self._classes:
@@ -133,6 +136,10 @@ class Pipeline:
         for number in self.watch.baseline.entries():
             self.labels.undo(number)
         self.watch.baseline.begin(now)
+
+    @property
+    def sensors(self) -> tuple[Sensor, ...]:
+        return tuple(self._sensors.values())
 
     @property
     def sensors_online(self) -> tuple[str, ...]:
@@ -205,7 +212,7 @@ class Pipeline:
             sensor_map = with_earlier_features(outline(self._map), sensor_map)
         self._review(outline(self._map), sensor_map)
         self._map = sensor_map
-        self._classes = classes_of(sensor_map.task, self.ledger.entries(), self.labels.waiting)
+        self._classes = self._classes_with(self.labels.waiting)
         self._decisions.configure(self._with_classes.task)
         self._decisions.lose_readings()  # a channel may have left the map
         self._timeline.configure(sensor_map)
@@ -241,7 +248,7 @@ class Pipeline:
         self._answers.configure(task, self._sensors)
         self.history.declare(self._sensors)
         self.watch.configure(self._map.task, self._sensors)
-        declaration = Declaration(task.classes, tuple(self._sensors.values()), tuple(task.renamed.items()))
+        declaration = Declaration(task.classes, self.sensors, tuple(task.renamed.items()))
         self.ledger.rename(task.renamed)
         self.ledger.declare(declaration)
         self._trainer.send(declaration)
@@ -367,6 +374,7 @@ class Pipeline:
             "readings": intakes.readings,
             "frames": self._frames,
             "labels": self.labels.count,
+            "copied_from": self.labels.copied["task"] if self.labels.copied else None,
             "prediction": last.as_json(show) if (last := self._answers.last) else None,
             "sensors": {
                 name: {**self._liveness.sensor_status(name, show), "readings": readings[name]} for name in readings

@@ -51,7 +51,7 @@ class Decisions:
         """The class and its confidence. Without an answer that is `unknown` at once, whatever was held.
 
         The `lost` classes cannot be told from others in this frame, so they are neither published nor held.
-        `instead` takes the place of the answer's class.
+        `instead` takes the place of the answer's class. If it is one of the classes, the rest applies to it.
         """
         if answer is None or not math.isfinite(answer.probabilities.sum()):
             self.impose(time, UNKNOWN)
@@ -63,6 +63,8 @@ class Decisions:
         if lost:
             self._belief.forget()
         best = self._belief.follow(answer) if self._smooth else int(probabilities.argmax())
+        if instead in classes and instead not in (UNKNOWN, UNFAMILIAR):
+            best, instead = classes.index(instead), None
         confidence = float(probabilities[best])
         name = classes[best] if confidence >= self._threshold else UNKNOWN
         if self._requests.per_day and self._requests.wants(seconds(time), probabilities):

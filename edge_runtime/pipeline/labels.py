@@ -14,6 +14,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.history import History
 from edge_runtime.ledger import LabelEntry, Ledger, Run
 from edge_runtime.ledger.entries import BASELINE, LOG, RECOVERED
+from edge_runtime.ledger.lessons import Lesson
 from edge_runtime.ledger.tutor import MOST_RECALLED, STILL_KNOWN
 from edge_runtime.link import Labelling
 from edge_runtime.pipeline.label_limits import NO_FRAME, BadLabel, check_label, check_live_label
@@ -64,6 +65,7 @@ class Labels:
         """`admit` may make a class of a new name, or raise BadLabel."""
         self._admit, self._history = admit, history
         self.count = 0
+        self.copied: dict[str, Any] | None = None  # of the machine whose state this one began with. See `state.copies`.
         self.due = NEVER
         self.last_frame = LONG_AGO
         self._first_frame = NEVER  # of this run
@@ -87,6 +89,14 @@ class Labels:
         for run in self._ledger.runs(LONG_AGO, self._ledger.newest) if returned else ():
             if run.name in returned:
                 self._apply(run.name, run.first, run.last)
+        for lesson in self._ledger.lessons.standing():
+            if not returned.isdisjoint(lesson.names):
+                self.pass_on(lesson)
+
+    def pass_on(self, lesson: Lesson) -> None:
+        """Tell the learner what another machine has taught, or that it is withdrawn. Nothing is counted or scored."""
+        for labelling in lesson.labellings(self._classes):
+            self._teach(labelling)
 
     def add(self, label: Label) -> None:
         """Take a label from a log."""
@@ -158,6 +168,8 @@ class Labels:
 
     def _repeat(self) -> None:
         self._repeating = False
+        for lesson in self._ledger.lessons.every():
+            self.pass_on(lesson)
         late = [each for each in self._ledger.entries() if each.undone or each.first < each.changed]
         for entry in late[-MOST_REPEATED:]:
             for run in self._ledger.runs(entry.first, entry.last):
@@ -256,6 +268,7 @@ class Labels:
             "names": list(self._names),
             "waiting": list(self._waiting),
             "repeating": self._repeating,
+            "copied": self.copied,
         }
         return State({name: np.array(column, column.typecode) for name, column in self._frames.items()}, meta)
 
@@ -268,6 +281,7 @@ class Labels:
         self._codes = {name: index for index, name in enumerate(self._names)}
         self._waiting = [_Claim(*claim) for claim in state.meta["waiting"]]
         self._repeating = state.meta.get("repeating", False)
+        self.copied = state.meta.get("copied")
         for given, _, name, first, last in state.meta.get("open", ()):  # format 1 kept these here
             # What it has labelled so far is in the ledger already, under any corrections.
             if (rest := max(first, self.last_frame + 1)) <= last or not self._every:

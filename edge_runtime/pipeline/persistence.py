@@ -8,8 +8,10 @@ from edge_runtime.pipeline.core import Pipeline
 from edge_runtime.pipeline.map_changes import refuse_merging, with_earlier_features
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.state import StateDir
+from edge_runtime.state.copies import for_task
 from edge_runtime.state.runtime import RUNTIME
 from edge_runtime.state.shelf import Shelf
+from edge_runtime.status.text import copy_text
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,9 @@ def restore_runtime(pipeline: Pipeline, state_dir: StateDir) -> bool:
     """Continue from what the directory holds, and return whether that was more than a predictor."""
     shelf, predictors = Shelf(state_dir), pipeline.predictors
     if state := state_dir.load(RUNTIME):
-        pipeline.restore(state)
+        pipeline.restore(own := for_task(state, pipeline.task.name))
+        if own is not state and pipeline.labels.copied:
+            log.warning("%s", copy_text(state.meta["map"]["task"]["name"]))
     if predictors.newest is None and (kept := shelf.newest()):
         log.warning("serving predictor %d, the newest good one in %s", kept.meta["version"], state_dir.path)
         predictors.restore(kept)

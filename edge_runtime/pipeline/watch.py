@@ -10,6 +10,7 @@ from edge_runtime.ledger import Ledger
 from edge_runtime.pipeline.baseline import Baseline
 from edge_runtime.pipeline.episodes import Episodes
 from edge_runtime.pipeline.novelty import Novelty, coverage
+from edge_runtime.pipeline.resemblance import Resemblance
 from edge_runtime.pipeline.rules import Rules
 from edge_runtime.predictor import Answer, Predictors
 from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN, Event, ShowTime
@@ -28,6 +29,7 @@ class Watch:
         self.novelty: float | None = None  # of the newest frame
         self._task, self._predictors, self._ledger, self._novelty = task, predictors, ledger, Novelty()
         self._sensors: Mapping[str, Sensor] = {}
+        self._resemblance = Resemblance(predictors)
 
     def configure(self, task: TaskSettings, sensors: Mapping[str, Sensor]) -> None:
         self._task, self._sensors = task, sensors
@@ -51,21 +53,30 @@ class Watch:
         self.novelty = None if novelty is None else round(novelty * self._task.sensitivity, 4)
         if answer is None:
             return None
-        only_healthy = serving is not None and len(serving.known or ()) == 1
+        only_healthy = self._knows_one_class
         if self.novelty is None:  # with none of the readings that would show it, nothing is known
             blind = self._withholds() if "novelty" in answer.outputs else self._task.baseline and only_healthy
             return UNKNOWN if blind else None
         self.episodes.follow(time, self.novelty, partial(self._novelty.standing_out, answer, features, self._sensors))
+        if self.novelty >= 1:
+            withheld = self._withholds()
+            return withheld and (self._resemblance.name(answer, features, self._sensors) or withheld)
         # No example of a fault can show whether a channel that is stuck would have told it.
-        return self._withholds() if self.novelty >= 1 else UNKNOWN if stuck and only_healthy else None
+        return UNKNOWN if stuck and only_healthy else None
+
+    @property
+    def _knows_one_class(self) -> bool:
+        """From this machine. What another has taught says too little of what else may happen here."""
+        serving = self._predictors.serving
+        return serving is not None and len(set(serving.known or ()).difference(serving.frozen.carried)) == 1
 
     def _withholds(self) -> str | None:
-        task, serving = self._task, self._predictors.serving
+        task = self._task
         if task.unfamiliar:
             return UNKNOWN if task.unfamiliar == "unknown" else None
         if not task.classes:
             return UNFAMILIAR
-        return UNKNOWN if task.threshold or (serving and len(serving.known or ()) == 1) else None
+        return UNKNOWN if task.threshold or self._knows_one_class else None
 
     def rest(self, time: int) -> None:
         """This frame is not judged."""
@@ -82,8 +93,12 @@ class Watch:
     def status(self, classes: Sequence[str], members: Collection[str], show: ShowTime) -> WatchStatus:
         task, serving, until = self._task, self._predictors.serving, self.rules.silent_until
         known = classes if serving and serving.known is None else serving.known or () if serving else ()
+        learned = {task.renamed.get(name, name) for name in known}
+        carried = {task.renamed.get(name, name) for name in (serving.frozen.carried if serving else ())}
+        carried |= set(self._ledger.lessons.names()) - learned  # which the next predictor will have
         return {
-            "unlabelled": [name for name in classes if name not in {task.renamed.get(x, x) for x in known}],
+            "unlabelled": [name for name in classes if name not in learned | carried],
+            "carried": [name for name in classes if name in carried],
             "also_predicts": [UNFAMILIAR] * (self._withholds() == UNFAMILIAR) + [OFF] * bool(task.running),
             **coverage(None if self.learning else serving, [self._sensors[x] for x in self._sensors if x in members]),
             "baseline": self.baseline.status(task),

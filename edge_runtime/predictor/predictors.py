@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +21,8 @@ from sensor_adapters.rejects import Rejects
 from trainer.interface import Examples, ExportedPredictor, Features, Floats, Sensor, State
 
 log = logging.getLogger(__name__)
+
+_FLAGS = ("borrowed", "carried")  # lists of classes, which are saved as a flag for each
 
 
 class Predictor(NamedTuple):
@@ -39,6 +43,9 @@ class Predictor(NamedTuple):
         arrays |= {"probe": exported.probe, "expected": exported.expected}
         examples = exported.examples or Examples(exported.probe[:0], np.zeros(0, np.int64))
         arrays |= {"examples": examples.frames, "example_classes": examples.classes}
+        if exported.borrowed:
+            classes = self.session.metadata("classes")
+            arrays |= {key: np.isin(classes, getattr(exported, key)) for key in _FLAGS}
         if exported.stamp is not None:
             arrays["stamp"] = np.array([exported.stamp])
         meta = {"version": self.version, "time": self.time, "generation": self.generation, "sensors": [*self.sensors]}
@@ -153,6 +160,11 @@ class Predictors:
         stamp = saved.arrays["stamp"].item() if "stamp" in saved.arrays else None
         exported = ExportedPredictor(model.tobytes(), probe, expected, saved.arrays_of("also"), examples, stamp=stamp)
         predictor = self.prepare(exported, first_format=frames is None)
+        if predictor and _FLAGS[0] in saved.arrays:
+            borrowed, carried = (
+                tuple(compress(predictor.session.metadata("classes"), saved.arrays[x])) for x in _FLAGS
+            )
+            predictor = predictor._replace(frozen=replace(predictor.frozen, borrowed=borrowed, carried=carried))
         return predictor._replace(**saved.meta) if predictor else None
 
     def _serve(self) -> None:

@@ -155,7 +155,8 @@ class _Player:
             self._play_paced(pieces, readings, Pace(speed, self._stop))
         if isinstance(pieces, Remainder) and pieces.skipped and resumed is not None:
             rest = "so the log was skipped up to there" if self.started else "which is past the log: nothing to replay"
-            log.warning("the saved state had reached %s, %s", iso_time(resumed), rest)
+            advice = "To learn the faults in an older log, or in another machine's, use `edge-runtime teach`."
+            log.warning("the saved state had reached %s, %s. %s", iso_time(resumed), rest, advice)
         elif isinstance(pieces, Remainder) and pieces.old_labels and resumed is not None:
             advice = "Give any that are new with `edge-runtime label`."
             log.warning("labels from before %s were left out (%d). %s", iso_time(resumed), pieces.old_labels, advice)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from edge_runtime.link import PipelineMessage
     from edge_runtime.service.labelling import LabelDesk
 
-COMMANDS = ("label", "undo", "labels", "stretches", "silence", "baseline", "history")
+COMMANDS = ("label", "undo", "labels", "stretches", "silence", "baseline", "history", "teach")
 STARTING = 10.0  # seconds for which a service that has the lock but no socket yet is waited for
 
 
@@ -33,6 +33,8 @@ def answer(desk: LabelDesk, request: Mapping[str, Any]) -> dict[str, Any]:
             return desk.learn_baseline_again()
         case "history":
             return desk.history()
+        case "teach":
+            return desk.teach(str(request.get("file")))
         case "undo":
             return dict(desk.undo(str(request.get("id"))))
         case "labels":
@@ -48,7 +50,7 @@ def send(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
     return _answer_stopped(state_dir, request) if found is None else found
 
 
-class _NoTrainer:
+class NoTrainer:
     def __init__(self, report: Report) -> None:
         self._report = report
 
@@ -68,7 +70,7 @@ def _answer_stopped(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str
     from edge_runtime.service.engine import Engine
     from edge_runtime.service.labelling import LabelDesk
 
-    trainer = _NoTrainer(read_runtime(state_dir).meta["status"]["learner"])  # also refuses a folder with no state
+    trainer = NoTrainer(read_runtime(state_dir).meta["status"]["learner"])  # also refuses a folder with no state
     with state_dir.lock(), closing(open_ledger(state_dir)) as ledger, closing(History(state_dir.history)) as history:
         sensor_map = saved_map(state_dir)
         assert sensor_map is not None

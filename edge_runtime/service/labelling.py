@@ -10,8 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
-from edge_runtime.ledger import LabelEntry
+from edge_runtime.ledger import LabelEntry, handing
 from edge_runtime.ledger.entries import EPISODE, SOURCE
+from edge_runtime.ledger.lessons import Lesson
 from edge_runtime.pipeline.classes import check_new_class
 from edge_runtime.pipeline.label_limits import FURTHEST_AHEAD, NO_FRAME, BadLabel, check_label
 from edge_runtime.records import iso_time
@@ -88,12 +89,43 @@ class LabelDesk:
 
     def undo(self, number: str) -> LabelAnswer:
         """Remove one entry, whatever came after it. Raises InputError where there is none."""
-        entry = self._undo(int(number)) if number.isdecimal() and len(number) < 19 else None
+        valid = number.isdecimal() and len(number) < 19
+        if valid and (lesson := self._undo_lesson(int(number))):
+            self._commit("the lesson is undone")
+            answer = _answer(Label(lesson.first, ", ".join(lesson.names), lesson.first, lesson.last), None, 0, None)
+            return {**answer, "id": number, "frames": lesson.frames}
+        entry = self._undo(int(number)) if valid else None
         if entry is None:
             raise InputError(f"there is no label {number[:20]!r}, or it has been undone already")
         self._commit("the label is undone")
         first, last = (self._clock.to_wall(seconds(each)) for each in (entry.first, entry.last))
         return _answer(Label(first, entry.name, first, last), entry, 0, None)
+
+    def teach(self, name: str) -> dict[str, Any]:
+        """Take the lesson that `edge-runtime teach` has checked, and left under this name beside the ledger."""
+        lesson, data = handing.take(self._ledger.path, name)
+        lesson = lesson._replace(source=_plain(lesson.source) or "")
+        with self._engine.labelling() as pipeline:
+            entered = next((each for each in self._ledger.lessons.standing() if each.digest == lesson.digest), None)
+            if entered is None:
+                for each in lesson.names:
+                    if each not in pipeline.classes:
+                        check_new_class(each, pipeline.classes)
+                entered = self._ledger.add_lesson(lesson._replace(given=micros(self._clock.now())), data)
+                pipeline.review_classes()
+                pipeline.labels.pass_on(entered)
+                self._engine.labelled()
+        self._commit("the lesson is in use")
+        waiting = [each for each in entered.names if each not in pipeline.classes]
+        return {"id": str(entered.id), "running": self._running, "not_in_the_map": waiting}
+
+    def _undo_lesson(self, number: int) -> Lesson | None:
+        with self._engine.labelling() as pipeline:
+            if lesson := self._ledger.lessons.undo(number):
+                pipeline.labels.pass_on(lesson)
+                pipeline.review_classes()
+                self._engine.labelled()
+            return lesson
 
     def silence(self, duration: object) -> dict[str, Any]:
         """Seconds or text such as `2h`. 0 ends it."""
@@ -124,7 +156,8 @@ class LabelDesk:
 
     def entries(self, most: int | None = None) -> list[ListedLabel]:
         """The newest first."""
-        entries = [entry for entry in reversed(self._ledger.entries()) if not entry.undone]
+        entries: list[LabelEntry | Lesson] = [entry for entry in self._ledger.entries() if not entry.undone]
+        entries = sorted([*entries, *self._ledger.lessons.standing()], key=lambda entry: -entry.id)
         return [entry.listed(lambda moment: iso_time(self._clock.to_wall(moment))) for entry in entries[:most]]
 
     def stretches(self, since: float | None = None) -> list[Stretch]:

@@ -41,6 +41,8 @@ def read_status(state_dir: StateDir) -> Status | SavedStatus:
     saved.setdefault("missing_channels", {})
     saved.setdefault("indistinguishable", [])
     saved.setdefault("unproven", [])
+    saved.setdefault("carried", [])
+    saved.setdefault("copied_from", None)
     saved.setdefault("labels_ahead", [])  # format 1 had none of these
     saved["model_version"], saved["pinned"] = served.get("version", 0), served["version"] if pinned else None
     accepted = Shelf(state_dir).accepted(state.meta["predictor"])

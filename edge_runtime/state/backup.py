@@ -11,9 +11,11 @@ import sqlite3
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
+from edge_runtime.state.copies import for_another_machine
 from edge_runtime.state.directory import LEDGER, LEDGER_LOGS, StateDir, connect_to_read
 from edge_runtime.state.encoding import Damaged, decode
 from edge_runtime.state.runtime import RUNTIME, read_runtime
@@ -40,16 +42,21 @@ def _entries(folder: Path) -> list[Path]:
     return [path for path in (*named[:3], *sorted(folder.glob("*.state")), *named[3:]) if path.exists()]
 
 
+def _files(folder: Path) -> Iterator[tuple[str, Path]]:
+    for entry in _entries(folder):
+        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
+            name = PurePosixPath(path.relative_to(folder))
+            if path.is_file() and _is_state(name) and path.name not in LEDGER_LOGS:
+                yield str(name), path
+
+
 def back_up(state_dir: StateDir, target: Path) -> None:
     read_runtime(state_dir)
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz", compresslevel=3) as archive:
-        for entry in _entries(state_dir.path):
-            for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
-                name = PurePosixPath(path.relative_to(state_dir.path))
-                with suppress(FileNotFoundError):  # a running service may drop a file meanwhile
-                    if path.is_file() and _is_state(name) and path.name not in LEDGER_LOGS:
-                        _add(archive, str(name), path)
+        for name, path in _files(state_dir.path):
+            with suppress(FileNotFoundError):  # a running service may drop a file meanwhile
+                _add(archive, name, path)
     try:
         write_atomically(target, packed.getvalue())
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
@@ -79,13 +86,44 @@ def _whole_ledger(path: Path) -> bytes:
         return copy.read()
 
 
-def restore(source: Path, state_dir: StateDir, *, replace: bool) -> Path | None:
+def copy_state(source: Path, folder: Path) -> StateDir:
+    """From a backup, or from a state directory whose service may be running, into a new folder."""
+    folder.mkdir()
+    if source.is_dir():
+        read_runtime(StateDir(source))
+        for name, path in _files(source):
+            with suppress(FileNotFoundError):
+                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).write_bytes(_whole_ledger(path) if name == LEDGER else path.read_bytes())
+    else:
+        _unpack(source, folder)
+    return StateDir(folder)
+
+
+def is_backup(path: Path) -> bool:
+    """By its first member, so also where the rest is damaged. Other archives may hold logs."""
+    if not path.is_file():
+        return False  # Looking into a pipe would use it up.
+    try:
+        with tarfile.open(path, "r:gz") as archive:
+            first = archive.next()
+    except (tarfile.TarError, OSError, EOFError, zlib.error):
+        return False
+    return first is not None and _is_state(PurePosixPath(first.name))
+
+
+def restore(source: Path, state_dir: StateDir, *, replace: bool, another_machine: bool = False) -> Path | None:
     """Nothing changes unless the whole backup is good. Returns where the state that was there has gone."""
     with state_dir.lock(), tempfile.TemporaryDirectory(dir=state_dir.path, prefix="restoring-") as temporary:
         present = _entries(state_dir.path)
         if present and not replace:
             raise InputError(f"{state_dir.path} already holds state. With --replace that is set aside.")
         _unpack(source, Path(temporary))
+        if another_machine:
+            copy = StateDir(Path(temporary))
+            state = for_another_machine(read_runtime(copy))
+            copy.remove(RUNTIME)  # its previous copy too
+            copy.save(RUNTIME, state)
         aside = None
         if present:
             names = (state_dir.path / f"replaced-{number}" for number in itertools.count(1))

@@ -132,6 +132,7 @@ class Coverage(TypedDict):
 
 class WatchStatus(Coverage):
     unlabelled: list[str]  # classes
+    carried: list[str]  # classes that rest on what another machine has taught
     also_predicts: list[str]  # beside the classes and `unknown`
     baseline: BaselineStatus | None
     episodes: list[EpisodeStatus]  # the last few, oldest first
@@ -154,6 +155,7 @@ class PipelineStatus(LivenessStatus, WatchStatus):
     readings: int
     frames: int
     labels: int
+    copied_from: str | None  # the task whose state this one began with, if that was another machine
     prediction: PredictionJson | None
     sensors: dict[str, SensorStatus]
     missing_channels: dict[str, list[str]]

@@ -58,6 +58,7 @@ def overlap_lines(status: PipelineStatus) -> Iterator[str]:
 
 def model_lines(status: PipelineStatus) -> Iterator[str]:
     yield from watch_lines(status)
+    yield from _copy_lines(status)
     for sensor, channels in status["missing_channels"].items():
         yield f"{sensor} still reports, but without {', '.join(channels)}: silent or stuck. Check wiring and map."
     if lost := ", ".join(status["indistinguishable"]):
@@ -93,6 +94,19 @@ def model_lines(status: PipelineStatus) -> Iterator[str]:
         )
     if status["refused_models"]:
         yield f"{status['refused_models']} predictors failed their check and were not served."
+
+
+def copy_text(task: str) -> str:
+    return (
+        f"This state was learned as {task}, and those scores are not counted here. On another machine its model may "
+        "be wrong, also about what is healthy. Then start with an empty state, and give the backup to "
+        "`edge-runtime teach`."
+    )
+
+
+def _copy_lines(status: PipelineStatus) -> Iterator[str]:
+    if (task := status.get("copied_from")) and not status["labels"]:  # an earlier release's status has none
+        yield copy_text(task)
 
 
 def _reject_lines(status: PipelineStatus) -> Iterator[str]:

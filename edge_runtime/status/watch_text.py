@@ -53,6 +53,11 @@ def watch_lines(status: PipelineStatus) -> Iterator[str]:
         yield f"Only a large change is flagged in {_some(wandering)}, which wandered. Give it a limit if it matters."
     if status["model_version"] and (unlabelled := ", ".join(status.get("unlabelled", ()))):
         yield f"These classes have no labels yet, so they are never predicted: {unlabelled}."
+    if carried := ", ".join(status.get("carried", ())):
+        yield (
+            f"These classes are carried from another machine, and not proven on this one: {carried}. "
+            "Label them when they occur."
+        )
 
 
 def episode_lines(status: PipelineStatus, answerable: bool) -> Iterator[str]:

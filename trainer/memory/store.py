@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trainer.interface import Features, Floats, State
+from trainer.interface import BORROWED, Features, Floats, State
 from trainer.layout import Bools, Ints, Layout, rearranged
 
 NO_LABEL = -1
@@ -56,6 +56,10 @@ class FrameRows:
     @property
     def witnesses(self) -> Bools:
         return self.real | self.carried
+
+    @property
+    def borrowed(self) -> Bools:
+        return self.stamp < BORROWED
 
     @property
     def useful(self) -> Bools:
@@ -150,6 +154,11 @@ class Memory:
     def kept_labels(self) -> Ints:
         return np.bincount(self.kept.label[self.kept.label != NO_LABEL], minlength=len(self.classes))
 
+    def borrowed_labels(self) -> Ints:
+        """Of the kept ones, those from other machines."""
+        kept = self.kept
+        return np.bincount(kept.label[kept.borrowed & (kept.label != NO_LABEL)], minlength=len(self.classes))
+
     def all_labels(self) -> Ints:
         """Labelled frames by class, whether filed yet or not."""
         stores = (self.kept, self.recent, self.spare)
@@ -163,9 +172,14 @@ class Memory:
         return self.evicted + self.kept_labels()
 
     @property
+    def own_frequency(self) -> NDArray[np.float64]:
+        """The same, on this machine."""
+        return self.frequency - self.borrowed_labels()
+
+    @property
     def usual(self) -> list[str]:
         """The class that has clearly the most labels, if one has."""
-        counts = self.frequency
+        counts = self.own_frequency
         return [name for name, own in zip(self.classes, counts, strict=True) if np.sum(1.5 * counts >= own) == 1]
 
     @property

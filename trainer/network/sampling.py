@@ -85,7 +85,7 @@ class Table:
         # blends blur real borders, and it is overfitting that needs a remedy.
         self.blend = network.recipe.blend if self.separation >= APART else 0.0
         # A machine's usual condition is not blended, so that a fault which is milder than those labelled is still one.
-        self.usual = self._put((2 * memory.frequency > memory.frequency.sum()).astype(np.float32)[:, None])
+        self.usual = self._put((2 * memory.own_frequency > memory.own_frequency.sum()).astype(np.float32)[:, None])
         labelled = max(int(np.count_nonzero(rows.label[own] != NO_LABEL)), 1)
         # Among many features most have a stand-in, and a model that uses them all outlasts a change in a few.
         width = np.count_nonzero(~np.isnan(values[sample]).all(axis=0) & flags[0][layout.owner])

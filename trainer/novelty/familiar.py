@@ -25,6 +25,7 @@ class Familiar(Stored):
     """Labelled frames do. Taught ones do only if they were familiar to the teacher's sensors.
 
     Otherwise a fault that nobody has named would become normal, just by occurring in an overlap.
+    Frames from another machine never do, so they cannot widen what passes as normal here.
     """
 
     KEYS = keys(strange="strange_frames", checked="checked_for_novelty")
@@ -66,6 +67,7 @@ class Familiar(Stored):
     def _fit(self, memory: Memory, layout: Layout, allowed: Bools) -> Reference | None:
         kept = memory.kept
         allowed = allowed & kept.useful & ((kept.label != NO_LABEL) | ~np.isin(kept.serial, self.strange))
+        allowed &= ~kept.borrowed
         places = np.flatnonzero(
             allowed & memory.layout.present(kept.values)[:, memory.layout.flags(layout.names)].any(1)
         )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from trainer.drift.challenger import Challenge
 from trainer.drift.detector import DriftWatch
 from trainer.export import examples, predictor, virtual_sensors
 from trainer.interface import (
+    BORROWED,
     ExportedPredictor,
     Features,
     Floats,
@@ -49,6 +51,7 @@ from trainer.stored import Stored, keys
 EXAMINE_EVERY = 64  # frames, at the most
 PROBE_FRAMES = 8  # recent ones and as many kept ones, that an exported predictor is checked on
 LATENT_POINTS = 400
+PROOF = 10  # labelled frames of this machine, from which a class no longer rests on another
 
 
 class Old3s(Learner, Stored):
@@ -67,7 +70,7 @@ class Old3s(Learner, Stored):
     1
     """
 
-    exports = True
+    exports = borrows = True
     KEYS = keys(_examined_at="examined_at", _published_at="published_at")
 
     def __init__(self, options: Options | None = None, recipe: Recipe | None = None) -> None:
@@ -148,6 +151,10 @@ class Old3s(Learner, Stored):
         unlearned += state.aside.label(label, first, last)
         if changed:
             state.schedule.labelled(memory.count, changed)
+        if changed and last < BORROWED:
+            state.schedule.demand(REFIT, rationed=False)
+            if state.teaching:  # the teacher is not trained, and would pass on what it knew before
+                state.want_teacher()
         if unlearned:
             state.schedule.demand(REFIT if unlearned > SLICE else REFRESH)
         return found
@@ -220,6 +227,9 @@ class Old3s(Learner, Stored):
         reference = self._familiar.reference(memory, *self._state.watched(model))
         correction = self._corrections.of(layout)
         exported = predictor.export(model.ensemble(), classes, probe, correction, chosen, memory.usual, reference)
+        borrowed = tuple(compress(memory.classes, memory.borrowed_labels()))
+        carried = tuple(name for name in borrowed if memory.own_frequency[memory.classes.index(name)] < PROOF)
+        exported = replace(exported, borrowed=borrowed, carried=carried)
         return replace(exported, known=model.known, withdrawn=self._state.withdrawn())
 
     def _answerable(self, model: Model) -> tuple[str, ...]:
@@ -293,11 +303,12 @@ class Old3s(Learner, Stored):
 
     def report(self) -> Report:
         state, model, memory = self._state, self._state.model, self._state.memory
+        labels = memory.all_labels() - memory.borrowed_labels()
         report: Report = {
             "device": (model.network.device if model else state.devices[-1]).type,
             "steps": self._rounds.steps,
             "kept_frames": len(memory.kept),
-            "kept_labels": dict(zip(memory.classes, memory.all_labels().tolist(), strict=True)),
+            "kept_labels": dict(zip(memory.classes, labels.tolist(), strict=True)),
             "handover": None,
             "untested": [name for name in self._rounds.untested if name in state.classes],
         }

@@ -98,12 +98,13 @@ class LabelCard {
     const when = spanText(span);
     const frames = given.frames ? plural(given.frames, "frame") : "no frame";
     const waits = !given.frames && seconds(given.to) >= seconds(this.status.time);
+    const taught = given.origin === "taught"; // by another machine, so its times say nothing here
     const what = given.label === null ? ["Withdrew the labels"] : [given.frames ? "Labelled " : waits ? "Will label " : "Could not label ", el("b", null, given.label)];
     // The second tap of a double tap would land on the row that has moved up.
     const onclick = (event) => event.detail > 1 || this.undo(given);
     return el("p.row", null,
-      el("span", null, ...what, ` ${when}. `, el("span.soft", null, [frames, given.origin, given.note].filter(Boolean).join(" · "))),
-      el("span.row", null, linked && action("Show", () => this.onShow(span)), el("button", { type: "button", disabled, onclick }, "Undo")));
+      el("span", null, ...(taught ? ["Was taught ", el("b", null, given.label), ". "] : [...what, ` ${when}. `]), el("span.soft", null, [frames, !taught && given.origin, given.note].filter(Boolean).join(" · "))),
+      el("span.row", null, linked && !taught && action("Show", () => this.onShow(span)), el("button", { type: "button", disabled, onclick }, "Undo")));
   }
 
   question() {

@@ -1,0 +1,38 @@
+"""A state that was copied from one machine to another keeps the model, but has not earned the scores."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from trainer.interface import State
+
+UNNAMED = "task"  # a task that gets its first name is the same machine
+
+
+def for_task(state: State, name: str) -> State:
+    """Of what `Pipeline.state` returned. Back under the name that it was copied from, it has its scores again."""
+    saved, copied = state.meta["map"]["task"]["name"], state.meta["labels"].get("copied")
+    if name == saved or saved == UNNAMED:
+        return state
+    if copied and copied["task"] == name:
+        return _with_scores(state, copied["scores"], copied["labels"], None)
+    return for_another_machine(state)
+
+
+def for_another_machine(state: State) -> State:
+    meta = state.meta
+    own = {"task": meta["map"]["task"]["name"], "scores": meta["own"]["scores"], "labels": meta["labels"]["numbers"][0]}
+    return _with_scores(state, {}, 0, own)
+
+
+def _with_scores(state: State, scores: dict[str, Any], labels: int, copied: dict[str, Any] | None) -> State:
+    arrays, meta = state
+    changes: dict[str, dict[str, Any]] = {
+        "own": {"scores": scores, "last": None},
+        "labels": {"numbers": [labels, *meta["labels"]["numbers"][1:]], "copied": copied},
+        "status": {"accuracy": [], "labels": labels, "prediction": None, "copied_from": copied and copied["task"]},
+    }
+    unscored = {"labels/generation": np.zeros_like(arrays["labels/generation"])}  # a late label must not score them
+    return State(arrays | unscored, meta | {part: meta[part] | own for part, own in changes.items()})

@@ -1,0 +1,74 @@
+"""Gives another machine's frames the readings that this one would have had."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_runtime.teaching.labelled import Labelled
+from trainer.channels import Channel, Conversion, by_feature, channels_of
+from trainer.interface import Floats
+from trainer.layout import Bools, Layout
+
+Doubles = NDArray[np.float64]
+
+WILD = 0.02  # of the healthy frames at each end, which may be wrong readings or wrong labels
+CHANCE = 3.0  # standard errors. Spreads that differ by less are taken to be the same.
+
+
+def matched(values: Floats, layout: Layout, their_healthy: Floats, own_healthy: Floats) -> Floats:
+    """By mean and spread. Each channel gets one gain, and each feature is then moved to this machine's healthy level.
+
+    >>> from trainer.interface import Sensor
+    >>> theirs = np.tile(np.float32([[9], [11]]), (50, 1))
+    >>> matched(np.float32([[15]]), Layout([Sensor("a", ("a.x",))]), theirs, 2 * theirs + 30).tolist()
+    [[60.0]]
+    """
+    theirs, own = _tamed(their_healthy), _tamed(own_healthy)
+    gains = []
+    for name, sensor in layout.sensors.items():
+        channels, columns = channels_of(sensor), layout.slices[name]
+        found = {each.name: Conversion(_gain(each, theirs[:, columns], own[:, columns]), 0) for each in channels}
+        gains.append(by_feature(channels, found)[0])
+    return np.asarray((values - theirs.mean(axis=0)) * np.concatenate(gains) + own.mean(axis=0), np.float32)
+
+
+def _tamed(values: Floats) -> Doubles:
+    """Without gaps, where a feature has any value."""
+    given = ~np.isnan(values).all(axis=0)
+    low, middle, high = np.nanquantile(np.where(given, values, 0).astype(np.float64), [WILD, 0.5, 1 - WILD], axis=0)
+    return np.where(given, np.where(np.isnan(values), middle, values.clip(low, high)), np.nan)
+
+
+def _gain(channel: Channel, theirs: Doubles, own: Doubles) -> float:
+    if channel.spread is None:
+        before, after = (np.std(each[:, channel.level] - each[0, channel.level]) for each in (theirs, own))
+    else:  # within a window, which does not depend on the loads that each machine has had
+        before, after = (each[:, channel.spread].mean() for each in (theirs, own))
+    if not (before > 0 and after > 0):
+        return 1.0
+    doubt = CHANCE * np.sqrt(0.5 / len(theirs) + 0.5 / len(own)) if channel.spread is None else 0.0
+    return float(after / before) if abs(np.log(after / before)) > doubt else 1.0
+
+
+def may_stay(as_read: Floats, lesson: Labelled, own: Labelled) -> Bools:
+    """Which frames of the matched lesson may as well be taught as they were read.
+
+    Healthy frames also differ in ways that a fault does not share, and there matching does harm. So every other frame
+    of a class is left alone, if that leaves the class nearer to its matched self than that or it is to any other.
+    """
+    scale = np.nanstd(np.concatenate([lesson.values, own.values]), axis=0, dtype=np.float64)
+    scale[scale == 0] = np.inf
+
+    def centre(values: Floats) -> Doubles:
+        return np.asarray(np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0).clip(1) / scale)
+
+    centres = [(name, centre(each.of(name))) for each in (lesson, own) for name in each.classes]
+    stay = np.zeros(len(as_read), bool)
+    for name in lesson.classes:
+        places = np.flatnonzero(lesson.names == name)
+        before, after = centre(as_read[places]), centre(lesson.values[places])
+        to_others = (np.linalg.norm(before - each) for other, each in centres if other != name)
+        to_own = (np.linalg.norm(after - centre(own.of(other))) for other in own.classes if other != name)
+        stay[places[::2]] = np.linalg.norm(before - after) < min([*to_others, *to_own])
+    return stay
