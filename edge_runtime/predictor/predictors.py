@@ -57,6 +57,12 @@ def _made(exported: ExportedPredictor) -> float:
     return -math.inf if exported.stamp is None else exported.stamp
 
 
+def _is_news(exported: ExportedPredictor, last: ExportedPredictor) -> bool:
+    """A lesson can be learned or forgotten with no frame between."""
+    same_lessons = set(exported.borrowed) == set(last.borrowed)
+    return _made(exported) > _made(last) or (_made(exported) == _made(last) and not same_lessons)
+
+
 class Predictors:
     """`prepare` may be called from any thread, and the rest from the one that serves."""
 
@@ -129,7 +135,7 @@ class Predictors:
     ) -> None:
         """Make it the newest, unless it is no news or has lost a class."""
         last, exported = self.newest, predictor.frozen
-        if last and exported.repeated and _made(exported) <= _made(last.frozen) and not self.succession.pending:
+        if last and exported.repeated and not _is_news(exported, last.frozen) and not self.succession.pending:
             return
         if last and not self.succession.allows(last.known or (), last.version, exported):
             self.withheld = predictor

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from edge_runtime.recording import Entry, is_recording, read_recordings, recording_batches
+from edge_runtime.recording.reader import file_number, recording_files
 from edge_runtime.sensor_map import SensorMap, parse_map
 from edge_runtime.state import StateDir
 from edge_runtime.state.runtime import saved_map
@@ -57,6 +58,11 @@ def open_input(
     if recordings and len(recordings) < len(paths):
         raise InputError(f"{recordings[0]} is a recording, and cannot be replayed together with other logs")
     if recordings:
+        if clash := _clash(paths):
+            say(
+                f"{clash[0]} and {clash[1]} have the same number, so they seem to be from two gateways. They are "
+                "merged into one signal. For two machines, replay one, and give the other to `edge-runtime teach`"
+            )
         yield read_recordings(paths, rejects, blocks=True), sensor_map or _map_of_recording(paths, state_dir, say)
     elif sensor_map:
         with open_logs(paths, options or sensor_map.log, sensor_map.sensors, rejects, sensor_map.labels) as opened:
@@ -67,6 +73,15 @@ def open_input(
         with open_logs(paths, options or LogOptions.model_validate({})) as opened:
             sensor_map = _adopt(infer_map(opened)[0], state_dir, say)
             yield opened.with_map(sensor_map.sensors, rejects, sensor_map.labels), sensor_map
+
+
+def _clash(recordings: Sequence[str | Path]) -> tuple[Path, Path] | None:
+    """Two files with one number. A gateway counts its files up."""
+    first: dict[int, Path] = {}
+    for file in (file for path in recordings for file in recording_files(Path(path))):
+        if (number := file_number(file)) and first.setdefault(number, file).resolve() != file.resolve():
+            return first[number], file
+    return None
 
 
 def _map_of_recording(paths: Sequence[str | Path], state_dir: StateDir | None, say: Callable[[str], None]) -> SensorMap:

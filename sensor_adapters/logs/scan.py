@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise
 
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs.context import Column, Example, FileContext, Findings
@@ -37,6 +36,16 @@ class _Part:
     columns: set[Column] = field(default_factory=set)
     in_order: bool = True
     spooled: bool = True
+
+
+def _overlapping(parts: list[_Part]) -> Iterator[tuple[_Part, _Part]]:
+    """Each file that has a series while an earlier one still has it, after that earlier one."""
+    latest: dict[Column, _Part] = {}
+    for part in sorted(parts, key=lambda each: each.start):
+        earlier = [latest[column] for column in sorted(part.columns & latest.keys())]
+        if (one := max(earlier, key=lambda each: each.end, default=None)) and part.start < one.end:
+            yield one, part
+        latest |= {column: part for column in part.columns if column not in latest or latest[column].end < part.end}
 
 
 class Scan:
@@ -153,10 +162,12 @@ class Scan:
             if self._sensors is None:
                 raise InputError(message)
             findings.note(message)  # the map may be from the days when there were labels
-        for one, other in pairwise(sorted(self._parts, key=lambda part: part.start)):
-            if other.start < one.end and (both := sorted(map(shown, one.columns & other.columns))):
-                findings.note(
-                    f"{one.file.name} and {other.file.name} overlap in time, and both count for {listed(both)}"
-                )
+        for one, other in _overlapping(self._parts):
+            both = listed(sorted(map(shown, one.columns & other.columns)))
+            findings.note(
+                f"{one.file.name} and {other.file.name} overlap in time, and both count for {both}. They are merged "
+                "into one signal, which is wrong if they are from two machines. Then replay one, and give the other "
+                "to `edge-runtime teach`"
+            )
         self._runs = self._spool.reduce([run for part in self._parts if part.spooled for run in part.runs])
         self.done = True
