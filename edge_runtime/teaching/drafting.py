@@ -73,7 +73,10 @@ def draft(
         lacking, cells = lacking | gaps, np.ix_(rows, gaps | totals)
         values[cells] = as_read[cells] = stand_ins[cells]
     if channels := _channels(layout, lacking):
-        say(f"It has no readings for {listed(channels)}, so those are taken as healthy. Other names need --pair.")
+        say(
+            f"It has no readings for {listed(channels)}, so those are taken as healthy. "
+            "If they only have other names, undo this lesson, and teach again with --pair."
+        )
     if theirs is not None:
         values = np.where(may_stay(as_read, frames._replace(values=values), own)[:, None], as_read, values)
     values[:, np.isnan(healthy).all(axis=0)] = np.nan

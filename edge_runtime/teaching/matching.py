@@ -13,7 +13,7 @@ from trainer.layout import Bools, Layout
 Doubles = NDArray[np.float64]
 
 WILD = 0.02  # of the healthy frames at each end, which may be wrong readings or wrong labels
-CHANCE = 3.0  # standard errors. Spreads that differ by less are taken to be the same.
+CHANCE = 2.5  # standard errors. Spreads that differ by less are taken to be the same.
 
 
 def matched(values: Floats, layout: Layout, their_healthy: Floats, own_healthy: Floats) -> Floats:
@@ -41,23 +41,30 @@ def _tamed(values: Floats) -> Doubles:
 
 
 def _gain(channel: Channel, theirs: Doubles, own: Doubles) -> float:
-    if channel.spread is None:
-        before, after = (np.std(each[:, channel.level] - each[0, channel.level]) for each in (theirs, own))
-    else:  # within a window, which does not depend on the loads that each machine has had
-        before, after = (each[:, channel.spread].mean() for each in (theirs, own))
+    before, after = _spread(channel, theirs), _spread(channel, own)
     if not (before > 0 and after > 0):
         return 1.0
-    doubt = CHANCE * np.sqrt(0.5 / len(theirs) + 0.5 / len(own)) if channel.spread is None else 0.0
-    return float(after / before) if abs(np.log(after / before)) > doubt else 1.0
+    doubt = CHANCE * np.sqrt(1 / len(theirs) + 1 / len(own)) if channel.spread is None else 0.0
+    return after / before if abs(np.log(after / before)) > doubt else 1.0
+
+
+def _spread(channel: Channel, frames: Doubles) -> float:
+    """Over a short time, so it does not depend on the loads that a machine has had. 0 if the channel mostly rests."""
+    if channel.spread is not None:
+        spreads = frames[:, channel.spread]
+        return float(spreads.mean()) if np.median(spreads) > 0 else 0.0
+    levels = frames[:, channel.level]
+    return float(np.abs(np.diff(levels)).mean()) if np.ptp(np.quantile(levels, [0.25, 0.75])) > 0 else 0.0
 
 
 def may_stay(as_read: Floats, lesson: Labelled, own: Labelled) -> Bools:
     """Which frames of the matched lesson may as well be taught as they were read.
 
     Healthy frames also differ in ways that a fault does not share, and there matching does harm. So every other frame
-    of a class is left alone, if that leaves the class nearer to its matched self than that or it is to any other.
+    of a class is left alone, if matching moves the class by less than its distance to any other class.
     """
-    scale = np.nanstd(np.concatenate([lesson.values, own.values]), axis=0, dtype=np.float64)
+    both = np.concatenate([lesson.values, own.values])
+    scale = np.nanstd(np.where(np.isnan(both).all(axis=0), 0, both), axis=0, dtype=np.float64)
     scale[scale == 0] = np.inf
 
     def centre(values: Floats) -> Doubles:
