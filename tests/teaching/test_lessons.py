@@ -107,15 +107,19 @@ def test_a_lesson_outlasts_a_loss_and_can_still_be_undone(taught, tmp_path, lost
 
 
 @pytest.mark.slow
-def test_a_handover_carries_the_lesson_also_when_it_is_learned_again(taught):
+def test_a_handover_carries_the_lesson_also_when_it_is_learned_again_and_until_it_is_undone(taught):
     pump = taught._replace(text=map_text(("vib", "new")))
-    pump.play([("ok", 300)], sensors=("vib", "new"))
+    pump.play([("ok", 150), ("clog", 30), ("ok", 120)], sensors=("vib", "new"))
     pump.play([("ok", 60)], sensors=("new",))
     assert pump.status()["generation"] == 2
     for _ in range(2):
         assert pump.says("ok", "bearing", "clog", sensors=("new",)) == ["ok", *FAULTS]
         assert pump.status()["carried"] == FAULTS
+        kept = pump.state_dir.load("learner")
         pump.state_dir.remove("learner")
+    pump.state_dir.save("learner", kept)
+    pump.ask("undo", id=pump.lessons()[0]["id"])
+    assert pump.says("ok", "bearing", "clog", sensors=("new",)) == ["ok", "unknown", "unknown"]
 
 
 @pytest.mark.slow

@@ -152,9 +152,7 @@ class Old3s(Learner, Stored):
         if changed:
             state.schedule.labelled(memory.count, changed)
         if changed and last < BORROWED:
-            state.schedule.demand(REFIT, rationed=False)
-            if state.teaching:  # the teacher is not trained, and would pass on what it knew before
-                state.want_teacher()
+            state.follow_lesson()
         if unlearned:
             state.schedule.demand(REFIT if unlearned > SLICE else REFRESH)
         return found

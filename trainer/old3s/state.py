@@ -13,7 +13,7 @@ from trainer.interface import Floats, Frame, Options, Sensor, State
 from trainer.layout import Bools, Layout
 from trainer.memory.archive import Archive
 from trainer.memory.aside import SetAside
-from trainer.memory.store import FrameRows, Memory
+from trainer.memory.store import NO_LABEL, FrameRows, Memory
 from trainer.network.vae import Network
 from trainer.numerics.scaling import SPREAD
 from trainer.numerics.seeds import Seeds
@@ -73,6 +73,15 @@ class LearnerState(Stored):
         labelled = self.aside.labelled().union(memory.classes[n] for n in np.flatnonzero(memory.kept_labels()))
         memory.disowned -= labelled
         return tuple(sorted(memory.disowned))
+
+    def follow_lesson(self) -> None:
+        """After another machine's frames have come or gone. What the teacher made of a withdrawn class goes too."""
+        kept, gone = self.memory.kept, [self.memory.classes.index(name) for name in self.withdrawn()]
+        guessed = kept.useful & (kept.label == NO_LABEL)
+        self.memory.discard(np.flatnonzero(guessed & np.isin(kept.taught.argmax(axis=1), gone)))
+        self.schedule.demand(REFIT, rationed=False)
+        if self.teaching:  # the teacher is not trained, and would pass on what it knew before
+            self.want_teacher()
 
     def go_back_to(self, rest: Rest) -> None:
         students, self.model = self.roles.students, rest.model
