@@ -48,6 +48,7 @@ def _hold_signals() -> None:
 def main() -> None:
     if sys.argv[1:2] == ["run"]:
         _hold_signals()  # before any slow import, which is why this module has none at its top
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and these arrays are no work for them.
 
     from sensor_adapters.errors import InputError
 

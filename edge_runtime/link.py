@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from trainer.interface import Frame, Learner, Report, Sensor, Update
+from trainer.interface import Frame, Frames, Learner, Report, Sensor, Update
 
 if TYPE_CHECKING:
     from edge_runtime.predictor import Predictor
@@ -65,6 +65,16 @@ class TrainerLink(Protocol):
 
     def report(self) -> Report:
         """The learner's latest account of itself."""
+
+
+@runtime_checkable
+class BlockLink(Protocol):
+    """A link that can also take unlabelled frames as arrays."""
+
+    def room(self, first: Frame) -> int:
+        """How many frames like this one it can take together, with a `poll` only after the last."""
+
+    def send_all(self, frames: Frames) -> None: ...
 
 
 class InStep:

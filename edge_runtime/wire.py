@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from edge_runtime.link import Declaration, Labelling, PipelineMessage
-from trainer.interface import Frame, Sensor
+from trainer.interface import Frame, Frames, Sensor
 
 Kind = TypeVar("Kind", Declaration, Frame)
 _STAMP = struct.Struct("<d")
@@ -34,6 +34,15 @@ def encode(message: PipelineMessage) -> bytes:
     if isinstance(message, Labelling):
         return _line("label", *message)
     return _line("declare", message.classes, [astuple(sensor) for sensor in message.sensors], *message.renamed)
+
+
+def encode_all(frames: Frames) -> list[bytes]:
+    """Like `encode` for each."""
+    sizes = tuple(each.shape[1] for each in frames.features.values())
+    line = _frame_line(frames.generation, frozenset(), tuple(frames.features), sizes)
+    rows = np.empty(len(frames.stamps), [("line", f"S{len(line)}"), ("stamp", "<f8"), ("values", "f4", (sum(sizes),))])
+    rows["line"], rows["stamp"], rows["values"] = line, frames.stamps, np.hstack([*frames.features.values()])
+    return list(rows.view(f"V{rows.itemsize}").tolist())
 
 
 def decode(data: bytes) -> PipelineMessage:

@@ -57,6 +57,10 @@ class Additions(Stored):
             replace(sensor, name=name, features=tuple(sensor.features[i] for i in own)) for name, own in places.items()
         ]
 
+    @property
+    def divides(self) -> bool:
+        return bool(self._parts)
+
     def features(self, features: Features) -> Features:
         if not self._parts:
             return features

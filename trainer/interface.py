@@ -42,6 +42,14 @@ class Frame(NamedTuple):
     newcomers: frozenset[str] = frozenset()
 
 
+class Frames(NamedTuple):
+    """Frames in a row that have the same sensors, and no newcomers. Each array has a row for each."""
+
+    stamps: NDArray[np.float64]
+    features: Features
+    generation: int
+
+
 @dataclass(frozen=True)
 class Options:
     """What every method may be told."""
@@ -206,6 +214,15 @@ class Learner(ABC):
     @abstractmethod
     def observe(self, frame: Frame) -> None:
         """Take in a frame, as yet unlabelled. The arrays are copied where they are kept."""
+
+    def idle_frames(self, first: Frame) -> int:
+        """How many frames like this one it can observe, with no label, while `learn` has work only after the last."""
+        return 1
+
+    def observe_all(self, frames: Frames) -> None:
+        """Like `observe` for each, for no more than `idle_frames`."""
+        for place, stamp in enumerate(frames.stamps.tolist()):
+            self.observe(Frame(stamp, {name: each[place] for name, each in frames.features.items()}, frames.generation))
 
     @abstractmethod
     def label(self, name: str | None, first: float, last: float) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
 
@@ -45,13 +46,18 @@ def persistences(serials: Ints, labels: Ints, classes: int) -> Beliefs:
     return np.where(went_on < (BRIEF - 1) * ended, 0.0, stay)
 
 
-def believed(before: Beliefs, probabilities: Floats, stay: float) -> Beliefs:
+def believed(before: Sequence[float], probabilities: Sequence[float], stay: float) -> list[float]:
     """A frame's class, given its own probabilities and what was believed of the frame before.
 
-    >>> [int(believed(np.array([1.0, 0]), np.float32(own), 0.98).argmax()) for own in ([0.3, 0.7], [0.05, 0.95])]
+    It is `_next` without numpy, which costs more than the arithmetic on so few numbers.
+
+    >>> [int(np.argmax(believed([1, 0], own, 0.98))) for own in ([0.3, 0.7], [0.05, 0.95])]
     [0, 1]
     """
-    return _next(before, _evidence(probabilities), stay)
+    fresh = (1 - stay) / len(before)
+    belief = [(stay * before[at] + fresh) * (own + 1e-9) ** WEIGHT for at, own in enumerate(probabilities)]
+    total = sum(belief)
+    return [each / total for each in belief]
 
 
 def smoothed(probabilities: Floats, stays: Beliefs) -> Floats:

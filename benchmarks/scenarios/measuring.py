@@ -47,6 +47,9 @@ class Asking(Old3s):
         self.requests = LabelRequests(1)
         self.places = np.random.default_rng(options.seed).integers(every, size=len(self.times))
 
+    def idle_frames(self, first: Frame) -> int:
+        return 1
+
     def observe(self, frame: Frame) -> None:
         number = min(int(np.searchsorted(self.times, frame.stamp - 1e-3)), len(self.times) - 1)
         wanted = number % self.every == self.places[number // self.every]

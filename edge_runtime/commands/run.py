@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -22,8 +21,6 @@ def run(
 
     SIGTERM or Ctrl-C saves and stops. SIGHUP reloads the maps.
     """
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and one frame is no work for them.
-
     from edge_runtime.service.serving import serve
 
     serve(config, whole_state_dir(state_dir))

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge_runtime.features.extractor import Doubles, Samples
+from edge_runtime.features.extractor import Doubles, Samples, Times
 from trainer.interface import Floats
 
 #: A channel's features. A band is the root mean square of the signal in that part of the spectrum.
@@ -17,6 +17,7 @@ BAND_EDGES = (1 / 8, 1 / 4, 1 / 2)
 
 BLOCK = 256  # readings. A long window is merged from blocks, each summarised once, and its two ragged ends.
 LONG = 4 * BLOCK
+AT_ONCE = 1 << 16  # values that are summarised together, and still fit a processor's cache
 
 # A summary has a row for each channel. The count stands where the spread will, and each band holds its variance.
 _MEAN, _COUNT, _MIN, _MAX, _BANDS = 0, 1, 2, 3, slice(4, None)
@@ -46,6 +47,18 @@ class Statistics:
             blocks = np.concatenate([blocks, fresh.swapaxes(0, 1)])
         self._blocks, self._first_block = blocks, first
         return merge(np.concatenate([blocks, [summarise(series[:, :left]), summarise(series[:, right:])]]))
+
+
+def of_windows(series: Doubles, starts: Times, ends: Times) -> Floats:
+    """The features of many short windows that lack no value, with a row for each."""
+    channels, counts = len(series), ends - starts
+    features = np.empty((len(starts), channels * len(STATISTICS)), np.float32)
+    for count in set(counts.tolist()):
+        alike, step = np.flatnonzero(counts == count), AT_ONCE // (channels * count) + 1
+        for chosen in (alike[at : at + step] for at in range(0, len(alike), step)):
+            windows = series[:, starts[chosen, None] + np.arange(count)].swapaxes(0, 1)
+            features[chosen] = as_features(_summarise_whole(windows.reshape(-1, count))).reshape(len(chosen), -1)
+    return features
 
 
 def summarise(series: Doubles) -> Doubles:

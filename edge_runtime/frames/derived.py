@@ -109,6 +109,11 @@ class Derived:
         traces = sorted(self._traces.items())
         return self._own + [f"{self._channels[position]}.{name}" for position, each in traces for name in each.names]
 
+    @property
+    def is_active(self) -> bool:
+        """Whether it has features to add, or a counter to announce."""
+        return bool(self._traces or self._proved)
+
     def adopt(self, found: Collection[str]) -> None:
         """These channels gained a rate earlier. The map may have ruled that out since."""
         for position in [each for each in self._proofs if self._channels[each] in found]:

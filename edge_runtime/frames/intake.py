@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from edge_runtime.common.micros import NEVER, micros
 from edge_runtime.features import extractor_for
 from edge_runtime.features.extractor import Doubles, Times
+from edge_runtime.frames.ahead import Ahead
 from edge_runtime.frames.derived import Derived
 from edge_runtime.frames.magnitudes import LARGE, Magnitudes
 from edge_runtime.frames.newest import Newest
@@ -120,6 +121,15 @@ class Intake:
         """None if there has been no reading since `forget`."""
         own = self.buffer.features(time)
         return None if own is None else self.derived.features(time, own)
+
+    def ahead(self, limits: Times) -> Ahead | None:
+        """The readings for many frames at once. None where each has to be made by `features`."""
+        return None if self.derived.is_active else self.buffer.ahead(limits)
+
+    def pass_frames(self, count: int, time: int) -> None:
+        """So many frames, up to `time`, have been made from `ahead`."""
+        self.derived.frames += count
+        self.buffer.pass_to(time)
 
     def forget(self, time: int) -> None:
         """Drop the readings up to `time`."""

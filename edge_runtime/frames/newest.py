@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.features.extractor import Doubles, Times
+from edge_runtime.frames.ahead import Ahead
 from trainer.interface import Floats
 
 
@@ -54,6 +55,20 @@ class Newest:
         if self._seen is None:
             return self._values
         return np.where(time - self._seen < self._timeout, self._values, np.float32("nan"))
+
+    def ahead(self, limits: Times) -> Ahead | None:
+        """For frames with these bounds in time, each of which has one reading. None if it holds only some channels."""
+        if self._seen is not None or not LONG_AGO < self._last <= limits[-1, 0]:
+            return None
+        coming = slice(self._next, bisect_right(self._times, limits.item(-1), self._next))
+        times = np.array([self._last, *self._times[coming]])
+        _, news, ends = times.searchsorted(limits, "right")
+        bounds = np.array([ends - 1, np.maximum(news, ends - 1), ends])
+        return Ahead(times, np.concatenate([self._values[None], self._rows[coming]]).T, bounds)
+
+    def pass_to(self, time: int) -> None:
+        """The frames up to `time` have been made from `ahead`."""
+        self._reach(time)
 
     def heard(self, since: int, time: int) -> tuple[int, Times | None] | None:
         """After `features`: the newest reading's time if it is after `since`, and each channel's unless it had all."""

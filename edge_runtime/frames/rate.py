@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from edge_runtime.common.micros import LONG_AGO, micros
-from edge_runtime.features.extractor import Basis, Samples, Timing
+from edge_runtime.features.extractor import Basis, Samples, Times, Timing
 from edge_runtime.features.statistics import STATISTICS
 from edge_runtime.features.timing import timing, without_copies
 
@@ -24,7 +24,7 @@ class RateWatch:
     """Times are microseconds."""
 
     def __init__(self, window: float | None, sample_rate: float | None) -> None:
-        self._window, self._sample_rate = window or 0.0, sample_rate
+        self._window, self._span, self.sample_rate = window or 0.0, micros(window or 0.0), sample_rate
         self.basis = Basis(sample_rate, window) if sample_rate and window else None
         self._change: dict[str, float] | None = None
         self._believed = self._seen = 0.0
@@ -33,15 +33,27 @@ class RateWatch:
 
     def look(self, time: int, samples: Samples) -> Timing | None:
         """For windows throughout which the sensor was alive. Returns `Samples.timing`, which costs much to find."""
-        self._recent = max(self._recent - 1, 0)
-        if time < self._due:
+        if not self.is_due(time):
             return None
-        self._due = time + micros(self._window)
         times, _ = without_copies(samples.times, samples.series)
-        if (found := timing(times, self._window, self._sample_rate)) is None:
-            return None
+        self.take(found := self.timing(times), len(times))
+        return found if len(times) == len(samples.times) else None
+
+    def is_due(self, time: int) -> bool:
+        """Call it once for each frame. If it is true, `take` must follow."""
+        self._recent -= self._recent > 0
+        if due := time >= self._due:
+            self._due = time + self._span
+        return due
+
+    def timing(self, times: Times) -> Timing | None:
+        return timing(times, self._window, self.sample_rate)
+
+    def take(self, found: Timing | None, readings: int) -> None:
+        if found is None:
+            return
         self.basis = self.basis or Basis(float(f"{found.rate:.4g}"), self._window)
-        if not found.regular and len(times) < MANY:
+        if not found.regular and readings < MANY:
             self._agreeing = 0
         elif self._agreeing and abs(math.log(found.rate / self._seen)) < STEADY:
             self._agreeing += 1
@@ -52,11 +64,15 @@ class RateWatch:
         elif self._agreeing == WINDOWS and abs(math.log(found.rate / self._believed)) > CHANGE:
             self._change = {"from": float(f"{self._believed:.3g}"), "to": float(f"{found.rate:.3g}")}
             self._believed, self._recent = found.rate, RECENT
-        return found if len(times) == len(samples.times) else None
+
+    @property
+    def is_news(self) -> bool:
+        """Whether the rate has just changed."""
+        return self._recent > 0
 
     def explains(self, jumped: Iterable[str]) -> bool:
         """Whether these features are all bands, and the rate has just changed."""
-        return self._recent > 0 and all(feature.endswith(_MOVED) for feature in jumped)
+        return self.is_news and all(feature.endswith(_MOVED) for feature in jumped)
 
     def take_change(self) -> dict[str, float] | None:
         """The details of an event, once."""

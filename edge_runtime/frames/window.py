@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.features.extractor import Doubles, Extractor, Samples, Times
+from edge_runtime.features.statistics import Statistics
+from edge_runtime.frames.ahead import Ahead
 from edge_runtime.frames.rate import RateWatch
 from trainer.interface import Floats
 
@@ -69,6 +71,17 @@ class Window:
             held = self._extractor.extract(Samples(np.array([time]), self._newest(start)[:, None], number))
             return np.where(np.isnan(features), held, features)
         return features
+
+    def ahead(self, limits: Times) -> Ahead | None:
+        """For frames with these bounds in time. None for chosen features, a first window, or a rate that is news."""
+        bounds = self._times[: self._length].searchsorted(limits, "right")
+        start, end = bounds.item(0), bounds.item(-1)
+        if type(self._extractor) is not Statistics or self._dropped + start <= self._forgotten or self._rate.is_news:
+            return None
+        return Ahead(self._times[start:end], self._series[:, start:end], bounds - start)
+
+    def pass_to(self, time: int) -> None:
+        """The frames up to `time` have been made from `ahead`. A window needs to know no more than their times."""
 
     def heard(self, since: int, time: int) -> tuple[int, Times | None] | None:
         """The window's newest reading's time if that is after `since`, and each channel's unless it had all."""

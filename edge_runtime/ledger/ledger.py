@@ -9,6 +9,7 @@ from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ from edge_runtime.ledger.entries import STREAMS, LabelEntry, Run, resolve
 from edge_runtime.ledger.lessons import Lesson, LessonBook
 from edge_runtime.ledger.retention import surplus_entries, worth_keeping
 from edge_runtime.link import Declaration
-from trainer.interface import Frame
+from trainer.interface import Frame, Frames
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +98,10 @@ class Ledger:
         """Oldest first, with those that are undone."""
         with self._lock:
             return list(self._entries.values())
+
+    @property
+    def has_open_entries(self) -> bool:
+        return bool(self._open)
 
     def open_entries(self) -> list[LabelEntry]:
         """Those that frames still to come may fall under."""
@@ -178,6 +183,19 @@ class Ledger:
             self._unwritten_bytes += len(data) + ROW_OVERHEAD
             self._unsifted, self._frame_bytes = self._unsifted + 1, len(data)
             return [self._offer(entry, time) for entry in self.open_entries()] if self._open else []
+
+    def add_frames(self, times: Sequence[int], frames: Frames) -> None:
+        """Like `add_frame` for each, while no entry is open."""
+        data = wire.encode_all(frames)
+        with self._lock:
+            if (new := bisect_right(times, self.newest)) == len(times) or self._unwritten_bytes > MOST_UNWRITTEN:
+                return
+            count, self._frame_bytes = len(times) - new, len(data[0])
+            self._times.extend(times[new:])
+            self._lessons.extend([0] * count)
+            self._unwritten += map(FrameRow._make, zip(times[new:], repeat(0), repeat(self._declaration), data[new:]))
+            self._unwritten_bytes += count * (self._frame_bytes + ROW_OVERHEAD)
+            self._unsifted += count
 
     def adopt(self, frames: Iterable[tuple[Declaration, Frame]]) -> None:
         """Take in past frames that it has given up, for a label that follows. It may be called from any thread."""

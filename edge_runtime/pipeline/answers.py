@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
 
 from edge_runtime.common.micros import seconds
+from edge_runtime.frames.sheet import Sheet
 from edge_runtime.pipeline.blind_spots import BlindSpots
 from edge_runtime.pipeline.decisions import Decisions
 from edge_runtime.pipeline.missing_channels import MissingChannels
@@ -17,6 +19,13 @@ from edge_runtime.sensor_map.task import TaskSettings
 from trainer.interface import Features, Floats, Sensor
 
 Said = tuple[str | None, float]  # a prediction and its confidence. There is none before the first model.
+
+
+class Ahead(NamedTuple):
+    """The answers to a sheet's frames."""
+
+    said: Iterator[Said]  # Each is published as it is taken.
+    hold: Callable[[], bool]  # whether the next one is still what `give` would say
 
 
 class Answers:
@@ -78,6 +87,32 @@ class Answers:
             return self._publish(time, *self._decide(time, features, stuck))
         return self.impose(time, UNKNOWN) if self._has_predicted else self._publish(time, None, 0.0)
 
+    def ahead(self, sheet: Sheet, count: int) -> Ahead | None:
+        """For the first frames, from one run of the predictor. None where each has to be given alone."""
+        predictors, serving = self._predictors, self._predictors.serving
+        if self._predict is None and serving is None and not self._has_predicted:
+            return Ahead((self._publish(time, None, 0.0) for time in sheet.times), lambda: predictors.serving is None)
+        if self._predict is not None or (block := predictors.answer_block(sheet.features, count)) is None:
+            return None
+        absent = block.outputs[ABSENT]
+
+        def hold() -> bool:
+            return predictors.serving is serving and not self.blind.find(absent[0], self._missing.features)
+
+        return Ahead(self._give_each(sheet, block), hold) if (absent == absent[0]).all() else None
+
+    def _give_each(self, sheet: Sheet, block: Answer) -> Iterator[Said]:
+        generation, phase, version = self._liveness.generation, self.phase, self._predictors.version
+        choose, watch, classes, persistence = self.decisions.choose, self._watch, block.classes, block.persistence
+        each = zip(sheet.times, block.probabilities.tolist(), watch.judge_each(sheet, block), strict=False)
+        self._stands = True
+        for time, probabilities, instead in each:
+            said = name, confidence = choose(time, classes, probabilities, persistence, (), instead)
+            self.last = last = Prediction(time / 1e6, name, confidence, generation, phase, version)
+            last.novelty = watch.novelty
+            self._emit(last)
+            yield said
+
     def impose(self, time: int, name: str) -> Said:
         """Without asking the predictor."""
         self._watch.rest(time)
@@ -88,7 +123,8 @@ class Answers:
         self._stands = name is not None
         if name is not None:
             own = seconds(time), name, confidence, self._liveness.generation, self.phase, self._predictors.version
-            self.last = Prediction(*own).with_novelty(self._watch.novelty)
+            self.last = Prediction(*own)
+            self.last.novelty = self._watch.novelty
             self._emit(self.last)
         return name, confidence
 

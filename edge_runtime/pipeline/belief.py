@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
 
-from edge_runtime.predictor import Answer
 from trainer import spells
 from trainer.stored import Stored, keys
 
@@ -17,15 +16,12 @@ class Belief(Stored):
     def __init__(self) -> None:
         self._shares: dict[str, float] = {}  # by name, as the next predictor may have other classes
 
-    def follow(self, answer: Answer) -> int:
+    def follow(self, classes: Sequence[str], probabilities: Sequence[float], stay: float) -> int:
         """The place of that class among the answer's."""
-        best = int(answer.probabilities.argmax())
-        if not answer.persistence or not answer.persistence[best]:  # a brief class would be lost among the others
-            return best
-        before = np.array([self._shares.get(name, 0.0) for name in answer.classes])
-        shares = spells.believed(before, answer.probabilities, max(answer.persistence))
-        self._shares = dict(zip(answer.classes, shares.tolist(), strict=True))
-        return int(shares.argmax())
+        known = self._shares
+        shares = spells.believed([known.get(name, 0.0) for name in classes], probabilities, stay)
+        self._shares = dict(zip(classes, shares))  # noqa: B905 - `strict` would double the time of this line
+        return shares.index(max(shares))
 
     def forget(self) -> None:
         self._shares = {}

@@ -16,6 +16,7 @@ from edge_runtime.link import Declaration, Labelling, TrainerLink
 from edge_runtime.pipeline.answers import Answers
 from edge_runtime.pipeline.classes import check_new_class, classes_of
 from edge_runtime.pipeline.conversions import for_the_map
+from edge_runtime.pipeline.flow import Flow
 from edge_runtime.pipeline.labels import Labels
 from edge_runtime.pipeline.map_changes import consequences, outline, refuse_merging, with_earlier_features
 from edge_runtime.pipeline.missing_channels import MissingChannels
@@ -42,7 +43,7 @@ from edge_runtime.training import refuse_other_method
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Item
 from sensor_adapters.rejects import Rejects
-from trainer.interface import ExportedPredictor, Features, Floats, Frame, Notice, Sensor, State, VirtualSensorModel
+from trainer.interface import ExportedPredictor, Features, Floats, Notice, Sensor, State, VirtualSensorModel
 
 log = logging.getLogger(__name__)
 
@@ -75,7 +76,7 @@ class Pipeline:
             self._with_classes, self.ledger, self.history, self._teach, self._score, self._admit_from_log, rejects
         )
         self.watch = Watch(sensor_map.task, self.predictors, self.ledger, emit)
-        self._timeline = Timeline(sensor_map, self.labels, self._on_frame, self._on_event, self._poll, rejects)
+        self._timeline = Timeline(sensor_map, self.labels, self._on_event, self._poll, rejects)
         self._liveness = self._timeline.liveness
         self._stuck = StuckChannels(self.predictors, self._on_event)
         self._missing = MissingChannels(self._on_event, self._stuck)
@@ -86,7 +87,22 @@ class Pipeline:
         self._virtual = VirtualSensors(rejects)
         self._scoreboard = Scoreboard()
         self._sensors: dict[str, Sensor] = {}
-        self._frames = 0
+        self._timeline.flow = self._flow = Flow(
+            sensor_map.task,
+            self._timeline,
+            self._missing,
+            self._stuck,
+            self.watch,
+            self._answers,
+            self._virtual,
+            self.history,
+            self.ledger,
+            trainer,
+            self.labels,
+            self._judge,
+            self._scoreboard,
+            emit,
+        )
         self._declare()
 
     @property
@@ -200,8 +216,7 @@ class Pipeline:
         """Between `restore` and `resume`: count the frames that were made after the state was saved."""
         for time in self.ledger.times(self.labels.last_frame + 1, NEVER):
             if self.time is not None:
-                self._frames += 1
-                self._scoreboard.count_frame(self._liveness.generation)
+                self._flow.count(self._liveness.generation)
             self.labels.recall(time)
 
     def reload(self, sensor_map: SensorMap) -> None:
@@ -211,7 +226,7 @@ class Pipeline:
             refuse_merging(self._classes, sensor_map)
             sensor_map = with_earlier_features(outline(self._map), sensor_map)
         self._review(outline(self._map), sensor_map)
-        self._map = sensor_map
+        self._map, self._flow.task = sensor_map, sensor_map.task
         self._classes = self._classes_with(self.labels.waiting)
         self._decisions.configure(self._with_classes.task)
         self._decisions.lose_readings()  # a channel may have left the map
@@ -271,39 +286,6 @@ class Pipeline:
         self._blind.follow(event, self._judge.evidence)
         self._emit(event)
         self._judge.review(event.time)
-
-    def _on_frame(self, time: int, features: Features) -> None:
-        if time <= self.labels.last_frame:
-            return  # it was still open when the state was saved, and has been recalled since
-        stamp, generation = seconds(time), self._liveness.generation
-        reported = self._missing.current(time, features, self._timeline.intakes)
-        self._stuck.follow(time, reported, self._timeline.intakes)
-        features = self._stuck.hide(reported)
-        # A label may yet show that full scale was a true reading. In an overlap the model teaches, and must not see it.
-        newcomers, learning = self._liveness.live_newcomers, self.watch.learning
-        frame = Frame(stamp, features if newcomers else reported, generation, newcomers)
-        if instead := self.watch.rules.follow(time, reported, features):
-            self.watch.baseline.interrupt()
-            name, confidence = self._answers.impose(time, instead)
-        else:
-            name, confidence = self._answers.give(time, features, features is not reported)
-        # While it is behind, its readings are older than its stamp, so a label would teach the wrong thing.
-        learnable = not (instead or (self.behind and self._map.task.every != "message"))
-        self.history.add(time, frame, None if name is None else self._answers.last, learnable)
-        if not learnable:
-            return
-        if self._map.task.virtual_sensors and not self.behind:
-            for estimate in self._virtual.estimates(stamp, features):
-                self._emit(estimate)
-        self._frames += 1
-        self._scoreboard.count_frame(generation)
-        were_open = self.ledger.add_frame(frame, name)  # first, so that the ledger is never behind a learner
-        self._trainer.send(frame)
-        self._judge.sent(stamp)
-        self.labels.after_frame(time, UNSCORED if learning else generation, name, confidence, were_open)
-        if learning:
-            self.labels.presume(self._map.task.healthy, time)
-            self.watch.baseline.count(time, self._map.task)
 
     def _teach(self, labelling: Labelling) -> None:
         self._trainer.send(labelling)
@@ -372,7 +354,7 @@ class Pipeline:
             "refused_models": predictors.refused,
             "lost_classes": predictors.succession.lost,
             "readings": intakes.readings,
-            "frames": self._frames,
+            "frames": self._flow.frames,
             "labels": self.labels.count,
             "copied_from": self.labels.copied["task"] if self.labels.copied else None,
             "prediction": last.as_json(show) if (last := self._answers.last) else None,
@@ -397,7 +379,7 @@ class Pipeline:
         parts = {
             "map": State({}, outline(self._map)),
             "status": State({}, dict(self.status())),
-            "own": State({}, {"frames": self._frames, "last": last, "scores": self._scoreboard.state()}),
+            "own": State({}, {"frames": self._flow.frames, "last": last, "scores": self._scoreboard.state()}),
             "timeline": self._timeline.state(),
             "labels": self.labels.state(),
             "decisions": self._decisions.state(),
@@ -419,7 +401,7 @@ class Pipeline:
         own = state.meta["own"]
         if "watch" in state.meta:
             self.watch.restore(state.part("watch"))
-        self._frames = own["frames"]
+        self._flow.frames = own["frames"]
         self._answers.last = Prediction(*own["last"]).with_novelty(self.watch.novelty) if own["last"] else None
         self._review(state.meta["map"], self._map)
         self._scoreboard.restore(own["scores"])

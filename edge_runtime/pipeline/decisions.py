@@ -7,6 +7,8 @@ from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from edge_runtime.common.micros import micros, seconds
 from edge_runtime.pipeline.belief import Belief
 from edge_runtime.pipeline.hold import Hold
@@ -53,21 +55,36 @@ class Decisions:
         The `lost` classes cannot be told from others in this frame, so they are neither published nor held.
         `instead` takes the place of the answer's class. If it is one of the classes, the rest applies to it.
         """
-        if answer is None or not math.isfinite(answer.probabilities.sum()):
+        if answer is None:
+            return self.choose(time, (), [math.nan], ())
+        return self.choose(time, answer.classes, answer.probabilities.tolist(), answer.persistence, lost, instead)
+
+    def choose(
+        self,
+        time: int,
+        classes: Sequence[str],
+        probabilities: list[float],
+        persistence: Sequence[float],
+        lost: Collection[str] = (),
+        instead: str | None = None,
+    ) -> tuple[str, float]:
+        """Like `decide`, from the parts of an answer."""
+        if not math.isfinite(sum(probabilities)):
             self.impose(time, UNKNOWN)
             return UNKNOWN, 0.0
-        classes, probabilities = answer.classes, answer.probabilities
         if self._asking:
             self._asking = False
             self._keep_open(lambda _, reason: reason != NO_MODEL)
         if lost:
             self._belief.forget()
-        best = self._belief.follow(answer) if self._smooth else int(probabilities.argmax())
-        if instead in classes and instead not in (UNKNOWN, UNFAMILIAR):
+        best = probabilities.index(max(probabilities))
+        if self._smooth and persistence and persistence[best]:  # a brief class would be lost among the others
+            best = self._belief.follow(classes, probabilities, max(persistence))
+        if instead and instead in classes and instead not in (UNKNOWN, UNFAMILIAR):
             best, instead = classes.index(instead), None
-        confidence = float(probabilities[best])
+        confidence = probabilities[best]
         name = classes[best] if confidence >= self._threshold else UNKNOWN
-        if self._requests.per_day and self._requests.wants(seconds(time), probabilities):
+        if self._requests.per_day and self._requests.wants(seconds(time), np.array(probabilities, np.float32)):
             self._request(time, DOUBTFUL, prediction=classes[best], confidence=round(confidence, 4))
         if instead or classes[best] in lost:
             name, confidence = instead or UNKNOWN, 0.0
@@ -78,7 +95,7 @@ class Decisions:
                 self._change(time, name)
             held = self._hold.follow(time, name, self._hold_time)
             self._change(time, held)
-            name, confidence = held, float(probabilities[classes.index(held)]) if held in classes else confidence
+            name, confidence = held, probabilities[classes.index(held)] if held in classes else confidence
         self._latest = (time, name, confidence)
         return name, confidence
 

@@ -50,6 +50,11 @@ class Episodes:
         self._open: _Episode | None = None
         self._count = 0.0  # towards `START`, and then towards `END`
 
+    @property
+    def under_way(self) -> bool:
+        """Whether one is open, announced or not."""
+        return self._open is not None
+
     def follow(self, time: int, novelty: float, channels: Callable[[], dict[str, Standing]]) -> None:
         episode = self._open
         if novelty >= 1:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -224,6 +224,28 @@ class Labels:
         if covering := [entry for entry in were_open if entry.first <= time <= entry.last]:
             self._apply(covering[-1].name, time, time)
 
+    @property
+    def awaits_frames(self) -> bool:
+        """Whether `after_frame` may have more to do than to remember it."""
+        return self._repeating or self._ledger.has_open_entries
+
+    def after_frames(self, times: Sequence[int], generation: int, said: Sequence[tuple[str | None, float]]) -> None:
+        """Like `after_frame` for each, while no frames are awaited."""
+        self.last_frame, self._first_frame, count = times[-1], min(self._first_frame, times[0]), len(times)
+        names, confidences = zip(*said, strict=True)
+        codes = {name: self._code(name) for name in dict.fromkeys(names)}
+        values = (
+            times,
+            [generation] * count,
+            [*map(codes.get, names)],
+            confidences,
+            [self._newest[1]] * count,
+            [0] * count,
+        )
+        for column, more in zip(self._frames.values(), values, strict=True):
+            column.extend(more)
+        self._forget_oldest()
+
     def recall(self, time: int) -> None:
         """Remember a frame whose prediction is lost."""
         self._remember(time, UNSCORED, None, 0.0)
@@ -233,6 +255,9 @@ class Labels:
         values = (time, generation, self._code(prediction), confidence, self._newest[1], 0)
         for column, value in zip(self._frames.values(), values, strict=True):
             column.append(value)
+        self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
         if len(self._frames["time"]) >= 2 * REMEMBERED:
             for column in self._frames.values():
                 del column[:REMEMBERED]

@@ -11,6 +11,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.features.extractor import Times
 from edge_runtime.frames.derived import channel_of
 from edge_runtime.frames.intake import Intake
+from edge_runtime.frames.sheet import Sheet
 from edge_runtime.pipeline.stuck_channels import StuckChannels
 from edge_runtime.records import Event, EventName
 from trainer.interface import Features, Sensor, State
@@ -114,6 +115,20 @@ class MissingChannels:
             if name in features
         }
         return {**features, **masked}
+
+    def is_whole(self, name: str, intake: Intake) -> bool:
+        """Whether the sensor's last reading had every channel, so that more such readings are no news."""
+        return len(intake.positions) == 1 or (name in self._paces and self._paces[name].whole)
+
+    def follow_sheet(self, sheet: Sheet, count: int, intakes: Mapping[str, Intake]) -> None:
+        """Like `current` for its first frames, of sensors that are whole."""
+        for group in sheet.groups:
+            fresh = int(group.fresh.searchsorted(count))
+            for name in self._paces.keys() & group.channels:
+                pace, timeout = self._paces[name], intakes[name].timeout
+                for last in sheet.heard[name][:fresh].tolist():
+                    if last > pace.last:
+                        pace.follow(last, None, timeout)
 
     def pause(self, sensor: str | None = None) -> None:
         """The sensor is dead, or with None nobody was listening."""

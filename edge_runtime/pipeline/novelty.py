@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import repeat
 
 import numpy as np
 
@@ -37,22 +38,23 @@ class Novelty:
         self._lasting = Lasting(0)
         self._features: list[str] = []  # those that the mean deviation is of
         self._session: object = None
-        self._inputs: list[int] = []  # their places among the predictor's
+        self._inputs = np.zeros(0, np.intp)  # their places among the predictor's
         self._gain = 1.0
 
-    def follow(self, predictor: Predictor | None, answer: Answer | None) -> float | None:
-        """None where the predictor cannot say."""
-        if predictor is None or answer is None or "deviation" not in answer.outputs:
-            return None
+    def follow(self, predictor: Predictor | None, answer: Answer) -> Iterator[float | None]:
+        """For the answer's frame, or for each of its frames in turn. None where the predictor cannot say."""
+        if predictor is None or "deviation" not in answer.outputs:
+            return repeat(None)
         if predictor.session is not self._session:
             self._session, features = predictor.session, predictor.session.metadata("novelty_features")
             # The mean goes on, or each new predictor would interrupt an alarm.
             self._lasting.rows, self._features = rearranged(self._lasting.rows, self._features, features, 0), features
-            self._inputs = list(shared(predictor.session.metadata("features"), features)[0])
+            self._inputs = np.array(shared(predictor.session.metadata("features"), features)[0], np.intp)
             [self._gain] = predictor.session.metadata("lasting")
-        if answer.outputs[ABSENT][self._inputs].all():
-            return None
-        return self._lasting.follow(answer.outputs["deviation"], float(answer.outputs["ambiguity"][0]), self._gain)
+        if answer.outputs[ABSENT][..., self._inputs].all():
+            return repeat(None)
+        deviations = answer.outputs["deviation"].reshape(-1, len(self._features))
+        return self._lasting.follow(deviations, answer.outputs["ambiguity"].ravel(), self._gain)
 
     def interrupt(self) -> None:
         self._lasting = Lasting(len(self._features))
@@ -80,7 +82,7 @@ class Novelty:
         return {name: standing for size, name, standing in found[:MOST_NAMED] if size >= LEAST_SHARE * found[0][0]}
 
     def state(self) -> State:
-        return State({"rows": self._lasting.rows.copy()}, {"features": self._features})
+        return State({"rows": self._lasting.rows}, {"features": self._features})
 
     def restore(self, state: State) -> None:
         self._lasting.rows, self._features = state.arrays["rows"].copy(), list(state.meta["features"])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from edge_runtime.common.micros import micros, seconds
+from edge_runtime.frames.sheet import Sheet
 from edge_runtime.records import OFF, UNKNOWN, Event, ShowTime
 from edge_runtime.sensor_map.rules import Condition, Limit
 from edge_runtime.sensor_map.task import TaskSettings
@@ -66,6 +67,15 @@ class Rules(Stored):
                 self.interrupt(limit)
             self._follow_limit(time, limit, _value(place, features), bool(instead))
         return instead
+
+    def calm_frames(self, sheet: Sheet) -> int:
+        """How many of its frames pass before a rule has something to do."""
+        length = 0 if self._beyond or self.silent_until is not None else sheet.length
+        for rule, place in [*self._limits, *filter(None, [self._running])]:
+            if place and place[0] in sheet.features:
+                values, usual = sheet.features[place[0]][:length, place[1]].tolist(), not isinstance(rule, Limit)
+                length = next((at for at, value in enumerate(values) if rule.holds(value) != usual), length)
+        return length
 
     def interrupt(self, only: Limit | None = None) -> None:
         """Time with no readings does not count towards a limit's `hold`."""

@@ -29,12 +29,12 @@ class Scoreboard:
     def __init__(self) -> None:
         self._tallies: dict[int, _Tally] = {}
 
-    def count_frame(self, generation: int) -> None:
+    def count_frames(self, generation: int, frames: int) -> None:
         if generation not in self._tallies:
             self._tallies[generation] = _Tally()
             if len(self._tallies) > KEPT_GENERATIONS:
                 del self._tallies[min(self._tallies)]
-        self._tallies[generation].frames += 1
+        self._tallies[generation].frames += frames
 
     def add(self, outcome: Outcome) -> None:
         tally = self._tallies.get(outcome.generation)

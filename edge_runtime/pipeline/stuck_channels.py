@@ -7,31 +7,31 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
-from edge_runtime.common.micros import LONG_AGO, micros, seconds
+from edge_runtime.common.micros import micros, seconds
 from edge_runtime.features.extractor import Doubles
 from edge_runtime.frames.derived import channel_of
 from edge_runtime.frames.intake import Intake
+from edge_runtime.frames.sheet import Group, Sheet
+from edge_runtime.pipeline.repeats import FRAMES, Repeats, repeated
 from edge_runtime.predictor import Predictors
 from edge_runtime.records import Event
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.sensors import ChannelSettings
 from trainer.interface import Features, Sensor
 
-FRAMES, SHORTEST = 3, micros(2)  # with new readings, all of one value
 NEAR_FRAMES = 10  # for a value that is no known limit, and not far past the learned readings
-JUMP = 0.02  # of that value. A channel that creeps up to its limit is still measuring.
 TAUGHT = 0.25  # of one class's examples at the value, from which it is a sign of that class
 BEYOND = 0.02  # of all examples past the value, from which it is no limit
 NOISY = 0.5  # of the examples are distinct, in a channel that does not repeat itself while it works
 LONGER = 3  # times the longest visit to a value that is no known limit, from which a stay is no visit
 BORROWED = micros(60)  # the most patience that another channel's visits earn
-VISITED = 8  # values of a channel whose visits are remembered: the lowest and the highest
 LEAST_TOTAL = 2**14  # raw. A counter may well jump to a lower limit, and stop there.
+JUDGED = 1024  # values of channels whose verdicts are remembered
 SIGNAL = 32  # readings in a window, from which a flat line is no chance
 _SPREADS = r"(?:spread|peak_to_peak|kurtosis|crest|velocity|band_\w+-\w+Hz)"  # which are 0 for a flat line
 LIMITS = np.array(
@@ -49,50 +49,6 @@ def _is_limit(value: float, channel: ChannelSettings) -> bool:
     return bool(np.isclose(value, limits, rtol=1e-6, atol=0).any())
 
 
-class _Repeats:
-    """Of one sensor's channels. Zero counts only in a signal, since that is what a machine at rest reads."""
-
-    def __init__(self, channels: list[str]) -> None:
-        self.channels, self.time = channels, LONG_AGO
-        unknown = np.full(len(channels), np.nan)
-        self.last = self.earlier = (unknown, unknown)  # the lowest and highest readings of the last two frames
-        self.runs: dict[int, list[Any]] = {}  # by position: the value, since when, and its frames. None once judged.
-        self.visits: dict[int, dict[float, int]] = {}  # by position and value: the longest run that has ended
-
-    def follow(self, time: int, low: Doubles, high: Doubles, is_signal: Callable[[str], bool] | None) -> list[int]:
-        """Returns the channels that have repeated themselves for long enough to be judged. NaN is no new reading."""
-        same, absent, due = high == self.last[0], np.isnan(low), []
-        if self.runs or np.count_nonzero(same):
-            same &= low == self.last[1]
-            for position in [each for each in self.runs if not (same[each] or absent[each])]:
-                value, since, _ = self.runs.pop(position)
-                self._visited(position, value, time - since)
-            for position in np.flatnonzero(same if is_signal else same & (low != 0)).tolist():
-                if position not in self.runs:
-                    value = float(low[position])
-                    crept = all(abs(float(side[position]) - value) <= JUMP * abs(value) for side in self.earlier)
-                    harmless = (crept or not value) and not (is_signal and is_signal(self.channels[position]))
-                    self.runs[position] = [value, self.time, None if harmless else 1]
-                if (run := self.runs[position])[2] is not None:
-                    run[2] += 1
-                    if run[2] >= FRAMES and time - run[1] >= SHORTEST:
-                        due.append(position)
-        last, earlier = (low, high), self.last
-        if np.count_nonzero(absent):
-            last, earlier = (
-                (np.where(absent, old[0], new[0]), np.where(absent, old[1], new[1]))
-                for old, new in ((self.last, last), (self.earlier, earlier))
-            )
-        self.last, self.earlier, self.time = last, earlier, time
-        return due
-
-    def _visited(self, position: int, value: float, length: int) -> None:
-        visits = self.visits.setdefault(position, {})
-        visits[value] = max(length, visits.get(value, 0))
-        if len(visits) > VISITED:
-            del visits[sorted(visits)[VISITED // 2]]
-
-
 class StuckChannels:
     """A channel stays stuck until it moves: labels that are given meanwhile say nothing about it."""
 
@@ -100,14 +56,16 @@ class StuckChannels:
         self.channels: dict[str, dict[str, list[Any]]] = {}  # each with its value, and the last time that it had it
         self.features: frozenset[str] = frozenset()
         self._predictors, self._emit = predictors, emit
-        self._repeats: dict[str, _Repeats] = {}
+        self._repeats: dict[str, Repeats] = {}
         self._masks: dict[str, Any] = {}
         self._version = 0
         self._signals: dict[tuple[str, str], bool] = {}  # as the serving model's examples show
+        self._foreseen: dict[str, tuple[int, Repeats]] = {}  # of a sheet: as they are after so many of their rows
+        self._foreseen_with = 0  # a version
 
     def configure(self, sensor_map: SensorMap, sensors: Mapping[str, Sensor]) -> None:
         self._map, self._sensors, self._span = sensor_map, sensors, micros(sensor_map.task.window or 0)
-        self._signals = {}
+        self._signals, self._verdicts = {}, lru_cache(JUDGED)(self._judge_value)
         self._mask()
 
     def _settings(self, name: str, channel: str) -> ChannelSettings | None:
@@ -124,7 +82,7 @@ class StuckChannels:
         for name in features:
             intake, repeats = intakes[name], self._repeats.get(name)
             if repeats is None or repeats.channels != intake.layout[0]:
-                repeats = self._repeats[name] = _Repeats(list(intake.positions))
+                repeats = self._repeats[name] = Repeats(list(intake.positions))
             if self._sensors[name].shape or (extremes := intake.buffer.extremes(repeats.time, time)) is None:
                 continue
             is_signal = partial(self._is_signal, name) if self._is_fast(name, intake) else None
@@ -146,6 +104,48 @@ class StuckChannels:
                 self._mask()
                 shown = [float(str(np.float32(value))) for value in new.values()]
                 self._emit(Event(seconds(time), "channel_missing", name, {"channels": list(new), "stuck_at": shown}))
+
+    def calm_frames(self, sheet: Sheet, intakes: Mapping[str, Intake]) -> int:
+        """How many of its frames pass before a channel may be stuck. Only `follow_sheet` takes them in."""
+        length, self._foreseen, self._foreseen_with = sheet.length, {}, self._predictors.version
+        for name in sheet.features:
+            known = name in self._repeats and self._repeats[name].channels == intakes[name].layout[0]
+            if not known or name in self.channels or self._is_fast(name, intakes[name]):
+                return 0
+        for group in (each for each in sheet.groups if len(each.fresh)):
+            own, times = [self._repeats[name] for name in group.channels], [sheet.times[at] for at in group.fresh]
+            last = np.concatenate([each.last[0] for each in own]), np.concatenate([each.last[1] for each in own])
+            starts = [columns.start for columns in group.channels.values()]
+            repeating = np.logical_or.reduceat(repeated(last, group.low, group.high).any(axis=0), starts).tolist()
+            for name, repeats, is_repeating in zip(group.channels, own, repeating, strict=True):
+                if (is_repeating or repeats.runs) and not self._sensors[name].shape:
+                    rows = self._foresee(name, group, times)
+                    length = min(length, int(group.fresh[rows])) if rows < len(times) else length
+        return length
+
+    def _foresee(self, name: str, group: Group, times: list[int]) -> int:
+        def passes(position: int, value: float) -> bool:
+            return not self._stuck_after(name, trial.channels[position], value)
+
+        trial, columns = self._repeats[name].copy(), group.channels[name]
+        rows = trial.follow_all(times, group.low[:, columns], group.high[:, columns], passes)
+        self._foreseen[name] = rows if rows == len(times) else -1, trial
+        return rows
+
+    def follow_sheet(self, sheet: Sheet, count: int) -> None:
+        """Like `follow` for the first of the frames that are calm."""
+        if self._version != self._foreseen_with:
+            self._version, self._signals = self._foreseen_with, {}
+        for group in sheet.groups:
+            times = [sheet.times[at] for at in group.fresh.tolist() if at < count]
+            for name, columns in group.channels.items() if times else ():
+                low, high = group.low[: len(times), columns], group.high[: len(times), columns]
+                if name not in self._foreseen:
+                    self._repeats[name].skip(times, low, high, 0, len(times))
+                elif self._foreseen[name][0] == len(times):
+                    self._repeats[name] = self._foreseen[name][1]
+                else:
+                    self._repeats[name].follow_all(times, low, high, lambda *_: True)
 
     def _release(
         self, time: int, name: str, intake: Intake, extremes: tuple[Doubles, Doubles], relearned: bool
@@ -191,6 +191,9 @@ class StuckChannels:
 
     def _stuck_after(self, name: str, channel: str, value: float) -> int | None:
         """The frames at this value that show a fault. None if no number of them does."""
+        return self._verdicts(self._predictors.version, name, channel, value)
+
+    def _judge_value(self, _version: int, name: str, channel: str, value: float) -> int | None:
         serving, settings = self._predictors.serving, self._settings(name, channel)
         if settings is None or serving is None or (examples := serving.frozen.examples) is None:
             return None
@@ -271,7 +274,7 @@ class StuckChannels:
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, (channels, time, sides, runs) in state.get("repeats", {}).items():
-            each = self._repeats[name] = _Repeats(channels)
+            each = self._repeats[name] = Repeats(channels)
             each.time, each.runs = time, {position: run for position, *run in runs}
             each.last, each.earlier = ((np.array(low), np.array(high)) for low, high in (sides[:2], sides[2:]))
             each.visits = {position: dict(own) for position, own in state.get("visits", {}).get(name, ())}

@@ -14,6 +14,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros, next_multiple, s
 from edge_runtime.features.extractor import Times
 from edge_runtime.frames.batches import items
 from edge_runtime.frames.intakes import Intakes
+from edge_runtime.frames.sheet import Sheet
 from edge_runtime.pipeline.liveness import Liveness
 from edge_runtime.records import Event
 from edge_runtime.sensor_map import SensorMap
@@ -22,6 +23,9 @@ from sensor_adapters.rejects import Rejects
 from trainer.interface import Features, State
 
 LONGEST_GAP = 1_000_000  # frames that one gap between readings is filled with, at most
+LONGEST_STRETCH = 256  # frames
+WORTH_A_SHEET = 12  # frames times sensors
+LONGEST_WAIT = 128  # frames that are made one by one, after stretches that came to little
 
 
 class LabelQueue(Protocol):
@@ -32,14 +36,34 @@ class LabelQueue(Protocol):
     def release(self, time: int) -> None: ...
 
 
+class FrameStretch(Protocol):
+    done: int
+
+    @property
+    def is_over(self) -> bool: ...
+
+    def make(self, until: int) -> int | None: ...
+
+    def close(self) -> None: ...
+
+
+class FrameTaker(Protocol):
+    def take(self, time: int, features: Features) -> None: ...
+
+    def may_stretch(self, first: int) -> bool: ...
+
+    def stretch(self, sheet: Sheet) -> FrameStretch | None: ...
+
+
 class Timeline:
     """Times are microseconds. `learn` is called at the end of each instant that had a frame or a label."""
+
+    flow: FrameTaker  # to be set before anything is fed
 
     def __init__(
         self,
         sensor_map: SensorMap,
         labels: LabelQueue,
-        on_frame: Callable[[int, Features], None],
         on_event: Callable[[Event], None],
         learn: Callable[[], None],
         rejects: Rejects,
@@ -47,12 +71,14 @@ class Timeline:
         self.liveness = Liveness(sensor_map, self._on_liveness)
         self.intakes = Intakes(sensor_map, rejects)
         self.now = LONG_AGO
-        self._labels, self._on_frame, self._on_event, self._rejects = labels, on_frame, on_event, rejects
+        self._labels, self._on_event, self._rejects = labels, on_event, rejects
         self._learn = learn
         self._closed = LONG_AGO  # all that was due up to here has happened
         self._next_frame = NEVER
         self._in_message: set[str] = set()  # with `every: message`, the sensors of the frame that is still open
         self._given = LONG_AGO  # the time that the last reading came with
+        self._made = LONG_AGO  # the last frame
+        self._wait = self._waited = 0  # frames before the next try of a stretch
         self.configure(sensor_map)
 
     def configure(self, sensor_map: SensorMap) -> None:
@@ -163,10 +189,10 @@ class Timeline:
                 self.liveness.expire(self.now)
                 continue
             if time == self._next_frame:
+                if self._make_stretch(min(limit, self.liveness.deadline - 1)):
+                    continue
                 self._make_frame(time)
-            if time == self._labels.due:
-                self._labels.release(time)
-            self._learn()
+            self._end_instant(time)
         if limit > self._closed:
             self._closed, self.now = limit, max(limit, self.now)
 
@@ -208,8 +234,42 @@ class Timeline:
         if self._every and self._next_frame == NEVER:
             self._next_frame = next_multiple(time, self._every)
 
+    def _end_instant(self, time: int) -> None:
+        if time == self._labels.due:
+            self._labels.release(time)
+        self._learn()
+
+    def _make_stretch(self, limit: int) -> bool:
+        """Several of the frames up to `limit` at once, or one of many sensors. False if it has made none."""
+        first, every, online = self._next_frame, self._every, self.liveness.online
+        if not every or self._made != first - every or self._waited < self._wait:
+            return False
+        count = min((limit - first) // every + 1, LONGEST_STRETCH)
+        if count * len(online) < WORTH_A_SHEET or not self.flow.may_stretch(first):
+            return False
+        window = self._map.task.window
+        sheet = Sheet(
+            {name: self.intakes[name] for name in online}, first, every, count, micros(window) if window else None
+        )
+        done = self._play(stretch, every) if sheet.length and (stretch := self.flow.stretch(sheet)) else 0
+        sheet.close(done)
+        paid = done * len(online) >= WORTH_A_SHEET
+        self._wait, self._waited = 0 if paid else min(2 * self._wait + 1, LONGEST_WAIT), 0
+        return done > 0
+
+    def _play(self, stretch: FrameStretch, every: int) -> int:
+        while not stretch.is_over:
+            if (time := self._labels.due) >= self._next_frame:
+                if (made := stretch.make(time)) is None:
+                    break
+                time, self._made, self._next_frame = made, made, made + every
+            self.now = max(time, self.now)
+            self._end_instant(time)
+        stretch.close()
+        return stretch.done
+
     def _make_frame(self, time: int) -> None:
-        online = self.liveness.online
+        online, self._made, self._waited = self.liveness.online, time, self._waited + 1
         # In an outage no frame is due until the next reading, however long that takes.
         self._next_frame = time + self._every if self._every and online else NEVER
         self._in_message.clear()
@@ -223,7 +283,7 @@ class Timeline:
             if change := self.intakes[name].rate.take_change():
                 self._on_event(Event(seconds(time), "rate_changed", name, change))
         if features:
-            self._on_frame(time, features)
+            self.flow.take(time, features)
 
     def _on_liveness(self, event: Event) -> None:
         if event.event == "sensor_dead" and event.sensor is not None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from edge_runtime.common.micros import seconds
+from edge_runtime.frames.sheet import Sheet
 from edge_runtime.ledger import Ledger
 from edge_runtime.pipeline.baseline import Baseline
 from edge_runtime.pipeline.episodes import Episodes
@@ -49,11 +50,21 @@ class Watch:
 
     def judge(self, time: int, answer: Answer | None, features: Features, stuck: bool = False) -> str | None:
         """What is predicted in place of the answer's class, if anything."""
-        serving = self._predictors.serving
-        novelty = self._novelty.follow(serving, answer)
+        novelty = next(self._novelty.follow(self._predictors.serving, answer)) if answer else None
         self.novelty = None if novelty is None else round(novelty * self._task.sensitivity, 4)
-        if answer is None:
-            return None
+        return self._conclude(time, answer, features, stuck) if answer else None
+
+    def judge_each(self, sheet: Sheet, block: Answer) -> Iterator[str | None]:
+        """Like `judge` for one frame after another. They all lack the same features, and none is stuck."""
+        sensitivity, episodes = self._task.sensitivity, self.episodes
+        for place, novelty in enumerate(self._novelty.follow(self._predictors.serving, block)):
+            self.novelty = novelty = None if novelty is None else round(novelty * sensitivity, 4)
+            if novelty is not None and novelty < 1 and not episodes.under_way:
+                yield None
+            else:
+                yield self._conclude(sheet.times[place], block.row(place), sheet.frame(place), stuck=False)
+
+    def _conclude(self, time: int, answer: Answer, features: Features, stuck: bool) -> str | None:
         only_healthy = self._knows_one_class
         if self.novelty is None:  # with none of the readings that would show it, nothing is known
             blind = self._withholds() if "novelty" in answer.outputs else self._task.baseline and only_healthy

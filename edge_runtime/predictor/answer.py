@@ -18,3 +18,8 @@ class Answer(NamedTuple):
     probabilities: Floats  # in the order of `classes`
     outputs: Mapping[str, NDArray[Any]] = MappingProxyType({})  # further ones by their names in ONNX, and `ABSENT`
     persistence: Sequence[float] = ()  # of each class, if they come in spells
+
+    def row(self, place: int) -> Answer:
+        """Of an answer about many frames, whose arrays have a row for each."""
+        outputs = {name: values[place] for name, values in self.outputs.items()}
+        return Answer(self.classes, self.probabilities[place], outputs, self.persistence)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -212,6 +213,13 @@ class Predictors:
                 return [None] * len(frames)
             self._leave_gpu(error)
             return self.answer(frames)
+
+    def answer_block(self, features: Features, count: int) -> Answer | None:
+        """Like `Session.run_block`. None also where that fails, which `answer` then deals with."""
+        with suppress(Exception):
+            if self._serving and (outputs := self._serving.session.run_block(features, count)):
+                return self._as_answer(outputs)
+        return None
 
     def predict(self, features: Features) -> Floats | None:
         """One frame's probabilities, in the order of `classes`."""

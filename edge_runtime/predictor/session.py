@@ -19,6 +19,7 @@ PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "te
 _OPTIONS = {"cuda": {"use_tf32": "0"}}  # TF32 is too coarse to pass the check against torch
 _FALLS_TO = {"tensorrt": ["cuda", "cpu"], "cuda": ["cpu"], "cpu": []}
 
+AT_ONCE = 64  # frames. The arrays of more no longer fit a processor's cache.
 ABSENT = "absent features"  # stands among a frame's outputs, and flags the inputs that the model did not get
 
 Outputs = dict[str, NDArray[Any]]  # by their names in the model
@@ -88,6 +89,18 @@ class Session:
             {name: values[index] for name, values in outputs.items()} if filled else None
             for index, filled in enumerate(usable)
         ]
+
+    def run_block(self, features: Features, count: int) -> Outputs | None:
+        """For the first frames of sensors whose arrays have a row for each. None if it reads none of them."""
+        rows, wired = np.full((count, len(self._positions)), np.nan, np.float32), False
+        for name, values in features.items():
+            if wiring := self._wire(name, name):
+                rows[:, wiring[0]], wired = values[:count, wiring[1]], True
+        if not wired:
+            return None
+        step = AT_ONCE if self.provider != "tensorrt" else 1  # which would build an engine for each size
+        parts = [self.run(rows[start : start + step]) for start in range(0, count, step)]
+        return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]} | {ABSENT: np.isnan(rows)}
 
     def _fill(self, row: Floats, features: Features) -> bool:
         for name, values in features.items():

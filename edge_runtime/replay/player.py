@@ -28,7 +28,7 @@ from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Frame, Learner, State
+from trainer.interface import Frame, Frames, Learner, State
 
 log = logging.getLogger(__name__)
 
@@ -110,6 +110,16 @@ class _Link(TutoredInStep):
                 if self._frames % observer.report_every == 0:
                     observer.report(message.stamp, self.report())
         super().send(message)
+
+    def room(self, first: Frame) -> int:
+        unreported = (-(self._frames + 1) % observer.report_every for observer in self.reporting)
+        return min([self._learner.idle_frames(first), *unreported]) if first.stamp > self.has_seen else 0
+
+    def send_all(self, frames: Frames) -> None:
+        if self._ledger.due:
+            self._ledger.spill()
+        self.has_seen, self._frames = float(frames.stamps[-1]), self._frames + len(frames.stamps)
+        self._learner.observe_all(frames)
 
 
 class _Player:

@@ -53,6 +53,7 @@ class DriftWatch(Stored):
 
     def __init__(self, thresholds: DriftThresholds | None = None) -> None:
         self.thresholds = thresholds or DriftThresholds()
+        self._usual = torch.empty(0), 0.0  # the known frames of the last look, and their usual distance
         self.restart(0)
 
     def restart(self, frame: int) -> None:
@@ -87,7 +88,9 @@ class DriftWatch(Stored):
 
     def _score(self, frames: Tensor, known: Tensor) -> float:
         floor: float = self.thresholds.least_distance * frames.shape[1] ** 0.5
-        return float(nearest(frames, known)[0].median()) / max(usual_distance(known), floor)
+        if not torch.equal(self._usual[0].to(known.device), known):
+            self._usual = known, usual_distance(known)
+        return float(nearest(frames, known)[0].median()) / max(self._usual[1], floor)
 
     def _is_news(self, score: float) -> bool:
         limits = self.thresholds

@@ -47,11 +47,13 @@ def export(
         mixed = _guarded(graph, ensemble.new, ensemble.guard, values, mixed)
     if classes != network.classes:
         mixed = graph.op("Gather", mixed, integers(*shared(network.classes, classes)[0]), axis=1)
-    logits = graph.op("Mul", graph.op("Log", graph.op("Max", mixed, TINY)), ensemble.sharpness)
+    # ONNX Runtime's Log rounds differently by a frame's place in a block. Its Pow does not.
+    powers = graph.op("Pow", graph.op("Max", mixed, TINY), ensemble.sharpness)
+    calibrated = graph.op("Div", powers, graph.op("ReduceSum", powers, integers(1)))
     metadata: dict[str, list[Any]] = {INPUT: network.layout.features, "classes": list(classes)}
     metadata["persistence"] = [ensemble.persistence.get(name, 0.0) for name in classes]
     metadata["usual"] = [name in usual for name in classes]
-    outputs, columns = {"probabilities": (graph.op("Softmax", logits), len(classes))}, []
+    outputs, columns = {"probabilities": (calibrated, len(classes))}, []
     if reference:
         columns = list(shared(network.layout.features, reference.features)[0])
         outputs |= novelty.compared(graph, reference, graph.op("Gather", values, integers(*columns), axis=1))

@@ -248,6 +248,21 @@ class Memory:
             self._write(self.spare, self.count // SPARE_STRIDE, stamp, features, False)
         self.count += 1
 
+    def add_all(self, stamps: NDArray[np.float64], features: Features) -> None:
+        """Like `add` for frames that are not wanted, and are fewer than a ring holds."""
+        serials, values = (
+            self.count + np.arange(len(stamps)),
+            np.full((len(stamps), self.layout.width), np.nan, np.float32),
+        )
+        for name, own in features.items():
+            values[:, self.layout.slices[name]] = own
+        for ring, stride in ((self.recent, 1), (self.spare, SPARE_STRIDE)):
+            rows = slice(-self.count % stride, None, stride)
+            places = serials[rows] // stride % len(ring.serial)
+            ring.serial[places], ring.stamp[places], ring.values[places] = serials[rows], stamps[rows], values[rows]
+            ring.label[places], ring.wanted[places], ring.examined[places] = NO_LABEL, False, False
+        self.count += len(stamps)
+
     def _write(self, ring: Ring, place: int, stamp: float, features: Features, wanted: bool) -> None:
         place %= len(ring.serial)
         ring.serial[place], ring.stamp[place], ring.label[place] = self.count, stamp, NO_LABEL

@@ -104,8 +104,8 @@ def _thinned(classes: Ints) -> Ints:
 def _strange(memory: Memory, reference: Reference, rows: FrameRows) -> Ints:
     """The numbers of the frames. A single one that is missed would make its whole fault familiar."""
     compared = reference.compare(rearranged(rows.values, memory.layout.features, reference.features, np.nan))
-    lasting, pairs = Lasting(len(reference.features)), zip(compared.deviation, compared.ambiguity[:, 0], strict=True)
-    novelty = np.array([lasting.follow(deviation, ambiguity, reference.lasting) for deviation, ambiguity in pairs])
+    lasting = Lasting(len(reference.features))
+    novelty = np.array([*lasting.follow(compared.deviation, compared.ambiguity[:, 0], reference.lasting)])
     healthy = [name in memory.usual or name.lower() in HEALTHY or reference.classes == 1 for name in memory.classes]
     novel = rows.serial[novelty >= np.where(healthy, *STRANGE)[rows.taught.argmax(axis=1)]]
     return np.intersect1d(rows.serial, novel[:, None] + np.arange(-BESIDE, BESIDE + 1))

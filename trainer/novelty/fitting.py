@@ -108,12 +108,13 @@ def _tried(
         size = np.count_nonzero(classes == number)
         stretch[classes == number] = number * STRETCHES + np.arange(size) * STRETCHES // size
     alone = np.bincount(classes)[classes[tried], None] < 2  # such a frame has nothing else to be near to
-    hidden = (NOWHERE * ((stretch[tried, None] == stretch[places]) & ~alone)).astype(np.float32)
+    squares = reference.distances(own[tried])
+    squares[np.where(alone, -1, stretch[tried, None]) == stretch[places]] = NOWHERE
     neighbours = int(np.clip(np.count_nonzero(places >= 0) / count / 20, *NEIGHBOURS))
-    nearest = np.sort(reference.distances(own[tried]) + hidden, axis=1)[:, : neighbours + 1]
+    nearest = np.sort(squares, axis=1)[:, : neighbours + 1]
     gaps = np.where(nearest < NOWHERE / 2, nearest - nearest[:, :1], 0).max(axis=1)
     reference = reference._replace(softness=max(SOFTNESS * float(np.median(gaps)), 0.05))
-    return reference, reference.compare(own[tried], hidden)
+    return reference, reference.compare(own[tried], squares)
 
 
 def _tolerance(deviation: Floats, values: Doubles, classes: Ints) -> Doubles:

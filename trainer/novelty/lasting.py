@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -16,28 +17,36 @@ class Lasting:
 
     A run of novel frames leaves the mean again at the first frame that is nearer to normal than to the last of them.
 
-    >>> lasting = Lasting(1)
-    >>> seen = [round(lasting.follow(np.float32([each]), 1, 3), 1) for each in [0.5] * 20 + [0] * 20 + [2, 2, 0.3]]
+    >>> deviations = np.float32([0.5] * 20 + [0] * 20 + [2, 2, 0.3])[:, None]
+    >>> seen = [round(each, 1) for each in Lasting(1).follow(deviations, np.ones(43, np.float32), 3)]
     >>> seen[0], seen[19], seen[40:]
     (0.5, 1.5, [2.0, 2.0, 0.3])
     """
 
     def __init__(self, features: int) -> None:
-        #: The mean deviation; the same without the run of novel frames that it ends in; and the last of that run, or 0.
-        self.rows: Floats = np.zeros((3, features), np.float32)
+        # The mean deviation; the same without the run of novel frames that it ends in; and the last of that run.
+        self.mean = self._before = np.zeros(features, np.float32)
+        self._last: Floats | None = None
 
     @property
-    def mean(self) -> Floats:
-        return np.asarray(self.rows[0])
+    def rows(self) -> Floats:
+        """All that it holds, with a column for each feature."""
+        return np.array([self.mean, self._before, np.zeros_like(self.mean) if self._last is None else self._last])
 
-    def follow(self, deviation: Floats, ambiguity: float, lasting: float) -> float:
-        """The frame's novelty. `lasting` is the reference's."""
-        (mean, before, last), length = self.rows, math.sqrt(deviation @ deviation)
-        if 2 * (deviation @ last) < last @ last:
-            mean[:] = before
-        mean += RATE * (deviation - mean)
-        if length * ambiguity >= 1:
-            last[:] = deviation
-        else:
-            before[:], last[:] = mean, 0
-        return ambiguity * max(length, lasting * math.sqrt(mean @ mean))
+    @rows.setter
+    def rows(self, rows: Floats) -> None:
+        self.mean, self._before, self._last = rows[0], rows[1], rows[2] if rows[2].any() else None
+
+    def follow(self, deviations: Floats, ambiguities: Floats, lasting: float) -> Iterator[float]:
+        """Each frame's novelty. A frame counts once that is taken. `lasting` is the reference's."""
+        kept = np.full_like(self.mean, 1 - RATE)
+        lengths = np.sqrt(np.square(deviations).sum(axis=1)).tolist()
+        for at, (pull, ambiguity) in enumerate(zip(deviations * np.float32(RATE), ambiguities.tolist(), strict=True)):
+            if (last := self._last) is not None and 2 * deviations[at].dot(last) < last.dot(last):
+                self.mean = self._before
+            self.mean = mean = self.mean * kept + pull
+            if lengths[at] * ambiguity >= 1:
+                self._last = deviations[at]
+            else:
+                self._before, self._last = mean, None
+            yield ambiguity * max(lengths[at], lasting * math.sqrt(mean.dot(mean)))

@@ -11,6 +11,7 @@ from trainer.layout import Ints
 
 FURTHEST = 300.0  # scaled values are cut off here, which keeps float32 exact enough
 NOWHERE = 1e30  # the distance to a place in the sample that no frame fills
+NEGLIGIBLE = -40.0  # log of a weight. Smaller ones would make denormal numbers, which are slow.
 LEAST_AMBIGUITY = 0.2
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -45,13 +46,18 @@ class Reference(NamedTuple):
     def distances(self, values: Floats) -> Floats:
         """Squared, over the features that a frame has."""
         given, own = (~np.isnan(values)).astype(np.float32), np.nan_to_num(self.scaled(values))
-        squares = (own * own).sum(axis=1, keepdims=True) - 2 * own @ self.frames.T + given @ (self.frames**2).T
-        return np.asarray(np.maximum(squares, 0) + self.empty, np.float32)
+        ours = np.hstack([given, -2 * own, (own * own).sum(axis=1, keepdims=True)])
+        squares: Floats = ours @ np.hstack([self.frames**2, self.frames, np.ones_like(self.empty)[:, None]]).T
+        np.maximum(squares, 0, out=squares)
+        squares += self.empty
+        return squares
 
-    def compare(self, values: Floats, hidden: Floats | None = None) -> Compared:
-        """`hidden` is added to the distances."""
-        squares = self.distances(values) + (0 if hidden is None else hidden)
-        weights = np.exp((squares.min(axis=1, keepdims=True) - squares) / np.float32(self.softness))
+    def compare(self, values: Floats, squares: Floats | None = None) -> Compared:
+        """`squares` take the place of the `distances`."""
+        squares = self.distances(values) if squares is None else squares
+        weights = squares.min(axis=1, keepdims=True) - squares
+        weights /= np.float32(self.softness)
+        np.exp(np.maximum(weights, NEGLIGIBLE, out=weights), out=weights)
         usual = weights @ self.frames / weights.sum(axis=1, keepdims=True)
         given = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True), 1)
         deviation = np.nan_to_num(self.scaled(values) - usual) * self.weight / np.sqrt(given)

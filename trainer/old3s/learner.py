@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -21,6 +22,7 @@ from trainer.interface import (
     Features,
     Floats,
     Frame,
+    Frames,
     LatentPoints,
     Learner,
     Notice,
@@ -109,7 +111,7 @@ class Old3s(Learner, Stored):
         changed = not state.roles.describe(frame)
         if changed and (unknown := frame.features.keys() - state.sensors.keys()):
             raise ValueError(f"sensor {min(unknown)!r} was not declared")
-        if changed or state.filing_is_due:
+        if changed or memory.count >= state.filing_at:
             self._examine()
             state.file()
         if changed:
@@ -118,6 +120,18 @@ class Old3s(Learner, Stored):
         memory.add(frame.stamp, self._corrections.applied(frame.features, memory.layout), teaching)
         if teaching:
             state.schedule.count_taught_frame()
+
+    def idle_frames(self, first: Frame) -> int:
+        state, now = self._state, self._state.memory.count
+        busy = self._rounds.slices_left or self._handover.relabelled or self._updates or state.teaching
+        if busy or self._corrections.affine or self._additions.divides or not state.roles.describe(first):
+            return 1
+        ends = [self._examined_at + EXAMINE_EVERY, state.filing_at, *([self._drift.next_look] if state.model else [])]
+        frames = range(now + 1, min(ends))
+        return 1 + bisect_left(frames, True, key=state.schedule.due)
+
+    def observe_all(self, frames: Frames) -> None:
+        self._state.memory.add_all(frames.stamps, frames.features)
 
     def _follow_sensors(self, frame: Frame) -> None:
         state, now, present = self._state, self._state.memory.count, frozenset(frame.features)

@@ -169,8 +169,9 @@ class LearnerState(Stored):
         self.teacher_wanted = False
 
     @property
-    def filing_is_due(self) -> bool:
-        return self.memory.count - self.filed_at >= len(self.memory.recent.serial) // 2
+    def filing_at(self) -> int:
+        """The number of the frame before which it must file again."""
+        return self.filed_at + len(self.memory.recent.serial) // 2
 
     def file(self) -> None:
         """Keep the frames that have a label, and those of students with what the teacher makes of them."""
