@@ -111,7 +111,8 @@ def measure(machines: int, hertz: int, seconds: int) -> Iterator[list[object]]:
             statuses = site.status()["tasks"].values()
             assert len(statuses) == machines, site.log
             assert not any(each["trainer"]["restarts"] or each["trainer"]["dropped"] for each in statuses), site.log
-            assert site.stop() == 0 and "without waiting" not in site.log, site.log
+            assert site.stop() == 0, site.log
+            assert "without waiting" not in site.log, site.log
         finally:
             site.kill()
 

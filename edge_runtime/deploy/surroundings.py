@@ -16,7 +16,7 @@ from edge_runtime.service.control import ask
 from sensor_adapters.errors import InputError
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.sources.listening import connected
-from sensor_adapters.sources.manager import make_source
+from sensor_adapters.sources.pool import make_source
 from sensor_adapters.sources.ports import find_port
 from sensor_adapters.sources.settings import ModbusTcpSettings, MqttSettings, PortSettings
 

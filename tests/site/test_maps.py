@@ -82,7 +82,8 @@ def test_a_map_that_conflicts_never_displaces_one_that_runs(write, tmp_path, own
     path = write("pump1", **own)
     tasks, refused = plan_site([tmp_path], before)
     assert tasks == before
-    assert list(refused) == [path] and message in refused[path]
+    assert list(refused) == [path]
+    assert message in refused[path]
 
 
 def test_a_change_of_the_base_changes_the_shared_port_for_all_at_once(write, tmp_path):

@@ -102,14 +102,16 @@ def test_machines_come_and_go_with_a_reload_and_each_is_shown_by_its_name(site_f
     pumps["pump1"].condition = "ok"
     first.wait_prediction("ok")
     broker.publish("plant/pump1/label", "ok")
-    assert first.wait(lambda status: status["labels"] == 3) and second.status()["labels"] == 2
+    assert first.wait(lambda status: status["labels"] == 3)
+    assert second.status()["labels"] == 2
 
     def command(*arguments, **options):
         return run_command(*arguments, "--state-dir", site.state_dir, **options)
 
     rows = command("status").stdout.splitlines()[1:4]
     assert [row.split("  ")[0] for row in rows] == [second.name, "pump4.yaml", "pump1"]
-    assert "fault: worn" in rows[0] and "pump4.yaml:2: sensors.old.device_idd: unknown key" in rows[1]
+    assert "fault: worn" in rows[0]
+    assert "pump4.yaml:2: sensors.old.device_idd: unknown key" in rows[1]
     assert "Give --task, with one of" in command("label", "ok", status=2).stderr
     assert len(json.loads(command("labels", "list", "--json", "--task", "pump1").stdout)) == 3
 
@@ -168,7 +170,8 @@ def test_a_fault_in_one_task_leaves_the_others_predicting_and_learning(site_for,
     teach(pumps, tasks)
     well, sick = tasks.values()
     failed = site.status()["failed"]
-    assert "written by a newer" in failed["newer"] and "cannot be the name" in failed["damaged.yaml"]
+    assert "written by a newer" in failed["newer"]
+    assert "cannot be the name" in failed["damaged.yaml"]
 
     for _ in range(100):
         broker.publish("v", {"a": [1] * 500}, qos=0)
@@ -183,7 +186,8 @@ def test_a_fault_in_one_task_leaves_the_others_predicting_and_learning(site_for,
 
     fault.write_text("sigill")  # which ends the process
     wait_until(lambda: "[pump1] trainer: was ended by signal 4" in site.log)
-    assert "while it worked for another task. Serving goes on, and it is started again in 0.5 s" in site.log
+    assert "while it worked for another task. Serving goes on,
+    assert it is started again in 0.5 s" in site.log
     version = well.status()["model_version"]
     well.ask("label", label="worn")
     well.wait(lambda status: status["model_version"] > version)

@@ -80,4 +80,5 @@ def test_the_trainers_time_is_shared_equally_with_urgent_work_first():
     assert share.choose(everyone) == "rested"
     assert max(turns(share, everyone, 30).values()) <= 11
     given = turns(share, everyone, 180, urgent={"small"})
-    assert given["small"] >= 158 and min(given.values()) >= 9
+    assert given["small"] >= 158
+    assert min(given.values()) >= 9
