@@ -186,8 +186,7 @@ def test_a_fault_in_one_task_leaves_the_others_predicting_and_learning(site_for,
 
     fault.write_text("sigill")  # which ends the process
     wait_until(lambda: "[pump1] trainer: was ended by signal 4" in site.log)
-    assert "while it worked for another task. Serving goes on,
-    assert it is started again in 0.5 s" in site.log
+    assert "while it worked for another task. Serving goes on, and it is started again in 0.5 s" in site.log
     version = well.status()["model_version"]
     well.ask("label", label="worn")
     well.wait(lambda status: status["model_version"] > version)
