@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
 
-from trainer.interface import Frame, Frames, Learner, Report, Sensor, Update
+from trainer.interface import Frame, Frames, Handover, Learner, Report, Sensor, Update
 
 if TYPE_CHECKING:
     from edge_runtime.predictor import Predictor
@@ -69,12 +69,15 @@ class TrainerLink(Protocol):
 
 @runtime_checkable
 class BlockLink(Protocol):
-    """A link that can also take unlabelled frames as arrays."""
+    """A link with shorter ways, for a learner that is at hand: it takes unlabelled frames as arrays."""
 
     def room(self, first: Frame) -> int:
         """How many frames like this one it can take together, with a `poll` only after the last."""
 
     def send_all(self, frames: Frames) -> None: ...
+
+    def handover(self) -> Handover | None:
+        """That part of its report."""
 
 
 class InStep:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from datetime import datetime, timezone
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -43,7 +44,15 @@ NO_MODEL, DOUBTFUL = "no model for these sensors", "doubtful"  # why a label is 
 
 def iso_time(time: float) -> str:
     """Unix seconds as ISO 8601 in UTC, with a fraction only where there is one."""
-    return datetime.fromtimestamp(time, timezone.utc).isoformat().replace("+00:00", "Z")
+    if time % 1:
+        return datetime.fromtimestamp(time, timezone.utc).isoformat().replace("+00:00", "Z")
+    minute, second = divmod(int(time), 60)
+    return f"{_iso_minute(minute)}{second:02d}Z"
+
+
+@lru_cache(maxsize=4)
+def _iso_minute(minute: int) -> str:
+    return datetime.fromtimestamp(60 * minute, timezone.utc).isoformat()[:17]
 
 
 def current_for(every: float | str) -> float:

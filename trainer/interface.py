@@ -260,6 +260,10 @@ class Learner(ABC):
     def report(self) -> Report:
         return {}
 
+    def handover(self) -> Handover | None:
+        """That part of the report. It is asked for at every frame of an overlap."""
+        return self.report().get("handover")
+
     def latent_points(self) -> LatentPoints | None:
         """For the overlap under way or else the last one, where the method has a latent subspace."""
         return None

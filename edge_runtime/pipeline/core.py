@@ -303,7 +303,7 @@ class Pipeline:
         now, evidence = self.time or 0.0, None
         self._take_updates(now)
         if self._liveness.newcomers:
-            evidence = self._trainer.report().get("handover")
+            evidence = self._flow.evidence()
             self._take_updates(now)  # the predictor that the report is about may have come only just before it
         self._judge.review(now, evidence)
 

@@ -23,7 +23,7 @@ from edge_runtime.pipeline.watch import Watch
 from edge_runtime.predictor.virtual import VirtualSensors
 from edge_runtime.records import Record
 from edge_runtime.sensor_map.task import TaskSettings
-from trainer.interface import Features, Frame, Frames
+from trainer.interface import Features, Frame, Frames, Handover
 
 
 @dataclass
@@ -88,6 +88,9 @@ class Flow:
         if learning:
             self.labels.presume(self.task.healthy, time)
             self.watch.baseline.count(time, self.task)
+
+    def evidence(self) -> Handover | None:
+        return self._blocks.handover() if self._blocks else self.trainer.report().get("handover")
 
     def count(self, generation: int, frames: int = 1) -> None:
         self.frames += frames

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import sys
+from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
 
@@ -80,14 +82,22 @@ class PredictionFile(_File):
 
     def start(self) -> None:
         super().start()
-        self._write = csv.writer(self._file, lineterminator="\n").writerow
-        self._write((*Prediction._fields, "novelty", "unfamiliar"))
+        self._file.write(_cells(*Prediction._fields, "novelty", "unfamiliar") + "\n")
 
     def record(self, record: Record) -> None:
         if isinstance(record, Prediction):
-            time, name, confidence, *rest = record
-            novel = "" if record.novelty is None else f"{record.novelty:.4f}", "true" if record.unfamiliar else "false"
-            self._write((iso_time(time), as_text(name), f"{confidence:.4f}", *rest, *novel))
+            time, name, confidence, generation, phase, version = record
+            novelty = record.novelty
+            novel = ",false" if novelty is None else f"{novelty:.4f},{'true' if novelty >= 1 else 'false'}"
+            self._file.write(
+                f"{iso_time(time)},{_cells(name)},{confidence:.4f},{generation},{phase},{version},{novel}\n"
+            )
+
+
+@lru_cache(maxsize=1024)
+def _cells(*texts: str) -> str:
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(as_text, texts))
+    return line.getvalue()[:-1]
 
 
 class EventFile(_File):

@@ -28,7 +28,7 @@ from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Frame, Frames, Learner, State
+from trainer.interface import Frame, Frames, Handover, Learner, State
 
 log = logging.getLogger(__name__)
 
@@ -115,6 +115,9 @@ class _Link(TutoredInStep):
         unreported = (-(self._frames + 1) % observer.report_every for observer in self.reporting)
         return min([self._learner.idle_frames(first), *unreported]) if first.stamp > self.has_seen else 0
 
+    def handover(self) -> Handover | None:
+        return self._learner.handover()
+
     def send_all(self, frames: Frames) -> None:
         if self._ledger.due:
             self._ledger.spill()
@@ -137,6 +140,7 @@ class _Player:
         self.began: float | None = None  # the time of its first record
         self.served: dict[int, State] = {}  # the predictors worth keeping, as a replay saves only at its end
         self._learner, self._observers, self._rejects, self._stop = learner, observers, rejects, stop
+        self._listeners = [each.record for each in observers if each.record != Observer.record.__get__(each)]
         self._every = 0.0 if sensor_map.task.every == "message" else sensor_map.task.every
         self._unheard: dict[str, frozenset[str]] = {}  # the sensors of the last mark of each kind that names some
         self.link = _Link(learner, ledger, observers)
@@ -252,8 +256,8 @@ class _Player:
 
     def _emit(self, record: Record) -> None:
         self.began = record.time if self.began is None else self.began
-        for observer in self._observers:
-            observer.record(record)
+        for hear in self._listeners:
+            hear(record)
         if (newest := self.pipeline.predictors.newest) and newest.version not in self.served:
             self.served[newest.version] = newest.state()
             for version in surplus({version: stage(each) for version, each in self.served.items()}):

@@ -196,3 +196,23 @@ def test_taps_that_reach_a_busy_trainer_in_two_lots_are_learned(first_round):
         if stamp == first_round or stamp > 520:
             learner.learn(20 if stamp == first_round else None)
     assert learner.predict({"s": np.float32([1, -1])})[1] > 0.8
+
+
+@pytest.mark.parametrize("seed", [0, 4, 10])
+def test_a_fault_with_few_labels_is_not_taught_as_ok_just_outside_its_examples(seed):
+    chance, learner = np.random.default_rng(seed), create("old3s-l", Options(seed, "cpu", effort=0.3))
+    learner.declare(["ok", "worn"], [Sensor(name, (f"{name}.x", f"{name}.y")) for name in ("old", "new")])
+    stamps = iter(range(1000))
+
+    def observe(level, *newcomers):
+        features = {name: np.float32(chance.normal([level, -level], 0.1)) for name in ("old", *newcomers)}
+        learner.observe(Frame(stamp := next(stamps), features, 1, frozenset(newcomers)))
+        learner.learn()
+        return stamp
+
+    for name, level in [("ok", -1)] * 8 + [("worn", 1)] * 8:
+        *_, stamp = [observe(level) for _ in range(8)]
+        learner.label(name, stamp, stamp)
+    for newcomers in [()] * 40 + [("new",)] * 12:
+        observe(1, *newcomers)
+    assert learner.predict({"old": np.float32([0.75, -0.75])})[0] < 0.3

@@ -27,8 +27,9 @@ class Optimiser:
         self.first, self.second = torch.zeros_like(self.gradient), torch.zeros_like(self.gradient)
         self.count = torch.zeros(1, device=served.device)
 
-    def step(self, loss: Tensor) -> None:
-        recipe = self.served.recipe
+    def step(self, loss: Tensor, stride: float = 1.0) -> None:
+        """`stride` is the size of its batch, in ordinary ones."""
+        recipe, rate = self.served.recipe, self.rate * math.sqrt(stride)
         self.gradient.zero_()
         torch.autograd.backward(loss)
         with torch.no_grad():
@@ -43,8 +44,8 @@ class Optimiser:
                 .add_(EPSILON)
             )
             weights = self.trained.vector.data
-            weights.mul_(1 - self.rate * recipe.decay).addcdiv_(self.first, size, value=-self.rate)
-            self.served.vector.lerp_(weights, (3 / (self.count + 2)).clamp_(min=recipe.averaging))
+            weights.mul_(1 - rate * recipe.decay).addcdiv_(self.first, size, value=-rate)
+            self.served.vector.lerp_(weights, (3 / (self.count + 2)).clamp_(min=min(stride * recipe.averaging, 1)))
 
     def tensors(self) -> dict[str, Tensor]:
         """What has to be saved, beside the served weights."""

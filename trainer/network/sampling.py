@@ -100,10 +100,10 @@ class Table:
     def _put(self, array: NDArray[np.generic]) -> Tensor:
         return torch.as_tensor(array, device=self.network.device)
 
-    def draw(self, steps: int, generator: torch.Generator | None) -> TrainingBatch:
+    def draw(self, steps: int, generator: torch.Generator | None, stride: int = 1) -> TrainingBatch:
         """Batches for several steps at once, since it is the number of operations that costs, not their size."""
         network, recipe = self.network, self.network.recipe
-        count = steps * recipe.batch
+        count = steps * recipe.batch * stride
 
         def uniform(*shape: int) -> Tensor:
             return torch.rand(shape, generator=generator, device=network.device)
@@ -137,7 +137,7 @@ class Table:
         noise = torch.randn((count, recipe.latent), generator=generator, device=network.device)
         parts = (*inputs, scaled, weight / weight.sum(1, keepdim=True).clamp(min=1), target, noise)
         return TrainingBatch(
-            *(part.unflatten(0, (steps, recipe.batch)) for part in (*parts, *self._anchors(rows, noise)))
+            *(part.unflatten(0, (steps, recipe.batch * stride)) for part in (*parts, *self._anchors(rows, noise)))
         )
 
     def _anchors(self, rows: Tensor, like: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,8 +16,12 @@ LARGEST = float(np.finfo(np.float32).max)
 CENTRE, SPREAD, KNOTS = 0, 1, 2  # rows of a table of statistics
 
 
-def statistics(values: Floats, bins: int) -> Floats:
-    """For each column its centre, its spread and `bins` + 1 knots. A column that never varies has no spread."""
+def statistics(values: Floats, bins: int, few: int = 1) -> Floats:
+    """For each column its centre, its spread and `bins` + 1 knots. A column that never varies has no spread.
+
+    Among less than `few` values the knots lie ever more evenly. Narrow bins would blow up the noise of a class, until
+    it outweighs the gap to the next.
+    """
     if not len(values):
         values = np.full((1, values.shape[1]), np.nan, dtype=np.float32)
     ordered = np.sort(values.astype(np.float64).clip(-LARGEST, LARGEST), axis=0)  # NaN sorts last
@@ -30,6 +34,7 @@ def statistics(values: Floats, bins: int) -> Floats:
     quantiles = np.nan_to_num(np.take_along_axis(ordered, places, axis=0))
     centre, knots = quantiles[0], quantiles[1:]
     spread = _deviation(ordered.clip(knots[0], knots[-1]), centre, count)
+    knots = knots + np.maximum(1 - count / few, 0) * (np.linspace(knots[0], knots[-1], len(knots)) - knots)
     # A switch that is on once in a thousand frames has all its knots at off, and still matters.
     spread = np.where(spread > 0, spread, _deviation(ordered, centre, count))
     return np.vstack([centre, spread.clip(max=LARGEST), knots]).astype(np.float32)

@@ -23,6 +23,7 @@ from trainer.interface import (
     Floats,
     Frame,
     Frames,
+    Handover,
     LatentPoints,
     Learner,
     Notice,
@@ -321,15 +322,18 @@ class Old3s(Learner, Stored):
             "steps": self._rounds.steps,
             "kept_frames": len(memory.kept),
             "kept_labels": dict(zip(memory.classes, labels.tolist(), strict=True)),
-            "handover": None,
+            "handover": self.handover(),
             "untested": [name for name in self._rounds.untested if name in state.classes],
         }
-        if self._handover.newcomers:
-            report["handover"] = {**self._handover.result(state.classes), "stamp": memory.stamp()}
         if model:
             teacher = float(model.expert_hedge.weights[0]) if model.teacher else 0.0
             report["experts"], report["depths"] = {"old": teacher, "new": 1 - teacher}, list(model.depths)
         return report
+
+    def handover(self) -> Handover | None:
+        if not self._handover.newcomers:
+            return None
+        return {**self._handover.result(self._state.classes), "stamp": self._state.memory.stamp()}
 
     def latent_points(self) -> LatentPoints | None:
         model, memory, older = self._state.model, self._state.memory, self._state.teacher_inputs

@@ -73,7 +73,7 @@ class Rounds(Stored):
         least_labels, least_targets = (min((n[name] for name in present), default=0) for n in (labels, targets))
         if any(0 < STALE * self.scaled_at.get(name, 0) <= labels[name] < FEW_LABELS for name in present):
             state.schedule.owe_as_for_a_new_class()  # A scaling from so few frames moves far when it is renewed.
-        steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, int(memory.seen.sum()))
+        steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, memory.frequency)
         if state.teacher_is_outgrown(labels):
             state.want_teacher()
         # While even the best known sensor has little to train on, any labelled sensor is worth reading.
@@ -89,14 +89,14 @@ class Rounds(Stored):
         model.know(self._known(model, lineup))
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
-        self.slices_left = max(1, round(steps * state.options.effort / SLICE))
+        self.slices_left = max(1, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
 
     def train(self, model: Model) -> bool:
         """Take one slice of steps. True if that ended the round, and left a model that is fit to serve."""
         state = self._state
         table = self._table = self._table or self.table(model)
         if not table.empty:
-            model.fitter.fit(table, model.depths, state.seeds.for_torch(model.network.device))
+            model.fitter.fit(table, model.depths, state.seeds.for_torch(model.network.device), state.schedule.stride)
             self.count(SLICE)
         self.slices_left -= 1
         if self.slices_left:
@@ -152,7 +152,8 @@ class Rounds(Stored):
             grown = targets[name] >= STALE * self.scaled_at[name]
             news = self.urgent and targets[name] and name in state.roles.present
             if grown or news or np.isnan(table[:, span]).any():
-                table[:, span], self.scaled_at[name] = statistics(self._scaling_sample(name), bins), targets[name]
+                table[:, span] = statistics(self._scaling_sample(name), bins, FEW_LABELS)
+                self.scaled_at[name] = targets[name]
         return table
 
     def _scaling_sample(self, name: str) -> Floats:

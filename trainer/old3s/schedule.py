@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from trainer.stored import Stored, keys
 
 GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown by this share
@@ -16,12 +19,17 @@ SCARCE = 40  # steps for those
 NEW_CLASS = 300  # steps that a class has had, at the least, by the time that its first labels pause
 CATCH_UP, MOST_CATCH_UP = 28.0, 600  # by the pace and growth above, n labels one by one get 28 √n steps
 REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after lesser news
+# A step costs its dispatch more than its size, and a round costs more the more frames are kept. So with many labels,
+PLENTY, STREAMING = 2000, 0.5  # and while this share of the frames still gets one,
+STRIDE = 3  # one step stands for so many,
+PLENTIFUL_GROWTH, PLENTIFUL_GAP = 0.5, 64  # and the rounds are further apart.
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
 
 
 class Schedule(Stored):
     KEYS = keys(
         *("labels", "labels_due", "last_label", "refit_at", "spent_at", "credit", "demanded", "classes", "owed"),
+        *("started_at", "stride"),
         taught="lessons",
         taught_due="lessons_due",
     )
@@ -37,6 +45,8 @@ class Schedule(Stored):
         self.demanded = 0  # steps
         self.classes = 0  # that have labels
         self.owed = 0.0  # steps, to the newest of those
+        self.started_at = 0  # the last round
+        self.stride = 1  # of its steps
 
     def count_taught_frame(self) -> None:
         self.taught += 1
@@ -74,8 +84,14 @@ class Schedule(Stored):
             or self.urgent(frame)
         )
 
-    def start(self, frame: int, known_labels: int, known_targets: int, classes: int) -> tuple[float, bool]:
-        """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand."""
+    def start(
+        self, frame: int, known_labels: int, known_targets: int, labelled: NDArray[np.float64]
+    ) -> tuple[float, bool]:
+        """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand.
+
+        `labelled` has the number of labels of each class so far.
+        """
+        classes = int(np.count_nonzero(labelled))
         steps, urgent = min(LONGEST_ROUND, PACE * math.sqrt(max(self.labels, self.taught))), self.urgent(frame)
         if classes > self.classes:
             self.owed = NEW_CLASS
@@ -90,11 +106,13 @@ class Schedule(Stored):
             steps = max(steps, wanted)
             self.credit, self.spent_at, self.demanded = self._credit(frame) - wanted, frame, 0
             self.refit_at = None if wanted == REFIT else self.refit_at
+        plentiful = labelled.sum() >= PLENTY and self.labels >= STREAMING * max(frame - self.started_at, 1)
+        settled = plentiful and not self.owed
+        self.started_at, self.stride = frame, STRIDE if settled else 1
+        growth, gap = (PLENTIFUL_GROWTH, PLENTIFUL_GAP) if settled else (GROWTH, SHORTEST_GAP)
         self.labels = self.taught = 0
         self.classes, self.owed = classes, max(self.owed - steps, 0)
-        self.labels_due = min(LONGEST_GAP, max(SHORTEST_GAP, int(GROWTH * known_labels)))
+        self.labels_due = min(LONGEST_GAP, max(gap, int(growth * known_labels)))
         # While an overlap is young, small steps keep the estimate of the handover up to date.
-        self.taught_due = min(
-            LONGEST_GAP, max(SHORTEST_GAP, int(GROWTH * max(known_targets / 2, known_targets - YOUNG)))
-        )
+        self.taught_due = min(LONGEST_GAP, max(gap, int(growth * max(known_targets / 2, known_targets - YOUNG))))
         return steps, urgent
