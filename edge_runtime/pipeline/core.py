@@ -66,10 +66,10 @@ class Pipeline:
         on_label: Callable[[Outcome], None] | None = None,
         predict: Callable[[Features], Floats | None] | None = None,
     ) -> None:
-        self.predictors = Predictors(sensor_map.learner.provider, rejects)
         self._map, self._trainer, self._listener, self._rejects = sensor_map, trainer, emit, rejects
         self._on_label, emit = on_label, self._emit
         self.ledger, self.history = ledger or Ledger(), history or History()
+        self.predictors = Predictors(sensor_map.learner.provider, rejects, self.ledger.lessons.names)
         self._classes = self._classes_with(())
         self.labels = Labels(
             self._with_classes, self.ledger, self.history, self._teach, self._score, self._admit_from_log, rejects

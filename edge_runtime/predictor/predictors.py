@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -66,7 +66,8 @@ def _is_news(exported: ExportedPredictor, last: ExportedPredictor) -> bool:
 class Predictors:
     """`prepare` may be called from any thread, and the rest from the one that serves."""
 
-    def __init__(self, provider: str, rejects: Rejects) -> None:
+    def __init__(self, provider: str, rejects: Rejects, taught: Callable[[], Sequence[str]] = tuple) -> None:
+        """`taught` gives the classes of the lessons from other machines."""
         self.version = 0  # of the one that is served
         self.classes: tuple[str, ...] = ()
         self.newest: Predictor | None = None
@@ -74,7 +75,7 @@ class Predictors:
         self.succession = Succession()
         self.last_version = 0
         self.refused = 0
-        self._wanted, self._rejects = provider, rejects
+        self._wanted, self._rejects, self._taught = provider, rejects, taught
         self._chosen: str | None = None
         self._pinned: Predictor | None = None
         self._serving: Predictor | None = None
@@ -137,7 +138,7 @@ class Predictors:
         last, exported = self.newest, predictor.frozen
         if last and exported.repeated and not _is_news(exported, last.frozen) and not self.succession.pending:
             return
-        if last and not self.succession.allows(last.known or (), last.version, exported):
+        if last and not self.succession.allows(self._needed(last), last.version, exported):
             self.withheld = predictor
             return
         self.withheld, predictor = None, predictor._replace(known=exported.known, overlap=overlap)
@@ -146,6 +147,13 @@ class Predictors:
         sensors = list(filter(predictor.session.uses, online))
         self.newest = predictor._replace(version=self.last_version, time=time, generation=generation, sensors=sensors)
         self._serve()
+
+    def _needed(self, last: Predictor) -> list[str]:
+        """Its classes, without those that rested on a lesson which is undone."""
+        carried, taught = last.frozen.carried, self._taught()
+        names = zip(carried, self.succession.names(carried, last.version), strict=True)
+        undone = {then for then, now in names if now not in taught}
+        return [name for name in last.known or () if name not in undone]
 
     def restore(self, saved: State) -> None:
         """Make what `Predictor.state` returned the newest, if it passes the check again."""

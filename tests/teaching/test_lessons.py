@@ -57,6 +57,14 @@ def test_a_lesson_s_predictor_is_offered_again_after_a_kill_even_if_no_frame_cam
     assert predictors.serving.frozen.carried == tuple(FAULTS)
 
 
+def test_undo_ends_a_lesson_that_is_served_and_that_the_saved_learner_never_had(taught):
+    before = taught.state_dir.load("learner")
+    taught.play([("ok", 5)])
+    taught.state_dir.save("learner", before)  # as after a kill
+    taught.ask("undo", id=taught.lessons()[0]["id"])
+    assert (taught.says("ok", "bearing"), taught.status()["lost_classes"]) == (["ok", "unknown"], [])
+
+
 def test_own_labels_do_not_reach_the_lesson_and_prove_its_classes(taught):
     taught.ask("label", label="ok", **{"from": START - 1e7, "to": START + 150})
     assert taught.says("bearing") == ["bearing"]

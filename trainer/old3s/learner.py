@@ -151,8 +151,8 @@ class Old3s(Learner, Stored):
         unlearned += state.aside.label(label, first, last)
         if changed:
             state.schedule.labelled(memory.count, changed)
-        if changed and last < BORROWED:
-            state.follow_lesson()
+        if last < BORROWED:
+            state.follow_lesson(first, changed > 0, withdrawn=name is None)
         if unlearned:
             state.schedule.demand(REFIT if unlearned > SLICE else REFRESH)
         return found

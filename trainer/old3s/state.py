@@ -33,7 +33,7 @@ TEACHER_OUTGROWN = 1.5  # growth of its sensors' labels after which the teacher 
 class LearnerState(Stored):
     """Others read the attributes, and change them only through methods: this object's, or the attribute's own."""
 
-    KEYS = keys("filed_at", "teacher_wanted", "teacher_labels", "paired_since")
+    KEYS = keys("filed_at", "teacher_wanted", "teacher_labels", "paired_since", "given_back")
 
     def __init__(self, options: Options, recipe: Recipe) -> None:
         self.options, self.recipe = options, recipe
@@ -49,6 +49,7 @@ class LearnerState(Stored):
         self.teacher_wanted = False  # the teacher is to be replaced by a copy of the network after the next round
         self.teacher_labels = 0  # how many labels the teacher was trained on
         self.paired_since: dict[str, int] = {}  # for each newcomer, the first frame that can show it to be a twin
+        self.given_back: list[float] = []  # the first stamps of borrowed frames that have been withdrawn
 
     def rename(self, old: str, new: str) -> None:
         memory = self.memory
@@ -74,8 +75,15 @@ class LearnerState(Stored):
         memory.disowned -= labelled
         return tuple(sorted(memory.disowned))
 
-    def follow_lesson(self) -> None:
-        """After another machine's frames have come or gone. What the teacher made of a withdrawn class goes too."""
+    def follow_lesson(self, stamp: float, changed: bool, withdrawn: bool) -> None:
+        """After a label for another machine's frames. What the teacher made of a withdrawn class goes too.
+
+        A new withdrawal always makes a predictor. After a kill, the one that is served may know frames that this lacks.
+        """
+        if withdrawn and stamp not in self.given_back:
+            self.given_back = [*self.given_back, stamp]
+        elif not changed:
+            return
         kept, gone = self.memory.kept, [self.memory.classes.index(name) for name in self.withdrawn()]
         guessed = kept.useful & (kept.label == NO_LABEL)
         self.memory.discard(np.flatnonzero(guessed & np.isin(kept.taught.argmax(axis=1), gone)))
