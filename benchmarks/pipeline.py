@@ -18,6 +18,7 @@ from sensor_adapters.rejects import Rejects
 from tests.pipeline.parts import frozen
 
 BATCH_VALUES = 1 << 17
+WARM_UP = 10  # frames
 
 
 class Case(NamedTuple):
@@ -41,7 +42,7 @@ CASES = {
     "3 channels at 100 Hz, window 10 s": Case(channels=3, rate=100, window=10),
     "3 channels at 100 Hz, window 100 s": Case(channels=3, rate=100, window=100),
     "3 channels at 100 Hz, window 1,000 s": Case(channels=3, rate=100, window=1000, frames=3000),
-    "200 sensors of 10 channels at 10 Hz, window 1 s": Case(200, 10, rate=10, window=1, frames=50),
+    "200 sensors of 10 channels at 10 Hz, window 1 s": Case(200, 10, rate=10, window=1, frames=200),
 }
 
 
@@ -73,8 +74,13 @@ def prepared(case):
 
 
 def play(case, pipeline, columns):
-    """Returns the CPU seconds a frame."""
-    times = np.arange(1, case.frames * case.rate + 1) / case.rate
+    """Returns the CPU seconds a frame, after the first few, in which the sensors come online."""
+    _play(case._replace(frames=WARM_UP), pipeline, columns, 0)
+    return _play(case, pipeline, columns, WARM_UP)
+
+
+def _play(case, pipeline, columns, after):
+    times = after + np.arange(1, case.frames * case.rate + 1) / case.rate
     rows = min(max(BATCH_VALUES // len(columns), 1), 1000)
     values = np.random.default_rng(0).normal(size=(rows, len(columns)))
     start = time.process_time()

@@ -36,11 +36,20 @@ def encode(message: PipelineMessage) -> bytes:
     return _line("declare", message.classes, [astuple(sensor) for sensor in message.sensors], *message.renamed)
 
 
+def _line_and_width(frames: Frames) -> tuple[bytes, int]:
+    sizes = tuple(each.shape[1] for each in frames.features.values())
+    return _frame_line(frames.generation, frozenset(), tuple(frames.features), sizes), sum(sizes)
+
+
+def size_of_each(frames: Frames) -> int:
+    line, width = _line_and_width(frames)
+    return len(line) + _STAMP.size + 4 * width
+
+
 def encode_all(frames: Frames) -> list[bytes]:
     """Like `encode` for each."""
-    sizes = tuple(each.shape[1] for each in frames.features.values())
-    line = _frame_line(frames.generation, frozenset(), tuple(frames.features), sizes)
-    rows = np.empty(len(frames.stamps), [("line", f"S{len(line)}"), ("stamp", "<f8"), ("values", "f4", (sum(sizes),))])
+    line, width = _line_and_width(frames)
+    rows = np.empty(len(frames.stamps), [("line", f"S{len(line)}"), ("stamp", "<f8"), ("values", "f4", (width,))])
     rows["line"], rows["stamp"], rows["values"] = line, frames.stamps, np.hstack([*frames.features.values()])
     return list(rows.view(f"V{rows.itemsize}").tolist())
 

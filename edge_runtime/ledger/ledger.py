@@ -18,6 +18,7 @@ from edge_runtime import wire
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.ledger.database import Changes, Database, FrameRow
 from edge_runtime.ledger.entries import STREAMS, LabelEntry, Run, resolve
+from edge_runtime.ledger.held import Held
 from edge_runtime.ledger.lessons import Lesson, LessonBook
 from edge_runtime.ledger.retention import surplus_entries, worth_keeping
 from edge_runtime.link import Declaration
@@ -54,6 +55,7 @@ class Ledger:
         self._lock, self._flushing = threading.RLock(), threading.Lock()
         self._changed: dict[int, LabelEntry] = {}
         self._unwritten: list[FrameRow] = []
+        self._held = Held()
         self._gone_entries: list[int] = []
         self._gone_frames: list[int] = []
         self._unwritten_bytes = self._unsifted = 0
@@ -74,7 +76,7 @@ class Ledger:
     @property
     def due(self) -> bool:
         """Whether enough frames have gathered to be worth a write."""
-        return self._unwritten_bytes >= WRITE_FROM
+        return self._unwritten_bytes >= WRITE_FROM or self._unsifted >= 2 * SIFT_EVERY
 
     def times(self, first: int, last: int) -> Sequence[int]:
         """Of the frames that are kept in a span."""
@@ -185,17 +187,21 @@ class Ledger:
             return [self._offer(entry, time) for entry in self.open_entries()] if self._open else []
 
     def add_frames(self, times: Sequence[int], frames: Frames) -> None:
-        """Like `add_frame` for each, while no entry is open."""
-        data = wire.encode_all(frames)
+        """Like `add_frame` for each of some new frames, while no entry is open."""
         with self._lock:
-            if (new := bisect_right(times, self.newest)) == len(times) or self._unwritten_bytes > MOST_UNWRITTEN:
+            if self._unwritten_bytes > MOST_UNWRITTEN:
                 return
-            count, self._frame_bytes = len(times) - new, len(data[0])
-            self._times.extend(times[new:])
-            self._lessons.extend([0] * count)
-            self._unwritten += map(FrameRow._make, zip(times[new:], repeat(0), repeat(self._declaration), data[new:]))
-            self._unwritten_bytes += count * (self._frame_bytes + ROW_OVERHEAD)
-            self._unsifted += count
+            self._times.extend(times)
+            self._lessons.extend([0] * len(times))
+            self._unsifted, self._frame_bytes = self._unsifted + len(times), wire.size_of_each(frames)
+            if self._database.path is None:
+                self._held.add(times, self._declaration, frames)
+            else:
+                self._queue([*map(FrameRow, times, repeat(0), repeat(self._declaration), wire.encode_all(frames))])
+
+    def _queue(self, rows: list[FrameRow]) -> None:
+        self._unwritten += rows
+        self._unwritten_bytes += sum(len(row.data) for row in rows) + ROW_OVERHEAD * len(rows)
 
     def adopt(self, frames: Iterable[tuple[Declaration, Frame]]) -> None:
         """Take in past frames that it has given up, for a label that follows. It may be called from any thread."""
@@ -213,8 +219,7 @@ class Ledger:
             times, lessons = np.insert(self._times, places, new), np.insert(self._lessons, places, 0)
             self._times, self._lessons = (array("q", each.tobytes()) for each in (times, lessons))
             self._gone_frames = list(set(self._gone_frames).difference(new))
-            self._unwritten += rows
-            self._unwritten_bytes += sum(len(row.data) + ROW_OVERHEAD for row in rows)
+            self._queue(rows)
             self._unsifted = min(self._unsifted, SIFT_EVERY // 2)  # They have no label yet, and would be sifted out.
 
     def _offer(self, entry: LabelEntry, time: int) -> LabelEntry:
@@ -243,7 +248,7 @@ class Ledger:
         for start in range(0, len(times), READ_AT_ONCE):
             wanted = times[start : start + READ_AT_ONCE]
             with self._lock:
-                unwritten = list(self._unwritten)
+                unwritten = [*self._unwritten, *self._held.rows(wanted)]
             rows = {row.time: row for row in unwritten if wanted[0] <= row.time <= wanted[-1]}
             if written := [time for time in wanted if time not in rows]:
                 rows |= {row.time: row for row in self._database.frames(written)}
@@ -301,7 +306,9 @@ class Ledger:
                 times, lessons = np.array(self._times), np.array(self._lessons)
                 most = min(OLDER_FRAMES, OLDER_BYTES // self._frame_bytes)
                 keep = worth_keeping(times, lessons, self.entries(), recent, most)
-                self._gone_frames += times[~keep].tolist()
+                rows, gone = self._held.release(times, keep, recent)
+                self._queue(rows)
+                self._gone_frames += gone.tolist()
                 self._times, self._lessons = (array("q", each[keep].tobytes()) for each in (times, lessons))
 
     def close(self) -> None:

@@ -118,7 +118,7 @@ class Flow:
         """How many frames, from this one on, may go to `pass_on_all`."""
         if self._blocks is None or self.liveness.newcomers or self.task.virtual_sensors or self.labels.awaits_frames:
             return 0
-        return self._blocks.room(first)
+        return self._blocks.room(first) if first.stamp > seconds(self.ledger.newest) else 0
 
     def pass_on_all(self, times: Sequence[int], frames: Frames, said: Sequence[Said]) -> None:
         assert self._blocks is not None

@@ -23,7 +23,7 @@ from sensor_adapters.rejects import Rejects
 from trainer.interface import Features, State
 
 LONGEST_GAP = 1_000_000  # frames that one gap between readings is filled with, at most
-LONGEST_STRETCH = 256  # frames
+SHORTEST_STRETCH, LONGEST_STRETCH = 64, 2048  # frames that are tried. What follows an early end is work lost.
 WORTH_A_SHEET = 12  # frames times sensors
 LONGEST_WAIT = 128  # frames that are made one by one, after stretches that came to little
 
@@ -78,6 +78,7 @@ class Timeline:
         self._in_message: set[str] = set()  # with `every: message`, the sensors of the frame that is still open
         self._given = LONG_AGO  # the time that the last reading came with
         self._made = LONG_AGO  # the last frame
+        self._reach = SHORTEST_STRETCH
         self._wait = self._waited = 0  # frames before the next try of a stretch
         self.configure(sensor_map)
 
@@ -244,7 +245,7 @@ class Timeline:
         first, every, online = self._next_frame, self._every, self.liveness.online
         if not every or self._made != first - every or self._waited < self._wait:
             return False
-        count = min((limit - first) // every + 1, LONGEST_STRETCH)
+        count = min((limit - first) // every + 1, self._reach)
         if count * len(online) < WORTH_A_SHEET or not self.flow.may_stretch(first):
             return False
         window = self._map.task.window
@@ -253,6 +254,7 @@ class Timeline:
         )
         done = self._play(stretch, every) if sheet.length and (stretch := self.flow.stretch(sheet)) else 0
         sheet.close(done)
+        self._reach = min(max(2 * (done if done < count else self._reach), SHORTEST_STRETCH), LONGEST_STRETCH)
         paid = done * len(online) >= WORTH_A_SHEET
         self._wait, self._waited = 0 if paid else min(2 * self._wait + 1, LONGEST_WAIT), 0
         return done > 0

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
-from contextlib import suppress
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple

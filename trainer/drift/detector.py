@@ -22,6 +22,8 @@ from trainer.stored import Stored, keys
 @dataclass(frozen=True)
 class DriftThresholds:
     interval: int = 200  # frames between two looks, and so the frames that one look scores
+    calm_looks: int = 50  # in a row, for each of which the looks get one interval further apart
+    most_intervals: int = 4
     recent_frames: int = 600  # that a challenger adapts to
     known_frames: int = 512  # of the kept ones, to compare with
     drifted: float = 2.0  # scores
@@ -49,7 +51,7 @@ class DriftVerdict(NamedTuple):
 class DriftWatch(Stored):
     """Scores the newest frames against the kept ones. A change in the mix of classes is no drift."""
 
-    KEYS = keys("since", "next_look", "next_challenge", "patience", "level")
+    KEYS = keys("since", "next_look", "next_challenge", "patience", "level", "calm")
 
     def __init__(self, thresholds: DriftThresholds | None = None) -> None:
         self.thresholds = thresholds or DriftThresholds()
@@ -61,6 +63,7 @@ class DriftWatch(Stored):
         self.since, self.next_look = frame, frame + self.thresholds.interval
         self.next_challenge, self.patience = 0, self.thresholds.interval
         self.level = 0.0  # the score last announced, while the drift lasts
+        self.calm = 0  # looks in a row that have found nothing to do
 
     def due(self, frame: int) -> bool:
         return frame >= self.next_look
@@ -84,6 +87,8 @@ class DriftWatch(Stored):
             for labels in (kept.label[complete], recent.label)
         )
         challenge = (drifting or taught) and unlabelled and memory.count >= self.next_challenge
+        self.calm = (self.calm + 1) * (score < limits.recovered and not taught)
+        self.next_look += limits.interval * min(self.calm // limits.calm_looks, limits.most_intervals - 1)
         return DriftVerdict(score, drifting, news, challenge, recent, complete)
 
     def _score(self, frames: Tensor, known: Tensor) -> float:

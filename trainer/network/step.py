@@ -18,7 +18,10 @@ SLICE = 10  # steps that are drawn together, and between which a caller may paus
 
 
 def depth_losses(network: Network, batch: TrainingBatch, shift: Tensor, aligned: bool, decoded: bool = True) -> Tensor:
-    """The bracket of Eq. 7 at each depth: Eq. 2 (with its first term if `decoded`), plus Eq. 3 or 8 if `aligned`, plus Eq. 4."""
+    """The bracket of Eq. 7 at each depth: Eq. 2, plus Eq. 3 or 8 if `aligned`, plus Eq. 4.
+
+    The reconstruction is left out unless the frames are `decoded`.
+    """
     recipe = network.recipe
     posterior = network.encode(Inputs(batch.flat, batch.cells))
     codes = posterior.sample(batch.noise)
