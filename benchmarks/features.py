@@ -18,7 +18,7 @@ from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.scenarios.field import PLACES, bearing
 from benchmarks.scenarios.measuring import Listener, measure
 from benchmarks.scenarios.scenario import START, Scenario
-from edge_runtime.frames.intake import Intake
+from edge_runtime.frames.intake import Intake, Rows
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
 from sensor_adapters.rejects import Rejects
@@ -128,7 +128,7 @@ def cost(data: Path, folder: Path, features: list[str | None], seeds: int) -> No
         block, began = np.random.default_rng(0).normal(size=(rate, 12 // sensors)), time.process_time()
         for now in range(0, seconds * 10**6, 10**6):
             for intake in intakes:
-                intake.extend(now + np.arange(1, rate + 1) * 10**6 // rate, block, now)
+                intake.extend(Rows(now + np.arange(1, rate + 1) * 10**6 // rate, block, np.arange(rate)), now)
                 intake.buffer.features(now + 10**6)
         return f"{(time.process_time() - began) / seconds:.1%}"
 

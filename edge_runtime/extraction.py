@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.features.extractor import Basis, Times
-from edge_runtime.frames.intake import Intake, describe
+from edge_runtime.frames.intake import Intake, Rows, describe
 from edge_runtime.frames.intakes import Intakes
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.rejects import Rejects
@@ -63,9 +63,9 @@ def make_features(
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.shape != (len(at), len(intake.positions)):
             raise ValueError(f"{name} needs a row for each time, with the columns {', '.join(intake.positions)}")
-        runs = list(intake.extend(*intake.rows(at, rows), LONG_AGO))
+        runs = intake.extend(intake.checked(Rows(at, rows, np.arange(len(at)))), LONG_AGO)
         for row, time in zip(result, frames.tolist(), strict=True):
-            while runs and (death := runs[0][1] + intake.timeout) <= time:
+            while runs and (death := runs[0][2] + intake.timeout) <= time:
                 intake.forget(death)
                 del runs[0]
             if (own := intake.features(time)) is not None:

@@ -53,11 +53,12 @@ def of_windows(series: Doubles, starts: Times, ends: Times) -> Floats:
     """The features of many short windows that lack no value, with a row for each."""
     channels, counts = len(series), ends - starts
     features = np.empty((len(starts), channels * len(STATISTICS)), np.float32)
+    readings = np.ascontiguousarray(series.T)  # so that numpy's loops run across the many windows, not along one
     for count in set(counts.tolist()):
         alike, step = np.flatnonzero(counts == count), AT_ONCE // (channels * count) + 1
         for chosen in (alike[at : at + step] for at in range(0, len(alike), step)):
-            windows = series[:, starts[chosen, None] + np.arange(count)].swapaxes(0, 1)
-            features[chosen] = as_features(_summarise_whole(windows.reshape(-1, count))).reshape(len(chosen), -1)
+            windows = readings[starts[chosen] + np.arange(count)[:, None]].reshape(count, -1).T
+            features[chosen] = as_features(_summarise_whole(windows)).reshape(len(chosen), -1)
     return features
 
 

@@ -92,7 +92,7 @@ class Proof:
     def take_all(self, times: Times, values: Doubles, until_proved: bool) -> int:
         """Returns the index of the reading at which it stopped."""
         present = np.flatnonzero(~np.isnan(values))
-        for index in present[np.diff(values[present], prepend=self.value) != 0]:
+        for index in present[values[present] != np.concatenate([[self.value], values[present[:-1]]])]:
             if self.take(int(times[index]), float(values[index])) and (self.refuted or until_proved):
                 return int(index)
         return len(values)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,17 @@ def describe(name: str, settings: SensorSettings, window: float | None, counters
     keys = {n: each.model_dump(include=CONVERSION_KEYS, exclude_defaults=True) for n, each in settings.channels.items()}
     conversion = "".join(f"{channel}{keys[channel]}" for channel in sorted(keys) if keys[channel])
     return Sensor(name, features, settings.shape, settings.replaces, conversion)
+
+
+class Rows(NamedTuple):
+    """Readings of one sensor."""
+
+    times: Times
+    values: Doubles  # in the order of its channels
+    places: Times  # of the rows in what they came in
+
+    def only(self, chosen: Any) -> Rows:
+        return Rows(self.times[chosen], self.values[chosen], self.places[chosen])
 
 
 class Intake:
@@ -75,22 +86,21 @@ class Intake:
                 self._reject("value out of range", f"{channel}={value}")
         return row, count
 
-    def rows(self, times: Times, rows: Doubles) -> tuple[Times, Doubles]:
-        """Like `row` for many, which are in the order of the channels already."""
-        too_large = np.abs(rows) > LARGE
+    def checked(self, given: Rows) -> Rows:
+        """Like `row` for many."""
+        too_large = np.abs(rows := given.values) > LARGE
         if not np.count_nonzero(too_large):
-            return times, rows
+            return given
         number = self.readings
         for row, refused in zip(rows, too_large, strict=True):
             for position in np.flatnonzero(refused).tolist():
                 refused[position] = not self._magnitudes.allows(position, number, float(row[position]))
             number += not (refused | np.isnan(row)).all()
         if not too_large.any():
-            return times, rows
+            return given
         self._reject("value out of range", str(rows[too_large][0]), count=int(too_large.sum()))
         rows = np.where(too_large, np.nan, rows)
-        left = ~np.isnan(rows).all(axis=1)
-        return times[left], rows[left]
+        return given._replace(values=rows).only(~np.isnan(rows).all(axis=1))
 
     def add(self, time: int, row: Sequence[float], count: int) -> bool:
         """Returns whether the reading is proof of life."""
@@ -101,21 +111,20 @@ class Intake:
         self.derived.add(time, row)
         return True
 
-    def extend(self, times: Times, rows: Doubles, now: int) -> Iterator[tuple[int, int]]:
-        """Returns the first and last time of each run of readings in which no gap is longer than the timeout."""
+    def extend(self, rows: Rows, now: int) -> list[tuple[int, int, int]]:
+        """For each run of readings with no gap longer than the timeout: its first time and place, and its last time."""
         if (after := self._stuck_after) is not None:
-            moving = [not self._is_stuck(*each, after) for each in zip(times.tolist(), rows.tolist(), strict=True)]
-            times, rows = times[moving], rows[moving]
+            each = zip(rows.times.tolist(), rows.values.tolist(), strict=True)
+            rows = rows.only([not self._is_stuck(time, row, after) for time, row in each])
+        times, values, places = rows
         if not len(times):
-            return iter(())
+            return []
         self.readings += len(times)
-        self.buffer.extend(times, rows, now)
-        self.derived.extend(times, rows, now)
-        first, last = int(times[0]), int(times[-1])
-        if last - first <= self.timeout:
-            return iter([(first, last)])
-        gaps = np.flatnonzero(np.diff(times) > self.timeout)
-        return zip([first, *times[gaps + 1].tolist()], [*times[gaps].tolist(), last], strict=True)
+        self.buffer.extend(times, values, now)
+        self.derived.extend(times, values, now)
+        ends = (times[1:] - times[:-1] > self.timeout).nonzero()[0].tolist()
+        runs = zip([-1, *ends], [*ends, -1], strict=True)
+        return [(times.item(before + 1), places.item(before + 1), times.item(end)) for before, end in runs]
 
     def features(self, time: int) -> Floats | None:
         """None if there has been no reading since `forget`."""

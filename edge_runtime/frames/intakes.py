@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from edge_runtime.features.extractor import Doubles, Times
+from edge_runtime.features.extractor import Times
 from edge_runtime.frames.batches import reporting
 from edge_runtime.frames.derived import EARLY
-from edge_runtime.frames.intake import Intake
+from edge_runtime.frames.intake import Intake, Rows
+from edge_runtime.frames.magnitudes import LARGE
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Batch, Block
 from sensor_adapters.rejects import Rejects
@@ -47,35 +48,35 @@ class Intakes(dict[str, Intake]):
         """The sensor's channels that were found to be counters, in time to gain a rate."""
         return [*self._counters.get(name, (0, ()))[1], *(self[name].derived.found if name in self else ())]
 
-    def of_batch(self, batch: Batch, times: Times) -> Iterator[tuple[str, Intake, Times, Doubles]]:
-        """Each sensor's readings, in the order of its channels. `times` are those of the batch in microseconds."""
+    def of_batch(self, batch: Batch, times: Times) -> Iterator[tuple[str, Intake, Rows]]:
+        """Each sensor's readings. `times` are those of the batch in microseconds."""
+        places, absent = np.arange(len(times)), np.isnan(batch.values)
+        gaps, ordinary = absent.any(), not (np.abs(batch.values) > LARGE).any()
         for name, channels, indices in reporting(batch):
-            values = batch.values[:, indices]
-            used = ~np.isnan(values).all(axis=1)
-            if taken := self._arranged(name, channels, times[used], values[used]):
+            rows = Rows(times, batch.values[:, indices], places)
+            rows = rows.only(~absent[:, indices].all(axis=1)) if gaps else rows
+            if taken := self._arranged(name, channels, rows, ordinary):
                 yield name, *taken
 
-    def of_block(self, block: Block, times: Times) -> tuple[Intake, Times, Doubles] | None:
+    def of_block(self, block: Block, times: Times) -> tuple[Intake, Rows] | None:
         """Like `of_batch`. None if it has no reading that can be used."""
-        return self._arranged(block.sensor, block.channels, times, block.values)
+        return self._arranged(block.sensor, block.channels, Rows(times, block.values, np.arange(len(times))), False)
 
-    def _arranged(
-        self, name: str, channels: tuple[str, ...], times: Times, values: Doubles
-    ) -> tuple[Intake, Times, Doubles] | None:
-        intake = self.find(name, len(times))
+    def _arranged(self, name: str, channels: tuple[str, ...], rows: Rows, ordinary: bool) -> tuple[Intake, Rows] | None:
+        """`ordinary` values are known to be within range."""
+        intake = self.find(name, len(rows.times))
         if intake is None:
             return None
         if channels != tuple(intake.positions):
-            given, values = values, np.full((len(values), len(intake.positions)), np.nan)
+            given, values = rows.values, np.full((len(rows.times), len(intake.positions)), np.nan)
             for column, channel in enumerate(channels):
                 if channel in intake.positions:
                     values[:, intake.positions[channel]] = given[:, column]
                 elif count := int(np.count_nonzero(~np.isnan(given[:, column]))):
                     self._rejects.add(name, "channel not in the map", channel, count=count)
-            used = ~np.isnan(values).all(axis=1)
-            times, values = times[used], values[used]
-        times, rows = intake.rows(times, values)
-        return (intake, times, rows) if len(times) else None
+            rows = rows._replace(values=values).only(~np.isnan(values).all(axis=1))
+        rows = rows if ordinary else intake.checked(rows)
+        return (intake, rows) if len(rows.times) else None
 
     def state(self, now: int) -> State:
         arrays, _ = State.join({str(n): State(intake.state(now), {}) for n, intake in enumerate(self.values())})

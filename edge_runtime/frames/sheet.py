@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from edge_runtime.features import statistics
 from edge_runtime.features.extractor import Doubles, Samples, Times, Timing
-from edge_runtime.features.statistics import LONG, STATISTICS, of_windows
 from edge_runtime.frames.ahead import Ahead
 from edge_runtime.frames.intake import Intake
 from edge_runtime.frames.window import Window
@@ -36,7 +36,7 @@ class Sheet:
 
     def __init__(self, intakes: Mapping[str, Intake], first: int, period: int, count: int, span: int | None) -> None:
         """The frame before `first` must be the last that was made. `span` is that of the windows."""
-        width = sum(len(each.positions) for each in intakes.values()) * (len(STATISTICS) if span else 1)
+        width = sum(len(each.positions) for each in intakes.values()) * (len(statistics.STATISTICS) if span else 1)
         self.length = min(count, MOST_VALUES // width + 1)  # of the frames that are plain
         times = first + period * np.arange(self.length)
         self.times: list[int] = times.tolist()
@@ -74,14 +74,19 @@ class Sheet:
         bounds = next(iter(sensors.values())).bounds
         partial = np.flatnonzero(np.isnan(series).any(axis=0))
         counts = bounds[2] - bounds[0]
-        plain = (counts > 0) & (counts < LONG) & (bounds[2] <= (partial[0] if len(partial) else series.shape[1]))
+        plain = (
+            (counts > 0) & (counts < statistics.LONG) & (bounds[2] <= (partial[0] if len(partial) else series.shape[1]))
+        )
         self.length = min(self.length, len(plain) if plain.all() else int(plain.argmin()))
         if not self.length:
             return
         starts, news, ends = bounds[:, : self.length]
         fresh = np.flatnonzero(news < ends)
         if windowed:
-            features, (low, high) = of_windows(series, starts, ends), _extremes(series, news[fresh], ends[fresh])
+            features, (low, high) = (
+                statistics.of_windows(series, starts, ends),
+                _extremes(series, news[fresh], ends[fresh]),
+            )
             repeats = (
                 np.logical_and.reduceat(series[:, 1:] == series[:, :-1], edges[:-1]).sum(axis=1).astype(bool).tolist()
             )

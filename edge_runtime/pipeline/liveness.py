@@ -76,7 +76,7 @@ class Liveness:
                 life.timeout = timeout
                 if name in self._online:
                     life.deadline = max(life.last + timeout, now)
-        self._refresh()
+        self.refresh()
 
     def heard(self, name: str, time: int, until: int) -> None:
         """The sensor reported at `time`, and from then to `until` was never silent for more than its timeout."""
@@ -102,7 +102,7 @@ class Liveness:
             self._newcomer_since = min(self._newcomer_since, time)
         if starts_overlap:
             self._overlap_since = time
-        self._refresh()
+        self.refresh()
         self._emit(Event(seconds(time), event, name))
         if starts_overlap:
             self._emit(Event(seconds(time), "overlap_started", name))
@@ -119,7 +119,7 @@ class Liveness:
             self._missing[name] = life
         elif self.newcomers.isdisjoint(self._online):
             self._newcomer_since = NEVER
-        self._refresh()
+        self.refresh()
         self._emit(Event(seconds(time), "sensor_dead", name))
         if not self._online:
             self._emit(Event(seconds(time), "outage"))
@@ -129,7 +129,7 @@ class Liveness:
             self.lost(name, time)
         if self._overlap_end() <= time:
             self._end_overlap(time)
-        self._refresh()
+        self.refresh()
 
     def resume(self, stopped: int, now: int) -> None:
         """Nobody was listening from `stopped` to `now`, so that time counts against no sensor and no overlap."""
@@ -142,11 +142,11 @@ class Liveness:
             self._overlap_since += now - stopped
         if self._first < NEVER and stopped <= self._first + self._settle:
             self._first += now - stopped
-        self._refresh()
+        self.refresh()
 
     def fall_behind(self, sensors: frozenset[str]) -> None:
         self.behind = sensors
-        self._refresh()
+        self.refresh()
 
     def deaths(self) -> dict[str, int]:
         """When each live sensor's timeout runs out."""
@@ -210,7 +210,7 @@ class Liveness:
         for name in failed:
             self._lives[name].role = "retired" if joined else "abandoned"
         if not joined:
-            self._refresh()
+            self.refresh()
             self._emit(Event(seconds(time), "overlap_abandoned", details={"newcomers": failed}))
             return
         retired = {name: self._missing.pop(name) for name in leaving.intersection(self._missing)}
@@ -222,11 +222,11 @@ class Liveness:
             life.role = "member"
         self.generation += 1
         self._history = [*self._history[1 - KEPT_GENERATIONS :], (self.generation, time, list(self._online))]
-        self._refresh()
+        self.refresh()
         details = {"generation": self.generation, "joined": joined, "retired": sorted(retired)}
         self._emit(Event(seconds(time), "generation_changed", details=details))
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         self.online, self.live_newcomers = tuple(self._online), self.newcomers.intersection(self._online)
         self.phase = "overlap" if self._overlap_since is not None else "degraded" if self._missing else "steady"
         deaths = (life.deadline for name, life in self._online.items() if name not in self.behind)
@@ -275,4 +275,4 @@ class Liveness:
         self.newcomers = frozenset(name for name, life in self._lives.items() if life.role == "newcomer")
         self._first, self._overlap_since, self._newcomer_since, self._serving_since = state["times"]
         self._history = [(number, time, list(sensors)) for number, time, sensors in state["history"]]
-        self._refresh()
+        self.refresh()

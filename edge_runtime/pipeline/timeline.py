@@ -11,7 +11,6 @@ from typing import Protocol
 import numpy as np
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, next_multiple, seconds
-from edge_runtime.features.extractor import Times
 from edge_runtime.frames.batches import items
 from edge_runtime.frames.intakes import Intakes
 from edge_runtime.frames.sheet import Sheet
@@ -146,11 +145,11 @@ class Timeline:
             block = block.at(times)
         self._skip_gap(first)
         if taken := self.intakes.of_block(block, times):
-            intake, times, rows = taken
-            for first, last in intake.extend(times, rows, self._closed):
+            intake, rows = taken
+            for first, _, last in intake.extend(rows, self._closed):
                 self._arrive(first)
                 self._hear(block.sensor, first, last)
-            self._arrive(int(times[-1]))
+            self._arrive(int(rows.times[-1]))
         return block
 
     def _take_availability(self, word: Availability, time: int) -> None:
@@ -163,7 +162,7 @@ class Timeline:
 
     def feed_batch(self, batch: Batch) -> None:
         late = batch.labels and micros(batch.labels[0].time) <= self._closed
-        if not self._every or late or self._has_gap(batch) or self._hides_order(batch):
+        if not self._every or late or self._has_gap(batch):
             for item in items(batch):
                 self.feed(item)
             return
@@ -172,10 +171,9 @@ class Timeline:
         times = np.maximum.accumulate(np.maximum(np.rint(batch.times * 1e6).astype(np.int64), self._closed + 1))
         # The buffers take the whole batch at once, and liveness needs only the ends of each unbroken run of readings.
         runs, end = [], LONG_AGO
-        for order, (name, intake, own_times, rows) in enumerate(self.intakes.of_batch(batch, times)):
-            for first, last in intake.extend(own_times, rows, self._closed):
-                runs.append((first, _row_of(batch, times, name, first), order, name, last))
-            end = max(end, int(own_times[-1]))
+        for order, (name, intake, rows) in enumerate(self.intakes.of_batch(batch, times)):
+            runs += [(first, row, order, name, last) for first, row, last in intake.extend(rows, self._closed)]
+            end = max(end, rows.times.item(-1))
         for first, _, _, name, last in sorted(runs):
             self._arrive(first)
             self._hear(name, first, last)
@@ -190,7 +188,7 @@ class Timeline:
                 self.liveness.expire(self.now)
                 continue
             if time == self._next_frame:
-                if self._make_stretch(min(limit, self.liveness.deadline - 1)):
+                if self._make_stretch(limit):
                     continue
                 self._make_frame(time)
             self._end_instant(time)
@@ -212,10 +210,6 @@ class Timeline:
     def _has_gap(self, batch: Batch) -> bool:
         times = batch.times if self.now == LONG_AGO else np.append(seconds(self.now), batch.times)
         return bool((np.diff(times) > seconds(self._longest_gap)).any())
-
-    def _hides_order(self, batch: Batch) -> bool:
-        """Of a stuck sensor's rows at one instant, only its intake knows which was the first to count."""
-        return any(each.stuck for each in self._map.sensors.values()) and bool((np.diff(batch.times) <= 0).any())
 
     def _skip_gap(self, time: int) -> None:
         """A sensor that never times out would have frames made all the way from a wrong date to the right one."""
@@ -245,7 +239,9 @@ class Timeline:
         first, every, online = self._next_frame, self._every, self.liveness.online
         if not every or self._made != first - every or self._waited < self._wait:
             return False
-        count = min((limit - first) // every + 1, self._reach)
+        if self.liveness.deadline <= limit:
+            self.liveness.refresh()  # Its deadline may be one that readings have put off since.
+        count = min((min(limit, self.liveness.deadline - 1) - first) // every + 1, self._reach)
         if count * len(online) < WORTH_A_SHEET or not self.flow.may_stretch(first):
             return False
         window = self._map.task.window
@@ -305,12 +301,3 @@ class Timeline:
         self.liveness.restore(state.meta["liveness"])
         self.intakes.restore(state.part("intakes"))
         self.configure(self._map)
-
-
-def _row_of(batch: Batch, times: Times, name: str, time: int) -> int:
-    """The first of the rows at `time` in which the sensor reports, so that events of one instant keep their order."""
-    start, end = times.searchsorted([time, time + 1]).tolist()
-    if end - start == 1:
-        return int(start)
-    own = [sensor == name for sensor, _ in batch.columns]
-    return int(start + np.isnan(batch.values[start:end, own]).all(axis=1).argmin())

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from edge_runtime.features import statistics
 from edge_runtime.frames.batches import items
+from edge_runtime.pipeline import timeline
 from edge_runtime.state.encoding import decode, encode
 from sensor_adapters.readings import Batch, Block, Label, Reading, split
 from tests.pipeline.parts import Bench, ClassMeans, make_map
@@ -21,7 +22,7 @@ START = 1_767_225_600
 
 @pytest.fixture(autouse=True, scope="module")
 def short_blocks():
-    with mock.patch.multiple(statistics, BLOCK=2, LONG=8):
+    with mock.patch.multiple(statistics, BLOCK=2, LONG=8), mock.patch.object(timeline, "WORTH_A_SHEET", 2):
         yield
 
 
@@ -191,9 +192,10 @@ def test_events_tell_a_story_that_the_frames_agree_with(sensor_map, log):
     assert all(a.stamp < b.stamp and a.generation <= b.generation for a, b in itertools.pairwise(run.frames))
 
 
-def test_a_stuck_sensor_comes_back_at_the_row_that_moves():
-    sensor_map = make_map({name: {"channels": ["x"], "timeout": 1, "stuck": 1} for name in "ab"})
-    values = np.array([[1, 1], [1, 2], [2, np.nan]])
+@pytest.mark.parametrize(("stuck", "refused"), [(1, 1), (None, 1e300)])
+def test_a_sensor_comes_back_at_the_first_row_that_counts(stuck, refused):
+    sensor_map = make_map({name: {"channels": ["x"], "timeout": 1, "stuck": stuck} for name in "ab"})
+    values = np.array([[1, 1], [refused, 2], [2, np.nan]])
     log, batched = Batch(START + np.array([0.0, 5, 5]), (("a", "x"), ("b", "x")), values, ()), Bench(sensor_map)
     batched.pipeline.feed_batch(log)
     assert [each.sensor for each in batched.events("sensor_back")] == ["b", "a"]

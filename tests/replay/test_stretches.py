@@ -1,0 +1,123 @@
+"""Frames that are predicted in blocks give just what they give one by one, whatever interrupts them."""
+
+import json
+import math
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from edge_runtime.common.micros import LONG_AGO, NEVER
+from edge_runtime.ledger import LabelEntry, Ledger, ledger
+from edge_runtime.link import Declaration
+from edge_runtime.pipeline import flow, timeline
+from edge_runtime.records import Event
+from edge_runtime.replay import Observer, replay
+from edge_runtime.sensor_map import SensorMap
+from edge_runtime.state import StateDir
+from edge_runtime.wire import encode
+from sensor_adapters.readings import Batch, Label, split
+from tests.pipeline.parts import ClassMeans
+from tests.replay.logs import START
+from trainer.interface import Frame, Frames
+
+COLUMNS = (("old", "x"), ("old", "level"), ("old", "amps"), ("slow", "t"), ("new", "p"))
+FRAMES = 2400
+
+
+def eventful(rate):
+    """Long spells, a coarse channel, a slow sensor, and one disturbance after another."""
+    chance, times = np.random.default_rng(rate), np.arange(1, FRAMES * rate + 1) / rate
+
+    def during(first, last):
+        return (times > first) & (times <= last)
+
+    worn = np.ceil(times) // 70 % 2
+    x, level, amps, slow, new = chance.normal(size=(5, len(times))) * [[0.5], [1], [0.1], [1], [0.5]]
+    x += 2 * worn + 9 * during(600, 630)  # unfamiliar, and beyond a limit
+    level = np.where(during(800, 830), 1023, np.round(level + 20 + 2 * worn))
+    amps = np.where(during(1000, 1020), 0, amps + 3)
+    x[during(1200, 1215)] = np.nan
+    slow[times % (1 if rate > 1 else 7) != 0] = np.nan
+    values = np.column_stack([x, level, amps, slow, np.where(times > 1700, new - 2 * worn, np.nan)])
+    values[(times > 1900) | during(1300, 1310), :3] = np.nan
+    if rate > 1:
+        values[during(1400, 1600) & (np.arange(len(times)) % 2 == 0), :3] = np.nan  # half the rate
+    labels = [Label(START + time, ["ok", "worn"][time // 70 % 2]) for time in range(1, 280)]
+    labels += [
+        Label(START + 1100.5, "worn", START + 351, START + 400),
+        Label(START + 2000, "ok", START + 2105, START + 2130),
+    ]
+    return Batch(START + times, COLUMNS, values, tuple(labels))
+
+
+def map_with(**task):
+    sensors = {name: {"channels": [x for each, x in COLUMNS if each == name], "timeout": 8} for name, _ in COLUMNS}
+    sensors["new"]["replaces"] = "old"
+    rules = {"running": {"channel": "old.amps", "above": 1}, "limits": [{"channel": "old.x", "above": 8}]}
+    task = {"classes": ["ok", "worn"], "settle": 10, **rules, **task}
+    return SensorMap.model_validate({"task": task, "sensors": sensors, "learner": {"effort": 0.1}})
+
+
+def played(pieces, sensor_map, folder=None, learner=None):
+    heard, observer = [], Observer()
+    observer.record = observer.outcome = lambda each: heard.append((each, getattr(each, "novelty", None)))
+    for piece in pieces:
+        status = replay([piece], sensor_map, [observer], state_dir=folder and StateDir(folder), learner=learner)
+    return heard, status
+
+
+def saved(folder):
+    parts = [StateDir(folder).load(part) for part in ("runtime", "learner")]
+    with closing(Ledger(StateDir(folder).ledger)) as kept:
+        frames = [encode(frame) for _, frame in kept.frames(kept.times(LONG_AGO, NEVER))]
+    return [
+        ({key: array.tobytes() for key, array in arrays.items()}, json.dumps(meta)) for arrays, meta in parts
+    ], frames
+
+
+@pytest.mark.torch
+@pytest.mark.slow
+@pytest.mark.parametrize(("rate", "task"), [(1, {"hold": 3, "label_requests": 500}), (20, {"window": 2})])
+def test_blocks_change_no_record_and_no_state(tmp_path, monkeypatch, rate, task):
+    log, sensor_map, passed, pass_on_all = eventful(rate), map_with(**task), [], flow.Flow.pass_on_all
+    monkeypatch.setattr(flow.Flow, "pass_on_all", lambda *given: (passed.extend(given[1]), pass_on_all(*given)))
+    heard, status = played([log], sensor_map, tmp_path / "blocks")
+    assert len(passed) > FRAMES / 3
+    events = {each.event for each, _ in heard if isinstance(each, Event)}
+    assert events >= {"unfamiliar_started", "limit_exceeded", "channel_missing", "sensor_back", "generation_changed"}
+    assert ("rate_changed" in events) == (rate > 1)
+    assert played(split(log, START + 1150.2), sensor_map, tmp_path / "pieces")[0] == heard
+
+    monkeypatch.setattr(timeline, "WORTH_A_SHEET", math.inf)
+    assert played([log], sensor_map, tmp_path / "singly") == (heard, status)
+    assert saved(tmp_path / "singly") == saved(tmp_path / "blocks")
+
+
+def test_a_learner_that_takes_no_arrays_gets_every_frame(monkeypatch):
+    learners = ClassMeans(), ClassMeans()
+    first = played([eventful(1)], map_with(), learner=learners[0])
+    monkeypatch.setattr(timeline, "WORTH_A_SHEET", math.inf)
+    assert played([eventful(1)], map_with(), learner=learners[1]) == first
+    assert len(learners[0].frames) == len(learners[1].frames) > 2000
+
+
+def test_a_temporary_ledger_keeps_the_same_of_blocks_as_of_frames(monkeypatch):
+    monkeypatch.setattr(ledger, "RECENT_FRAMES", 100)
+    monkeypatch.setattr(ledger, "SIFT_EVERY", 60)
+    with closing(Ledger()) as singly, closing(Ledger()) as together:
+        for first in range(1, 480, 30):
+            stamps = np.arange(first, first + 30.0)
+            values = np.float32([stamps, -stamps]).T
+            for kept in (singly, together):
+                kept.declare(Declaration(("ok",), ()))
+            for stamp, row in zip(stamps.tolist(), values, strict=True):
+                singly.add_frame(Frame(stamp, {"a": row}))
+            together.add_frames([int(each * 1e6) for each in stamps], Frames(stamps, {"a": values}, 1))
+            for kept in (singly, together):
+                if first == 91:
+                    kept.add(LabelEntry(0, "ok", 25_000_000, 70_000_000, "log"))
+                kept.spill()
+        found = [[encode(frame) for _, frame in x.frames(x.times(LONG_AGO, NEVER))] for x in (singly, together)]
+    assert found[0] == found[1]
+    assert len(found[0]) == 100 + 46
