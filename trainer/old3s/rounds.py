@@ -71,7 +71,8 @@ class Rounds(Stored):
         self.abandon()
         targets, labels = memory.targets_by_sensor(), memory.labels_by_sensor()
         least_labels, least_targets = (min((n[name] for name in present), default=0) for n in (labels, targets))
-        if any(0 < STALE * self.scaled_at.get(name, 0) <= labels[name] < FEW_LABELS for name in present):
+        scaled = {name: self.scaled_at.get(name, 0) for name in present}
+        if any(0 < STALE * count <= labels[name] and count < FEW_LABELS for name, count in scaled.items()):
             state.schedule.owe_as_for_a_new_class()  # A scaling from so few frames moves far when it is renewed.
         steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, memory.frequency)
         if state.teacher_is_outgrown(labels):
