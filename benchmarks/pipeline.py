@@ -30,6 +30,7 @@ class Case(NamedTuple):
     frames: int = 1000
 
 
+MANY_SENSORS = Case(200, 10, rate=10, window=1, frames=200)
 CASES = {
     "20 channels": Case(),
     "200 channels": Case(channels=200),
@@ -42,7 +43,7 @@ CASES = {
     "3 channels at 100 Hz, window 10 s": Case(channels=3, rate=100, window=10),
     "3 channels at 100 Hz, window 100 s": Case(channels=3, rate=100, window=100),
     "3 channels at 100 Hz, window 1,000 s": Case(channels=3, rate=100, window=1000, frames=3000),
-    "200 sensors of 10 channels at 10 Hz, window 1 s": Case(200, 10, rate=10, window=1, frames=200),
+    "200 sensors of 10 channels at 10 Hz, window 1 s": MANY_SENSORS,
 }
 
 
@@ -74,9 +75,8 @@ def prepared(case):
 
 
 def play(case, pipeline, columns):
-    """Returns the CPU seconds a frame, after the first few, in which the sensors come online."""
-    _play(case._replace(frames=WARM_UP), pipeline, columns, 0)
-    return _play(case, pipeline, columns, WARM_UP)
+    """Returns the CPU seconds a frame: for the first few, in which the sensors come online, and after those."""
+    return _play(case._replace(frames=WARM_UP), pipeline, columns, 0), _play(case, pipeline, columns, WARM_UP)
 
 
 def _play(case, pipeline, columns, after):
@@ -93,7 +93,7 @@ def _play(case, pipeline, columns, after):
 def growth(rounds):
     figures = {}
     for name, case in CASES.items():
-        spans = [play(case, *prepared(case)) * 1e6 for _ in range(rounds)]
+        spans = [play(case, *prepared(case))[1] * 1e6 for _ in range(rounds)]
         ready = prepared(case)
         tracemalloc.start()
         play(case, *ready)
@@ -101,3 +101,7 @@ def growth(rounds):
         tracemalloc.stop()
         figures[f"a frame, {name}"] = f"{spread(spans, 0)} µs; peak {peak:.1f} MB"
     return figures
+
+
+if __name__ == "__main__":
+    print(*play(MANY_SENSORS, *prepared(MANY_SENSORS)))

@@ -23,9 +23,11 @@ import torch
 from river import forest
 
 from benchmarks import pipeline, serving
+from benchmarks.release import ROOT, first_release, python
 from benchmarks.scenarios.baselines import features
 from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.serving import Figures, spread
+from benchmarks.week import write_week
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.predictor import Predictors
 from edge_runtime.replay import open_input
@@ -77,14 +79,38 @@ def replay(data: Path, rounds: int) -> Figures:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scenario.write(folder)
-        (folder / "light.yaml").write_text((folder / "map.yaml").read_text() + "\nlearner: {effort: 0.25}\n")
-        command = [*COMMAND, "replay", folder / "log.csv", "--out", folder / "out.csv", "--config"]
-        return {
-            f"replay of {len(frames):,} frames {how}, beside River's ARF": compared(
-                race(partial(run, *command, folder / config), river, rounds)
-            )
-            for how, config in {"by default": "map.yaml", "with effort 0.25": "light.yaml"}.items()
-        }
+        seconds = race(partial(_replay, ROOT, folder), river, rounds)
+        return {f"replay of {len(frames):,} frames, beside River's ARF": f"{compared(seconds)}; {_accuracy(folder)}"}
+
+
+def _replay(checkout: Path, folder: Path) -> None:
+    files = folder / "log.csv", "--config", folder / "map.yaml", "--out", folder / f"{checkout.name}.csv"
+    python(checkout, "-m", "edge_runtime", "replay", *files)
+
+
+def _accuracy(folder: Path, checkout: Path = ROOT) -> str:
+    """Of the last replay. A frame with no prediction counts as wrong."""
+    truth, said = pd.read_csv(folder / "truth.csv"), pd.read_csv(folder / f"{checkout.name}.csv")
+    predicted = said["prediction"].set_axis(pd.to_datetime(said["time"]).dt.as_unit("s").astype("int64"))
+    return f"accuracy {(predicted.reindex(truth['time']).to_numpy() == truth['label'].to_numpy()).mean():.4f}"
+
+
+def week(_: Path, rounds: int) -> Figures:
+    with tempfile.TemporaryDirectory() as name, first_release() as release:
+        write_week(folder := Path(name))
+        seconds = race(partial(_replay, ROOT, folder), partial(_replay, release, folder), rounds)
+        scores = f"{_accuracy(folder)}; the peer's {_accuracy(folder, release)}"
+    return {"replay of a week at 1 Hz, beside the first release": f"{compared(seconds)}; {scores}"}
+
+
+def many_sensors(_: Path, rounds: int) -> Figures:
+    with first_release() as release:
+        turns = [[python(each, pipeline.__file__).split() for each in (ROOT, release)] for _ in range(rounds)]
+    first, later = np.array(turns, float).transpose(2, 1, 0)
+    return {
+        "a frame of 200 sensors with windows, beside the first release": compared(later, "ms"),
+        f"each of their first {pipeline.WARM_UP} frames": compared(first, "ms"),
+    }
 
 
 def reading(data: Path, rounds: int) -> Figures:
@@ -162,6 +188,8 @@ def growth(_: Path, rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "replay": replay,
+    "week": week,
+    "sensors": many_sensors,
     "reading": reading,
     "predictor": predictor,
     "help": help_text,
