@@ -42,7 +42,7 @@ def _check_site(folder: Path) -> None:
     from edge_runtime.sensor_map.site import plan_site, site_advice
     from sensor_adapters.errors import InputError
 
-    tasks, refused = plan_site([folder], {})
+    tasks, refused, _ = plan_site([folder], {})
     for advice in site_advice(tasks):
         print(f"warning: {advice}", file=sys.stderr)
     for name, (path, sensor_map) in tasks.items():

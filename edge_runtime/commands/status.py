@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 from typing import Annotated
 
 import typer
@@ -26,15 +27,18 @@ def status(
         show_fleet(mqtt, as_json)
         return
 
-    from edge_runtime.service.query import read_site, read_status
+    from edge_runtime.service.query import read_site, read_status, why_not_running
     from edge_runtime.state.site import SiteDir
     from edge_runtime.status.site import site_text
     from edge_runtime.status.text import status_text
 
-    if task is None and (folder := SiteDir(whole_state_dir(state_dir))).exists():
+    folder = SiteDir(whole_state_dir(state_dir))
+    if task is None and folder.exists():
         site = read_site(folder)
         print(json.dumps(site, indent=2) if as_json else site_text(site))
         return
+    if task is not None and folder.exists() and (why := why_not_running(folder, task)):
+        print(f"{task} does not run: {why}", file=sys.stderr)
     found = read_status(open_state_dir(state_dir, task))
     print(json.dumps(found, indent=2) if as_json else status_text(found))
 

@@ -75,7 +75,9 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
 def state(status: Status, label: str | None) -> dict[str, Any]:
     """A null reaches an entity as `None`, which Home Assistant shows as unknown."""
     handover = status["handover"]
-    lasting = dict.fromkeys([*status.get("unproven", ()), *status["learner"].get("untested", ())])
+    lasting = dict.fromkeys(
+        [*status.get("unproven", ()), *status["learner"].get("untested", ()), *status.get("carried", ())]
+    )
     unproven = unproven_classes(handover) if handover and handover["classes"] else list(lasting)
     current = status["current"]
     sensors = {

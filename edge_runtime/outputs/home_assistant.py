@@ -36,7 +36,7 @@ class HomeAssistantOutput(Output):
         self._publishing = Publishing(self._connection, context.problems, f"homeassistant output to {settings.topic}")
         self._shared_will = _will_of_output(context, settings.source)
         own = f"{settings.topic}/homeassistant"
-        gateway = context.presence.join(self._connection) if context.presence else None
+        gateway = context.presence.join(self._connection, f"{own}/status", OFFLINE) if context.presence else None
         self._topics = Topics(f"{own}/state", f"{own}/label", self._shared_will or f"{own}/status", gateway)
         self._device = f"edge_runtime_{key_of(settings.topic)}"
         self._config_topic = f"{settings.discovery_prefix}/device/{self._device}/config"

@@ -113,8 +113,10 @@ class MqttOutput(Output):
         self._status: _StatusMessage | None = None
 
         self._offline = json.dumps({"task": context.sensor_map.task.name, "status": "offline", "running": False})
-        self._gateway = {"gateway": context.presence.join(self._connection)} if context.presence else {}
-        if not self._gateway:
+        self._gateway = {}
+        if context.presence:
+            self._gateway["gateway"] = context.presence.join(self._connection, self._status_topic, self._offline)
+        else:
             self._connection.set_will(self._status_topic, self._offline)
         self._undo = [self._connection.on_connect(self._connected), self._connection.on_disconnect(self._disconnected)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -23,6 +24,7 @@ class TaskMap(NamedTuple):
 class Plan(NamedTuple):
     tasks: dict[str, TaskMap]
     refused: dict[Path, str]  # why, for each map that is not used
+    stranded: dict[str, Path]  # the known tasks that have no usable map
 
 
 def is_site(configs: Sequence[Path]) -> bool:
@@ -59,25 +61,49 @@ def valid_maps(config: Path) -> list[SensorMap]:
     return [load_map(path, of_site=config.is_dir()) for path in find_maps([config])]
 
 
-def plan_site(configs: Iterable[Path], before: Mapping[str, TaskMap]) -> Plan:
-    """Which task runs with which map. One whose new map is refused keeps that of `before`."""
+def plan_site(configs: Iterable[Path], before: Mapping[str, TaskMap], known: Mapping[str, Path] | None = None) -> Plan:
+    """Which task runs with which map. One whose new map is refused keeps that of `before`.
+
+    `known` has the file of each task of the last run, so that a mistake in one map never displaces another.
+    """
     paths, earlier = find_maps(configs), {each.path: each.sensor_map for each in before.values()}
+    files = {path.absolute(): path for path in paths}
+    owners = {name: files[path] for name, path in (known or {}).items() if path in files}
     loaded, refused = {}, {}
     for path in paths:
         try:
             loaded[path] = load_live_map(path, of_site=True)
         except InputError as error:
             refused[path] = str(error) if str(error).startswith(str(path)) else f"{path}: {error}"
+    for path, new in loaded.items():
+        if (owner := owners.get(new.task.name, path)) not in loaded:
+            refused[path] = f"{path}: task.name {new.task.name!r} is that of {owner}. Give each task its own."
     while True:
         maps = {path: each for path in paths if (each := (earlier if path in refused else loaded).get(path))}
-        # What is running already comes first, so that a mistake in one map never displaces another.
-        order = sorted(maps, key=lambda path: (path not in earlier, maps[path] != earlier.get(path)))
-        if (conflict := _first_conflict([TaskMap(path, maps[path]) for path in order])) is None:
-            return Plan({each.task.name: TaskMap(path, each) for path, each in maps.items()}, refused)
+        if (conflict := _first_conflict(_by_right(maps, earlier, owners))) is None:
+            tasks = {each.task.name: TaskMap(path, each) for path, each in maps.items()}
+            unused = [path for path in refused if path not in maps]
+            return Plan(tasks, refused, {name: path for name, path in owners.items() if path in unused})
         path, reason = conflict
         if path in refused:
             del earlier[path]
         refused[path] = f"{path}: {reason}"
+
+
+def _by_right(
+    maps: Mapping[Path, SensorMap], earlier: Mapping[Path, SensorMap], owners: Mapping[str, Path]
+) -> list[TaskMap]:
+    """First what is running, then what ran last, then what most maps agree on, then a file of its task's name."""
+    users = Counter(repr(source) for each in maps.values() for source in each.sources.values())
+
+    def right(candidate: TaskMap) -> tuple[int, ...]:
+        path, each = candidate
+        agreeing = min(
+            (users[repr(x)] for x in each.sources.values() if isinstance(x, PortSettings)), default=len(maps)
+        )
+        return each != earlier.get(path), owners.get(each.task.name) != path, -agreeing, each.task.name != path.stem
+
+    return sorted(map(TaskMap._make, maps.items()), key=right)
 
 
 def _first_conflict(maps: Sequence[TaskMap]) -> tuple[Path, str] | None:
@@ -103,14 +129,14 @@ def _claims(sensor_map: SensorMap) -> Iterator[tuple[Hashable, Settings | None, 
         if isinstance(source, PortSettings):
             yield ("port", source.port), source, f"sources.{name}.port"
         elif isinstance(source, MqttSettings) and source.client_id:
-            yield ("client", source.host, source.port, source.client_id), source, f"sources.{name}.client_id"
+            yield ("client", source.address, source.client_id), source, f"sources.{name}.client_id"
     for number, output in enumerate(sensor_map.outputs):
         if output.type == "jsonl":  # A record does not name its task.
             yield ("file", output.path), None, f"outputs[{number}].path"
         elif output.type == "mqtt" or output.type == "homeassistant":
             broker = sensor_map.sources[output.source]
             assert isinstance(broker, MqttSettings)
-            yield ("topic", broker.host, broker.port, output.topic), None, f"outputs[{number}].topic"
+            yield ("topic", broker.address, output.topic), None, f"outputs[{number}].topic"
 
 
 def _cannot_share(port: PortSettings, *maps: TaskMap) -> str | None:

@@ -65,6 +65,11 @@ def read_site(folder: SiteDir) -> SiteStatus:
     return site
 
 
+def why_not_running(folder: SiteDir, task: str) -> str | None:
+    """Where the service runs without it."""
+    return None if folder.task(task).in_use() or not folder.root.in_use() else read_site(folder)["failed"].get(task)
+
+
 def _saved_verdict(saved: PipelineStatus, version: int) -> Verdict | None:
     """It holds only for the predictor that was served then. Format 1 has none."""
     if not saved["overlap"]:

@@ -20,7 +20,7 @@ from edge_runtime.sensor_map.site import Plan, TaskMap, plan_site, site_advice
 from edge_runtime.service.control import ControlSocket, Message
 from edge_runtime.service.runner import TEND_EVERY, Shared, TaskRunner
 from edge_runtime.service.systemd import Notifier, configure_logging
-from edge_runtime.state.site import SiteDir
+from edge_runtime.state.site import Index, SiteDir
 from edge_runtime.status.site import SiteTrouble
 from sensor_adapters.errors import InputError
 
@@ -45,17 +45,19 @@ class Site:
 
     def __init__(self, configs: Sequence[Path], folder: SiteDir, shared: Shared, notifier: Notifier) -> None:
         self._configs, self._folder, self._notifier = configs, folder, notifier
-        self._first_plan = plan = plan_site(configs, {})
+        index = folder.index()
+        self._files = {name: Path(path) for name, path in (index.tasks or {}).items()}  # of the tasks that have run
+        self._first_plan = plan = plan_site(configs, {}, self._files)
         if not plan.tasks:
             raise InputError("\n".join(plan.refused.values()) or f"{configs[0]} holds no map, such as pump1.yaml")
-        self._id = folder.gateway_id()
+        self._id = index.id
         host = re.sub(r"[^\w.-]", "-", socket.gethostname())
-        self._presence = Presence(f"edge-runtime/{host}-{self._id}/status")
+        self._presence = Presence(f"edge-runtime/{host}-{self._id}/status", index.wills)
         self._shared = replace(shared, presence=self._presence, pages=Pages(self.trouble))
         self._problems = Problems()
         self._control = ControlSocket(folder.root.path, self._answer, self._problems)
         self._tasks: dict[str, _Task] = {}  # replaced, never changed, so any thread may go through it
-        self._refused: dict[str, str] = {}  # maps that never ran, by the name that stands in for their task's
+        self._refused: dict[str, str] = {}  # why each unused map is refused, by its task's name or else its own
         self._tend_at = 0.0
 
     def start(self) -> None:
@@ -81,6 +83,7 @@ class Site:
         if time.monotonic() >= self._tend_at:
             self._tend_at = time.monotonic() + TEND_EVERY
             self._presence.repeat()
+            self._note_tasks()
             self._control.listen()
             failed = self.trouble()["failed"]
             running = f"{len(self.runners())} of {len(self.runners()) + len(failed)} tasks running"
@@ -89,7 +92,7 @@ class Site:
 
     def reload(self) -> None:
         try:
-            plan = plan_site(self._configs, {name: task.map for name, task in self._tasks.items()})
+            plan = plan_site(self._configs, {name: task.map for name, task in self._tasks.items()}, self._files)
         except InputError as error:
             self._problems.report("maps", f"cannot be read, so the old ones stay in use: {error}")
         else:
@@ -113,9 +116,13 @@ class Site:
         for name in gone:
             log.info("%s has no map any more. Its state stays in %s", name, self._folder.task(name).path)
         used = {each.path for each in plan.tasks.values()}
-        self._refused = {path.name: reason for path, reason in plan.refused.items() if path not in used}
+        names = {path: name for name, path in plan.stranded.items() if name not in plan.tasks}
+        self._refused = {names.get(path, path.name): why for path, why in plan.refused.items() if path not in used}
+        files = plan.stranded | {name: each.path for name, each in plan.tasks.items()}
+        self._files = {name: path.absolute() for name, path in files.items()}
         for reason in self._refused.values():
             log.error("a map is refused, and its task does not run: %s", reason)
+        self._look_for_lone_state()
         self._note_tasks()
         for name, task in self._tasks.items():
             new = plan.tasks[name]
@@ -129,11 +136,14 @@ class Site:
 
     def _note_tasks(self) -> None:
         try:
-            self._folder.note(self._id, self._tasks)
+            files = {name: str(path) for name, path in self._files.items()}
+            self._folder.note(Index(self._id, files, [*map(list, self._presence.wills())]))
         except OSError as error:
             self._problems.report("list of tasks", f"cannot be written ({error.strerror}); serving goes on")
         else:
             self._problems.clear("list of tasks")
+
+    def _look_for_lone_state(self) -> None:
         if (lone := self._folder.lone_task()) is None or lone in self._tasks:
             self._problems.forget("state")
         else:

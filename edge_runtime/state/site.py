@@ -5,8 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import secrets
-from collections.abc import Iterable
-from typing import Any
+from typing import NamedTuple
 
 from edge_runtime.common.task_folders import OF_A_TASK, names_a_folder
 from edge_runtime.state.directory import StateDir
@@ -17,6 +16,12 @@ from trainer.atomic_files import write_atomically
 log = logging.getLogger(__name__)
 
 INDEX = "site.json"
+
+
+class Index(NamedTuple):
+    id: str  # tells this gateway from another with the same host name
+    tasks: dict[str, str] | None  # the file of each one's map
+    wills: list[list[str]]  # see `outputs.presence`
 
 
 class SiteDir:
@@ -31,22 +36,22 @@ class SiteDir:
 
     def listed(self) -> list[str]:
         """The tasks that the service had last. A task that was removed keeps its folder, but is not among them."""
-        return [str(name) for name in self._read().get("tasks", self._folders())]
+        index = self.index()
+        return self._folders() if index.tasks is None else list(index.tasks)
 
-    def gateway_id(self) -> str:
-        """Tells this gateway from another with the same host name."""
-        return str(self._read().get("id") or secrets.token_hex(3))
-
-    def note(self, gateway_id: str, tasks: Iterable[str]) -> None:
-        """Raises OSError."""
-        if (index := {"id": gateway_id, "tasks": list(tasks)}) != self._read():
-            write_atomically(self._index, json.dumps(index).encode())
-
-    def _read(self) -> dict[str, Any]:
+    def index(self) -> Index:
         try:
-            return dict(json.loads(self._index.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return {}  # The next start writes it again.
+            stored = json.loads(self._index.read_bytes())
+            wills = [[str(broker), str(topic), str(payload)] for broker, topic, payload in stored["wills"]]
+            return Index(str(stored["id"]), {name: str(path) for name, path in stored["tasks"].items()}, wills)
+        except (OSError, ValueError, TypeError, LookupError, AttributeError):
+            return Index(secrets.token_hex(3), None, [])  # The next start writes it again.
+
+    def note(self, index: Index) -> None:
+        """Raises OSError."""
+        if index != self.index():
+            self.root.path.mkdir(parents=True, exist_ok=True)
+            write_atomically(self._index, json.dumps(index._asdict()).encode())
 
     def _folders(self) -> list[str]:
         return sorted({path.parent.name for path in self.root.path.glob(f"*/{RUNTIME}*.state")})
@@ -74,9 +79,14 @@ class SiteDir:
         tasks = self.listed() if self.exists() else []
         if name is None:
             if self.exists() and len(tasks) != 1:
-                raise InputError(f"{self.root.path} holds several tasks. Give --task, with one of: {', '.join(tasks)}")
+                names = ", ".join(tasks or self._folders())
+                raise InputError(f"{self.root.path} is for several tasks. Give --task, with one of: {names}")
             return self.task(tasks[0]) if tasks else self.root
         known = [*dict.fromkeys([*tasks, *self._folders(), *filter(None, [self.lone_task()])])]
-        if name in known or (new and names_a_folder(name)):
+        if name in known:
+            return self.task(name)
+        if new and names_a_folder(name):
+            if not (self.exists() or self.lone_task()):  # so that a service with just this map finds it
+                self.note(self.index()._replace(tasks={name: ""}))
             return self.task(name)
         raise InputError(f"{self.root.path} holds no task {name!r}" + (f"; {suggest(name, known)}" if known else ""))

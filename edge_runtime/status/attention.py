@@ -170,6 +170,8 @@ def _model(status: _Json) -> _Findings:
     untested = () if status["overlap"] or status["generation"] == 1 else status["learner"].get("untested", ())
     if unproven := _some(dict.fromkeys([*status.get("unproven", ()), *untested])):
         yield "attention", f"not proven with these sensors: {unproven}"
+    if carried := _some(status.get("carried", ())):
+        yield "ok", f"known only from another machine: {carried}"
     if status["label_requests"]:
         yield "attention", "labels wanted"
     lists = {

@@ -26,6 +26,7 @@ from edge_runtime.service.query import save_if_running
 from edge_runtime.state import StateDir
 from edge_runtime.state.backup import copy_state
 from edge_runtime.state.runtime import RUNTIME, saved_map
+from edge_runtime.status.faults import meanings
 from edge_runtime.teaching import drafting
 from edge_runtime.teaching.drafting import FEWEST_HEALTHY, Draft, Say
 from edge_runtime.teaching.labelled import Labelled, read_labelled
@@ -37,7 +38,7 @@ from sensor_adapters.errors import InputError
 from sensor_adapters.logs.names.binding import listed
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.rejects import Rejects
-from trainer.interface import HEALTHY, Learner
+from trainer.interface import Learner
 from trainer.layout import Layout
 
 AS_NAMED = Pairing()
@@ -124,7 +125,7 @@ class Pupil:
                 "If both machines read alike, add --no-match."
             )
         draft = drafting.draft(name, faults, theirs, own, drafting.healthy_frames(own, well), layout, say)
-        all_well = [each for each in self._declaration.classes if each in well or each.lower() in HEALTHY]
+        all_well = [each for each in self._declaration.classes if each in well or self._is_no_fault(each)]
         return self._hand_over(draft, Trial(self._learner, self._declaration, own, all_well), say)
 
     def _healthy(self, given: str | None, say: Say) -> tuple[list[str], Layout]:
@@ -154,7 +155,7 @@ class Pupil:
 
     def _faults(self, frames: Labelled, well: list[str], say: Say) -> Labelled:
         """Nothing that says that all is well is taught: only this machine can show what is healthy here."""
-        names = [name for name in frames.classes if name not in well and name.lower() not in HEALTHY]
+        names = [name for name in frames.classes if name not in well and not self._is_no_fault(name)]
         if not names:
             raise InputError(f"it has only healthy frames ({listed(frames.classes)}), so there is no fault to teach")
         classes = list(self._declaration.classes)
@@ -171,6 +172,10 @@ class Pupil:
                 raise InputError(cause)
             say(f"Left out: {cause}.")
         return frames.rows(np.isin(frames.names, [name for name in names if name in classes]))
+
+    def _is_no_fault(self, name: str) -> bool:
+        task = self._log_map.task
+        return name in meanings([name], task.faults, task.first_classes)["healthy"]
 
     def _known_keys(self) -> np.ndarray:
         contents = map(self._ledger.lessons.content, self._ledger.lessons.standing())

@@ -15,6 +15,7 @@ from edge_runtime.service.query import save_if_running
 from edge_runtime.state import StateDir
 from edge_runtime.state.backup import copy_state, is_backup
 from edge_runtime.state.runtime import RUNTIME, read_runtime
+from edge_runtime.state.site import SiteDir
 from edge_runtime.teaching.drafting import Say, healthy_classes
 from edge_runtime.teaching.labelled import Labelled, read_labelled
 from edge_runtime.teaching.pairing import Pairing
@@ -29,6 +30,8 @@ def read_source(
 ) -> tuple[str, Labelled]:
     """Its name, and its frames with this machine's names for their features. A log is read with `log_map`."""
     name = path.resolve().name
+    if (site := SiteDir(StateDir(path))).exists():
+        raise InputError(f"it holds several tasks. Give one of its folders: {', '.join(site.listed())}")
     with tempfile.TemporaryDirectory(prefix="edge-runtime-") as temporary:
         copy, is_state = StateDir(Path(temporary) / "state"), (path / f"{RUNTIME}.state").exists()
         if is_state:

@@ -5,6 +5,7 @@ A built-in source is a module with a `Source`, and a class here that is listed i
 
 from __future__ import annotations
 
+import socket
 from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Annotated, Any, ClassVar, Literal
@@ -167,6 +168,12 @@ class MqttSettings(BaseSourceSettings):
         if self.tls and self.tls.key_file and not self.tls.cert_file:
             raise BadKey(("tls", "key_file"), "needs a cert_file")
         return self
+
+    @property
+    def address(self) -> str:
+        """The same for all the usual ways to name a broker on this machine."""
+        local = self.host.lower() in ("localhost", "127.0.0.1", "::1", socket.gethostname().lower())
+        return f"{'localhost' if local else self.host.lower()}:{self.port}"
 
     def check_sensor(self, sensor: SensorSettings) -> None:
         if sensor.topic is None:

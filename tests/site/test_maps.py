@@ -69,6 +69,13 @@ def test_a_mistake_is_shown_in_the_file_that_has_it(write, tmp_path, base, own, 
         ({"task": {"name": "../x"}}, "cannot be the name of the task's folder"),
         ({"sources": {"bus": {"baud": 19200}}}, "pump2.yaml, with another baud"),
         ({"outputs": [{"type": "mqtt", "source": "plant", "topic": "plant/pump2"}]}, "outputs[0].topic is also"),
+        (
+            {
+                "sources": {"plant": {"host": "127.0.0.1"}},
+                "outputs": [{"type": "mqtt", "source": "plant", "topic": "plant/pump2"}],
+            },
+            "topic is also",
+        ),
         ({"outputs": [{"type": "jsonl", "path": "all.jsonl"}]}, "outputs[0].path is also"),
     ],
 )
@@ -80,17 +87,39 @@ def test_a_map_that_conflicts_never_displaces_one_that_runs(write, tmp_path, own
         write("pump1")
     before = plan_site([tmp_path], {}).tasks
     path = write("pump1", **own)
-    tasks, refused = plan_site([tmp_path], before)
+    tasks, refused, _ = plan_site([tmp_path], before)
     assert tasks == before
     assert list(refused) == [path]
     assert message in refused[path]
+
+
+@pytest.mark.parametrize("own", [{"task": {"name": "pump2"}}, {"sources": {"bus": {"baud": 19200}}}])
+@pytest.mark.parametrize("others", [[], ["pump3"]])
+def test_nor_does_it_at_the_next_start(write, tmp_path, own, others):
+    """With no record of the last run, most maps are right, and so is the file that has the task's name."""
+    good = {name: write(name, 2) for name in ["pump2", *others]}
+    write("pump10", 10, **own)
+    tasks = plan_site([tmp_path], {}, {} if others else good).tasks
+    assert {name: each.path for name, each in tasks.items()} == good
+
+
+def test_a_copy_does_not_take_over_a_task_whose_own_map_is_broken(write, tmp_path):
+    (own := write("pump2", 2)).write_text("task: [")
+    write("pump10", 10, task={"name": "pump2"})
+    tasks, refused, stranded = plan_site([tmp_path], {}, {"pump2": own})
+    assert (tasks, len(refused), stranded) == ({}, 2, {"pump2": own})
+
+
+def test_a_task_that_is_restored_alone_is_found_without_its_name(tmp_path):
+    site = SiteDir(StateDir(tmp_path / "spare"))
+    assert site.choose("pump", new=True).path == site.choose(None).path == tmp_path / "spare/pump"
 
 
 def test_a_change_of_the_base_changes_the_shared_port_for_all_at_once(write, tmp_path):
     write("pump1"), write("pump2", 2)
     before = plan_site([tmp_path], {}).tasks
     (tmp_path / "_pump.yaml").write_text(BASE.replace("port:", "baud: 19200, port:"))
-    tasks, refused = plan_site([tmp_path], before)
+    tasks, refused, _ = plan_site([tmp_path], before)
     assert ([each.sensor_map.sources["bus"].baud for each in tasks.values()], refused) == ([19200, 19200], {})
 
 

@@ -155,7 +155,14 @@ def test_machines_come_and_go_with_a_reload_and_each_is_shown_by_its_name(site_f
     expect(page.locator("#health")).to_have_text("Not connected")
     assert "Tasks: 2 blind." in command("status").stdout
 
+    assert heard.json("plant/pump1/status")[-1]["status"] == "online"  # and its map is broken
+    site.start()
+    wait_until(lambda: heard.json(gateway)[-1] == {"status": "online"})
+    assert heard.json("plant/pump1/status")[-1]["status"] == "offline"
+    assert "pump1 does not run: " in command("status", "--task", "pump1").stderr
 
+
+@pytest.mark.slow
 def test_a_fault_in_one_task_leaves_the_others_predicting_and_learning(site_for, device, bus, broker):
     site = site_for(bus_map(device, broker))
     pumps, tasks = on_the_bus(site, bus, ["pump1", "pump2"])
@@ -203,6 +210,7 @@ def test_a_fault_in_one_task_leaves_the_others_predicting_and_learning(site_for,
     assert labels[0] == [*labels[1], "worn", "worn"]
 
 
+@pytest.mark.slow
 def test_a_service_with_one_map_becomes_a_site_and_keeps_its_model(tmp_path, device):
     machine, gateway = Machine(device), Gateway(tmp_path, pump_map(device))
     try:

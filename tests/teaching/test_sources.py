@@ -40,6 +40,13 @@ def test_a_log_that_cannot_teach_says_why(healthy, tmp_path, log, message):
     assert healthy.lessons() == []
 
 
+def test_a_class_that_the_map_calls_no_fault_is_not_taught(healthy, tmp_path):
+    pump = healthy._replace(text=map_text(faults=["bearing"]))
+    pump.play([("ok", 5)])
+    with pytest.raises(InputError, match="only healthy frames"):
+        pump.teach(write_log(tmp_path / "twin.csv", [("ok", 30), ("clog", 30)]))
+
+
 def test_a_damaged_backup_and_a_wrong_pair_say_why(healthy, taught, tmp_path):
     back_up(taught.state_dir, backup := tmp_path / "twin.tar.gz")
     with pytest.raises(InputError, match="this machine has no 'vob'"):
