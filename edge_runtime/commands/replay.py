@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
     from edge_runtime.sensor_map import SensorMap
+
+YOUNG_OBJECTS = 100_000  # between two looks for cycles, of which a replay makes few. Each full look goes through torch.
 
 
 @with_log_options
@@ -43,6 +46,8 @@ def replay(
     log_flags: dict[str, Any],
 ) -> None:
     """Run a recorded log through the pipeline, and show how well it predicted."""
+    gc.set_threshold(YOUNG_OBJECTS)
+
     from edge_runtime import replay as replaying
     from edge_runtime.replay import terminal
     from edge_runtime.report.review import Review, Wanted
