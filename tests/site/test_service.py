@@ -59,7 +59,7 @@ def test_a_sensor_is_replaced_on_one_machine_while_the_others_predict_on(site_fo
         task.wait_trained()
     pumps["pump1"].condition = "ok"
     steady = {"pump1": "ok", "pump3": "worn"}
-    since = tasks["pump1"].wait_prediction("ok")["time"]
+    since = to_time(tasks["pump1"].wait_prediction("ok")["time"])
 
     pump, task = pumps["pump2"], tasks["pump2"]
     bus.devices[12] = pump.new
@@ -83,7 +83,7 @@ def test_a_sensor_is_replaced_on_one_machine_while_the_others_predict_on(site_fo
     assert broker.log.read_text().count(" as edgeruntime") == 1
     assert site.stop() == 0
     for name, condition in steady.items():
-        said = {each["prediction"] for each in tasks[name].records("prediction") if each["time"] > since}
+        said = {each["prediction"] for each in tasks[name].records("prediction") if to_time(each["time"]) > since}
         assert said - {"unknown"} == {condition}
         assert unbroken(tasks[name])
         assert "sensor_dead" not in [each["event"] for each in tasks[name].records("event")]
