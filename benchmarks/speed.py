@@ -6,6 +6,7 @@ The two take turns in every round. A figure is the median over the rounds, with 
 from __future__ import annotations
 
 import argparse
+import json
 import logging
 import os
 import subprocess
@@ -113,6 +114,15 @@ def many_sensors(_: Path, rounds: int) -> Figures:
     }
 
 
+def delay(_: Path, rounds: int) -> Figures:
+    """The ratio depends on the machine, so the first release's own benchmark follows."""
+    figures = serving.delay(rounds)
+    with first_release() as release:
+        code = f"import json; from benchmarks import serving; print(json.dumps(serving.delay({rounds})))"
+        earlier = json.loads(python(release, "-c", code))
+    return figures | {f"the first release: {name}": figure for name, figure in earlier.items()}
+
+
 def reading(data: Path, rounds: int) -> Figures:
     def frames() -> None:
         with open_input([folder / "log.csv"], sensor_map, Rejects()) as (log, _):
@@ -195,7 +205,7 @@ PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "help": help_text,
     "growth": growth,
     "pipeline": lambda _, rounds: pipeline.growth(rounds),
-    "delay": lambda _, rounds: serving.delay(rounds),
+    "delay": delay,
     "ingest": lambda _, rounds: serving.ingest(rounds),
     "restart": lambda _, rounds: serving.restart(rounds),
     "idle": lambda _, rounds: serving.idle(24 * rounds),

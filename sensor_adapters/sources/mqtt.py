@@ -18,7 +18,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from paho.mqtt.client import Client, MQTTMessage, error_string
-from paho.mqtt.packettypes import PacketTypes
 
 from sensor_adapters import limits
 from sensor_adapters.rejects import Rejects
@@ -102,7 +101,7 @@ class MqttConnection(Source[MqttSettings]):
             self._refused(Refusal(f"larger than its {self._largest_packet} bytes", final=True), on_refusal)
             return True
         if expiry is not None and math.isfinite(expiry) and self.settings.protocol == "5":
-            expires = mqtt_client.properties(PacketTypes.PUBLISH, MessageExpiryInterval=math.ceil(expiry))
+            expires = mqtt_client.expiring(math.ceil(expiry))
         with self._lock:
             if (client := self._client) is None or len(self._unacknowledged) >= limits.UNACKNOWLEDGED:
                 return False

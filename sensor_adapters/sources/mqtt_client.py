@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import socket
 import ssl
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
@@ -76,6 +77,12 @@ def connect(client: Client, settings: MqttSettings, terms: Terms) -> None:
     )
     if isinstance(stream := client.socket(), socket.socket):
         stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+
+@lru_cache(maxsize=64)
+def expiring(seconds: int) -> Properties:
+    """paho takes longer to make these than to send a message."""
+    return properties(PacketTypes.PUBLISH, MessageExpiryInterval=seconds)
 
 
 def properties(packet: int, **values: Any) -> Properties:
