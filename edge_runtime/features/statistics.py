@@ -49,11 +49,10 @@ class Statistics:
         return merge(np.concatenate([blocks, [summarise(series[:, :left]), summarise(series[:, right:])]]))
 
 
-def of_windows(series: Doubles, starts: Times, ends: Times) -> Floats:
-    """The features of many short windows that lack no value, with a row for each."""
-    channels, counts = len(series), ends - starts
+def of_windows(readings: Doubles, starts: Times, ends: Times) -> Floats:
+    """The features of many short windows that lack no value. There is a row for each reading, and each window."""
+    channels, counts = readings.shape[1], ends - starts
     features = np.empty((len(starts), channels * len(STATISTICS)), np.float32)
-    readings = np.ascontiguousarray(series.T)  # so that numpy's loops run across the many windows, not along one
     for count in set(counts.tolist()):
         alike, step = np.flatnonzero(counts == count), AT_ONCE // (channels * count) + 1
         for chosen in (alike[at : at + step] for at in range(0, len(alike), step)):

@@ -26,7 +26,7 @@ class RateWatch:
     def __init__(self, window: float | None, sample_rate: float | None) -> None:
         self._window, self._span, self.sample_rate = window or 0.0, micros(window or 0.0), sample_rate
         self.basis = Basis(sample_rate, window) if sample_rate and window else None
-        self._change: dict[str, float] | None = None
+        self._change: tuple[float, float] | None = None
         self._believed = self._seen = 0.0
         self._agreeing, self._due = 0, LONG_AGO
         self._recent = 0  # frames for which the last change still is
@@ -62,7 +62,7 @@ class RateWatch:
         if self._agreeing == WINDOWS and not self._believed:
             self._believed = found.rate
         elif self._agreeing == WINDOWS and abs(math.log(found.rate / self._believed)) > CHANGE:
-            self._change = {"from": float(f"{self._believed:.3g}"), "to": float(f"{found.rate:.3g}")}
+            self._change = self._believed, found.rate
             self._believed, self._recent = found.rate, RECENT
 
     @property
@@ -77,7 +77,7 @@ class RateWatch:
     def take_change(self) -> dict[str, float] | None:
         """The details of an event, once."""
         change, self._change = self._change, None
-        return change
+        return change and {"from": float(f"{change[0]:.3g}"), "to": float(f"{change[1]:.3g}")}
 
     def state(self) -> list[Any]:
         return [self.basis and list(self.basis), self._believed, self._seen, self._agreeing, self._due, self._recent]

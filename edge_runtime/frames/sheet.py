@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_runtime.features import statistics
-from edge_runtime.features.extractor import Doubles, Samples, Times, Timing
+from edge_runtime.features.extractor import Doubles, Samples, Times
 from edge_runtime.frames.ahead import Ahead
 from edge_runtime.frames.intake import Intake
+from edge_runtime.frames.rate import RateWatch
 from edge_runtime.frames.window import Window
 from trainer.interface import Features, Floats
 
@@ -45,7 +46,7 @@ class Sheet:
         self.heard: dict[str, Times] = {}  # for each fresh frame, the time of the sensor's newest reading
         self._intakes = intakes
         self._rates: dict[str, tuple[dict[str, Any], Ahead, bool]] = {}  # as each was before, and what it was shown
-        self._timings: dict[tuple[bytes, bytes, float | None], dict[int, Timing | None]] = {}
+        self._followed: dict[Any, tuple[dict[str, Any], int]] = {}  # what became of a rate, by all that it depends on
         opens = times - (span or period)
         limits, alike = np.array([opens, np.maximum(opens, times - period), times]), dict[Any, dict[str, Ahead]]()
         for name, intake in intakes.items():
@@ -83,10 +84,9 @@ class Sheet:
         starts, news, ends = bounds[:, : self.length]
         fresh = np.flatnonzero(news < ends)
         if windowed:
-            features, (low, high) = (
-                statistics.of_windows(series, starts, ends),
-                _extremes(series, news[fresh], ends[fresh]),
-            )
+            readings = np.ascontiguousarray(series.T)  # so that numpy's loops run across the many channels
+            features = statistics.of_windows(readings, starts, ends)
+            low, high = _extremes(readings, news[fresh], ends[fresh])
             repeats = (
                 np.logical_and.reduceat(series[:, 1:] == series[:, :-1], edges[:-1]).sum(axis=1).astype(bool).tolist()
             )
@@ -106,24 +106,31 @@ class Sheet:
     def _follow_rate(self, name: str, ahead: Ahead, suspect: bool, count: int) -> int:
         """Returns the frames before one that shows a new rate. `suspect` readings may have been delivered twice."""
         rate = self._intakes[name].rate
-        timings = self._timings.setdefault((ahead.times.tobytes(), ahead.bounds.tobytes(), rate.sample_rate), {})
-        if not timings:  # Those that share a time are suspect too, and leave it empty.
-            suspect = suspect or bool((ahead.times[1:] == ahead.times[:-1]).any())
-        starts, _, ends = ahead.bounds.tolist()
-        for place, time, start, end in zip(range(count), self.times, starts, ends, strict=False):
-            if suspect:
-                rate.look(time, Samples(ahead.times[start:end], ahead.series[:, start:end], 0))
-            elif rate.is_due(time):
-                if place not in timings:
-                    timings[place] = rate.timing(ahead.times[start:end])
-                rate.take(timings[place], end - start)
-            if rate.is_news:
-                return place
+        key = ahead.times.tobytes(), ahead.bounds.tobytes(), count, *vars(rate).values()
+        if suspect or key not in self._followed:
+            if suspect or (ahead.times[1:] == ahead.times[:-1]).any():  # Those that share a time are suspect too.
+                return _look(rate, self.times[:count], ahead, suspect=True)
+            count = _look(rate, self.times[:count], ahead, suspect=False)
+            self._followed[key] = vars(rate).copy(), count
+        after, count = self._followed[key]
+        vars(rate).update(after)
         return count
 
 
-def _extremes(series: Doubles, starts: Times, ends: Times) -> tuple[Doubles, Doubles]:
+def _look(rate: RateWatch, times: list[int], ahead: Ahead, suspect: bool) -> int:
+    starts, _, ends = ahead.bounds.tolist()
+    for place, (time, start, end) in enumerate(zip(times, starts, ends, strict=False)):
+        if suspect:
+            rate.look(time, Samples(ahead.times[start:end], ahead.series[:, start:end], 0))
+        elif rate.is_due(time):
+            rate.take(rate.timing(ahead.times[start:end]), end - start)
+        if rate.is_news:
+            return place
+    return len(times)
+
+
+def _extremes(readings: Doubles, starts: Times, ends: Times) -> tuple[Doubles, Doubles]:
     """Of each span of readings. A short span repeats its last."""
     places = np.minimum(starts[:, None] + np.arange((ends - starts).max(initial=1)), ends[:, None] - 1)
-    readings = np.ascontiguousarray(series.T)[places]
-    return readings.min(axis=1), readings.max(axis=1)
+    spans = readings[places]
+    return spans.min(axis=1), spans.max(axis=1)

@@ -110,7 +110,7 @@ class Flow:
 
     def follow_sheet(self, sheet: Sheet, count: int) -> None:
         """Bring the watches up to the end of a stretch."""
-        self.missing.follow_sheet(sheet, count, self.timeline.intakes)
+        self.missing.follow_sheet(sheet, count)
         self.stuck.follow_sheet(sheet, count)
         self.watch.rules.follow(sheet.times[count - 1], last := sheet.frame(count - 1), last)
 

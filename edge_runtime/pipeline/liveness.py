@@ -152,6 +152,10 @@ class Liveness:
         """When each live sensor's timeout runs out."""
         return {name: life.deadline for name, life in self._online.items()}
 
+    def outlives(self, name: str, time: int) -> bool:
+        """Whether it is online and has been heard in this run, and its timeout does not run out before `time`."""
+        return name in self._online and name not in self.unheard and self._online[name].deadline >= time
+
     def knows(self, name: str) -> bool:
         return name in self._lives
 

@@ -38,11 +38,11 @@ class _Pace:
 
     def follow(self, last: int, seen: Times | None, timeout: int) -> bool:
         """Take in the newest reading's time, and each channel's unless it had all. True if `missing` has changed."""
+        if seen is None and self.whole:
+            self.follow_whole([last])
+            return False
         before, self.last = self.last, last
         passed, self.paused = 0 if self.paused else last - before, False
-        if seen is None and self.whole:  # the usual case, which touches no array
-            self.run, self.run_gap = self.run + 1, max(passed, FADING * self.run_gap)
-            return False
         self.readings += self.run
         self.usual = np.maximum(self.usual * FADING**self.run, self.run_gap)
         self.run, self.run_gap, self.whole = 0, 0.0, seen is None
@@ -58,6 +58,14 @@ class _Pace:
         was, self.missing = self.missing, (self.absences > PATIENCE) & (self.silence > self._allowed(timeout))
         self.missing |= was & ~came
         return bool((was != self.missing).any())
+
+    def follow_whole(self, times: list[int]) -> None:
+        """The usual case, which touches no array: these readings had every channel, and so had the one before."""
+        for time in times:
+            if time > self.last:
+                passed, faded = 0 if self.paused else time - self.last, FADING * self.run_gap
+                self.run_gap = passed if passed >= faded else faded
+                self.last, self.paused, self.run = time, False, self.run + 1
 
     def _allowed(self, timeout: int) -> NDArray[np.float64]:
         usual = np.where(np.isinf(self.usual), np.inf, 0) if timeout == NEVER else PATIENCE * self.usual
@@ -120,15 +128,12 @@ class MissingChannels:
         """Whether the sensor's last reading had every channel, so that more such readings are no news."""
         return len(intake.positions) == 1 or (name in self._paces and self._paces[name].whole)
 
-    def follow_sheet(self, sheet: Sheet, count: int, intakes: Mapping[str, Intake]) -> None:
+    def follow_sheet(self, sheet: Sheet, count: int) -> None:
         """Like `current` for its first frames, of sensors that are whole."""
         for group in sheet.groups:
             fresh = int(group.fresh.searchsorted(count))
             for name in self._paces.keys() & group.channels:
-                pace, timeout = self._paces[name], intakes[name].timeout
-                for last in sheet.heard[name][:fresh].tolist():
-                    if last > pace.last:
-                        pace.follow(last, None, timeout)
+                self._paces[name].follow_whole(sheet.heard[name][:fresh].tolist())
 
     def pause(self, sensor: str | None = None) -> None:
         """The sensor is dead, or with None nobody was listening."""

@@ -175,7 +175,8 @@ class Timeline:
             runs += [(first, row, order, name, last) for first, row, last in intake.extend(rows, self._closed)]
             end = max(end, rows.times.item(-1))
         for first, _, _, name, last in sorted(runs):
-            self._arrive(first)
+            if not self.liveness.outlives(name, first):  # The frames that are due can wait, and join the batch's own.
+                self._arrive(first)
             self._hear(name, first, last)
         if end > LONG_AGO:
             self._arrive(end)
