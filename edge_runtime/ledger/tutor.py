@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from edge_runtime.common.micros import NEVER, micros, seconds
+from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
+from edge_runtime.ledger.entries import LabelEntry, Run
 from edge_runtime.ledger.ledger import Ledger
 from edge_runtime.ledger.lessons import Lesson, lesson_of
 from edge_runtime.link import Declaration, InStep, Labelling, LearnerMessage, PipelineMessage, Recall, deliver
@@ -45,6 +47,7 @@ class Tutor:
         if times:
             yield from self._frames(declaration, times, lessons, fresh=not math.isfinite(stamp))
             yield [declaration]
+        yield from self._taken_back(seen) if math.isfinite(stamp) else ()
         yield from self._lessons(lessons, NEVER, declaration)
 
     def before(self, message: LearnerMessage) -> Iterator[Recall]:
@@ -74,6 +77,27 @@ class Tutor:
                 if uncovered or (run.entry and run.entry.changed >= seen):
                     yield from ([recall] for recall in self.before(labelling))
                 yield [labelling]
+
+    def _taken_back(self, seen: int) -> Iterator[Sequence[LearnerMessage]]:
+        """Labels that have come and gone since `seen` come and go again, with no training between.
+
+        The predictor in service may have learned them, and a learner that hears of no change would never replace it.
+        """
+        runs, holding, newest = self._ledger.runs(LONG_AGO, NEVER), Counter[int](), self._ledger.newest
+        for run in runs:
+            holding[run.entry.id if run.entry else 0] += run.last - run.first + 1
+        for entry in self._ledger.entries():
+            # With no frame since, only an undo is news. So a replay in pieces gets no round that the whole lacks.
+            news = max(entry.changed, entry.last) >= seen and (entry.undone or newest > seen)
+            if news and holding[entry.id] <= entry.last - entry.first and entry.name in (None, *self.declared.classes):
+                labelling = Labelling(entry.name, seconds(entry.first), seconds(entry.last))
+                yield from ([recall] for recall in self.before(labelling))
+                later = (run for run in runs if run.first <= entry.last and run.last >= entry.first)
+                yield [labelling, *(self._within(run, entry) for run in later)]
+
+    def _within(self, run: Run, entry: LabelEntry) -> Labelling:
+        name = run.name if run.name in self.declared.classes else None
+        return Labelling(name, seconds(max(run.first, entry.first)), seconds(min(run.last, entry.last)))
 
     def _lessons(self, waiting: list[Lesson], time: int, then: Declaration) -> Iterator[Sequence[LearnerMessage]]:
         """Those from before `time`, which leave `waiting`. A learner that has them already is not changed."""
