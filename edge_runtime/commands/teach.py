@@ -87,7 +87,9 @@ def _said(source: Path, taught: Taught) -> Iterator[str]:
     rows = [[each.name, each.frames, f"{each.before:.0%}", f"{each.after:.0%}"] for each in taught.checked]
     yield table(["class", "frames", "right before", "right after"], rows)
     yield (
-        "The service is learning it now." if taught.running else "The service is stopped, and learns it when it starts."
+        "The service is learning it now."
+        if taught.running
+        else "The task is not running, and learns it when it starts."
     )
     yield f"To undo: edge-runtime labels undo {taught.id}"
 

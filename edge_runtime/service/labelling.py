@@ -197,7 +197,7 @@ class LabelDesk:
         if entry.name is not None and self._is_outdated(entry):
             warnings.append("Its frames are of sensors or features that are no longer in use, so they teach little.")
         if not self._running:
-            warnings.append("The service is stopped, and learns the label when it starts.")
+            warnings.append("The task is not running, and learns the label when it starts.")
         return _answer(label, entry, changes, " ".join(warnings) or None)
 
     def _is_outdated(self, entry: LabelEntry) -> bool:
@@ -264,7 +264,7 @@ class LabelDesk:
         self._classes_for(label)
         self._engine.defer(label.name, _plain(note))
         self._commit("the label was taken")
-        remark = "The service is stopped. The label goes to its first frame, if it starts within an hour."
+        remark = "The task is not running. The label goes to its first frame, if it starts within an hour."
         return _answer(label, None, 0, remark)
 
     def _commit(self, done: str) -> None:

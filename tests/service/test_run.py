@@ -184,7 +184,7 @@ def test_labels_are_given_corrected_and_withdrawn_while_running_or_stopped(gatew
     assert "nothing was labelled" in label("ok", "--from", "-2h", "--to", "-1h", status=2)
     gateway.stop()
     assert "did you mean 'worn'" in label("wron", status=2)
-    assert "is stopped" in label("worn", "--from", stamps[4], "--to", stamps[7])
+    assert "is not running" in label("worn", "--from", stamps[4], "--to", stamps[7])
     assert "first frame" in label("ok")
     before = stopped_status(gateway)
     assert before["labels"] == 3
