@@ -10,15 +10,15 @@ SPELL = {"from": START + 121, "to": START + 320}
 
 
 @pytest.fixture(scope="module")
-def _taught(tmp_path_factory):
+def taught(tmp_path_factory):
     pump = Pump(StateDir(tmp_path_factory.mktemp("taught")))
     pump.play(TAUGHT, labelled=True)
     return pump
 
 
 @pytest.mark.parametrize("way", ["undo", "withdraw", "correct"])
-def test_the_predictor_with_the_mistake_does_not_stay(_taught, tmp_path, way):
-    pump = _taught.copy(tmp_path / "state")
+def test_the_predictor_with_the_mistake_does_not_stay(taught, tmp_path, way):
+    pump = taught.copy(tmp_path / "state")
     if way == "correct":  # back to what the saved learner has
         pump.play([("bearing", 200), ("ok", 40, None)], labelled=True)
     saved = pump.state_dir.load("learner")
