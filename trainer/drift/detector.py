@@ -22,8 +22,6 @@ from trainer.stored import Stored, keys
 @dataclass(frozen=True)
 class DriftThresholds:
     interval: int = 200  # frames between two looks, and so the frames that one look scores
-    calm_looks: int = 50  # in a row, for each of which the looks get one interval further apart
-    most_intervals: int = 4
     recent_frames: int = 600  # that a challenger adapts to
     known_frames: int = 512  # of the kept ones, to compare with
     drifted: float = 2.0  # scores
@@ -41,7 +39,7 @@ class DriftVerdict(NamedTuple):
     drifting: bool
     news: bool  # the drift has begun, or has worsened
     challenge: bool  # a challenger should try
-    recent: FrameRows  # the frames since the sensors last changed
+    recent: FrameRows  # for a challenger: the frames since the sensors last changed
     complete: Ints  # the places of the kept frames that have a target and all the present sensors
 
     def notice(self, adapted: bool) -> Notice:
@@ -51,7 +49,7 @@ class DriftVerdict(NamedTuple):
 class DriftWatch(Stored):
     """Scores the newest frames against the kept ones. A change in the mix of classes is no drift."""
 
-    KEYS = keys("since", "next_look", "next_challenge", "patience", "level", "calm")
+    KEYS = keys("since", "next_look", "next_challenge", "patience", "level")
 
     def __init__(self, thresholds: DriftThresholds | None = None) -> None:
         self.thresholds = thresholds or DriftThresholds()
@@ -63,7 +61,6 @@ class DriftWatch(Stored):
         self.since, self.next_look = frame, frame + self.thresholds.interval
         self.next_challenge, self.patience = 0, self.thresholds.interval
         self.level = 0.0  # the score last announced, while the drift lasts
-        self.calm = 0  # looks in a row that have found nothing to do
 
     def due(self, frame: int) -> bool:
         return frame >= self.next_look
@@ -73,23 +70,22 @@ class DriftWatch(Stored):
         limits, kept = self.thresholds, memory.kept
         self.next_look = memory.count + limits.interval
         lineup = network.layout.names.intersection(present)
-        recent = memory.since(max(self.since, memory.count - limits.recent_frames))
+        recent = memory.since(max(self.since, memory.count - limits.interval))
         complete = np.flatnonzero(kept.witnesses[:, memory.layout.flags(lineup)].all(axis=1) & kept.useful)
         earlier = complete[kept.serial[complete] < memory.count - limits.interval]
         if not lineup or min(len(recent), len(earlier)) < limits.interval // 2:
             return None
-        sides = recent[-limits.interval :], kept[earlier[spread_out(len(earlier), limits.known_frames)]]
+        sides = recent, kept[earlier[spread_out(len(earlier), limits.known_frames)]]
         values = (as_read(rows, memory.layout, network, present) for rows in sides)
         score = self._score(*(network.scaling.scaled(side).nan_to_num_(0) for side in values))
         news, drifting = self._is_news(score), bool(self.level)
-        taught, unlabelled = (
-            bool((labels == NO_LABEL).mean() > limits.unlabelled_share)
-            for labels in (kept.label[complete], recent.label)
-        )
-        challenge = (drifting or taught) and unlabelled and memory.count >= self.next_challenge
-        self.calm = (self.calm + 1) * (score < limits.recovered and not taught)
-        self.next_look += limits.interval * min(self.calm // limits.calm_looks, limits.most_intervals - 1)
-        return DriftVerdict(score, drifting, news, challenge, recent, complete)
+        challenge = memory.count >= self.next_challenge and (drifting or self._lacks_labels(kept.label[complete]))
+        if challenge:
+            recent = memory.since(max(self.since, memory.count - limits.recent_frames))
+        return DriftVerdict(score, drifting, news, challenge and self._lacks_labels(recent.label), recent, complete)
+
+    def _lacks_labels(self, labels: Ints) -> bool:
+        return bool((labels == NO_LABEL).mean() > self.thresholds.unlabelled_share)
 
     def _score(self, frames: Tensor, known: Tensor) -> float:
         floor: float = self.thresholds.least_distance * frames.shape[1] ** 0.5

@@ -165,7 +165,7 @@ class Old3s(Learner, Stored):
         self._handover.label(label, first, last)
         unlearned += state.aside.label(label, first, last)
         if changed:
-            state.schedule.labelled(memory.count, changed)
+            state.schedule.labelled(memory.count, changed, name)
         if last < BORROWED:
             state.follow_lesson(first, changed > 0, withdrawn=name is None)
         if unlearned:

@@ -74,7 +74,8 @@ class Rounds(Stored):
         scaled = {name: self.scaled_at.get(name, 0) for name in present}
         if any(0 < STALE * count <= labels[name] and count < FEW_LABELS for name, count in scaled.items()):
             state.schedule.owe_as_for_a_new_class()  # A scaling from so few frames moves far when it is renewed.
-        steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, memory.frequency)
+        labelled = dict(zip(memory.classes, memory.frequency.tolist(), strict=True))
+        steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, labelled)
         if state.teacher_is_outgrown(labels):
             state.want_teacher()
         # While even the best known sensor has little to train on, any labelled sensor is worth reading.

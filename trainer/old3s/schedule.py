@@ -4,9 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from trainer.stored import Stored, keys
 
 GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown by this share
@@ -29,7 +26,7 @@ CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping 
 class Schedule(Stored):
     KEYS = keys(
         *("labels", "labels_due", "last_label", "refit_at", "spent_at", "credit", "demanded", "classes", "owed"),
-        *("started_at", "stride"),
+        *("started_at", "stride", "room", "outgrown_at"),
         taught="lessons",
         taught_due="lessons_due",
     )
@@ -47,6 +44,8 @@ class Schedule(Stored):
         self.owed = 0.0  # steps, to the newest of those
         self.started_at = 0  # the last round
         self.stride = 1  # of its steps
+        self.room: dict[str, float] = {}  # with many labels: how many more each class may get before it is due itself
+        self.outgrown_at: int | None = None  # when the first class had them
 
     def count_taught_frame(self) -> None:
         self.taught += 1
@@ -54,8 +53,11 @@ class Schedule(Stored):
     def plan_refit(self, frame: int) -> None:
         self.refit_at = frame
 
-    def labelled(self, frame: int, count: int) -> None:
+    def labelled(self, frame: int, count: int, name: str | None) -> None:
         self.labels, self.last_label = self.labels + count, frame
+        if self.room and name is not None and self.outgrown_at is None:
+            self.room[name] = self.room.get(name, 0.0) - count
+            self.outgrown_at = frame if self.room[name] <= 0 else None
         if count > 1:  # whoever labels a span is waiting to see it learned
             self.labels_due = 1
 
@@ -80,22 +82,26 @@ class Schedule(Stored):
         return (
             self.labels >= self.labels_due
             or self.taught >= self.taught_due
-            or ((self.labels > 0 or self.owed > 0) and frame - self.last_label >= QUIET)
+            or ((self.labels > 0 or self.owed > 0) and self._has_waited(frame))
             or self.urgent(frame)
         )
 
+    def _has_waited(self, frame: int) -> bool:
+        """For the labels to pause. A rare class cannot, while another is labelled in every frame."""
+        return frame - (self.last_label if self.outgrown_at is None else self.outgrown_at) >= QUIET
+
     def start(
-        self, frame: int, known_labels: int, known_targets: int, labelled: NDArray[np.float64]
+        self, frame: int, known_labels: int, known_targets: int, labelled: dict[str, float]
     ) -> tuple[float, bool]:
         """Begin a round, given how much the least taught sensor knows. Returns its steps, and if it meets a demand.
 
         `labelled` has the number of labels of each class so far.
         """
-        classes = int(np.count_nonzero(labelled))
+        classes = sum(count > 0 for count in labelled.values())
         steps, urgent = min(LONGEST_ROUND, PACE * math.sqrt(max(self.labels, self.taught))), self.urgent(frame)
         if classes > self.classes:
             self.owed = NEW_CLASS
-        if frame - self.last_label >= QUIET:
+        if self._has_waited(frame):
             steps = max(steps, SCARCE if self.labels else 0, self.owed)
         if self.labels > self.labels_due:  # a span, which is worth as much as the same labels one by one
             before = max(known_labels - self.labels, 0)
@@ -106,7 +112,10 @@ class Schedule(Stored):
             steps = max(steps, wanted)
             self.credit, self.spent_at, self.demanded = self._credit(frame) - wanted, frame, 0
             self.refit_at = None if wanted == REFIT else self.refit_at
-        plentiful = labelled.sum() >= PLENTY and self.labels >= STREAMING * max(frame - self.started_at, 1)
+        many = sum(labelled.values()) >= PLENTY
+        plentiful = many and self.labels >= STREAMING * max(frame - self.started_at, 1)
+        self.room = {name: PLENTIFUL_GROWTH * count for name, count in labelled.items() if many}
+        self.outgrown_at = None
         settled = plentiful and not self.owed
         self.started_at, self.stride = frame, STRIDE if settled else 1
         growth, gap = (PLENTIFUL_GROWTH, PLENTIFUL_GAP) if settled else (GROWTH, SHORTEST_GAP)
