@@ -20,6 +20,7 @@ REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after
 PLENTY, STREAMING = 2000, 0.5  # and while this share of the frames still gets one,
 STRIDE = 3  # one step stands for so many,
 PLENTIFUL_GROWTH, PLENTIFUL_GAP = 0.5, 64  # and the rounds are further apart.
+RARE = 100  # labels, under which a class does not wait for those rounds
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
 
 
@@ -44,7 +45,7 @@ class Schedule(Stored):
         self.owed = 0.0  # steps, to the newest of those
         self.started_at = 0  # the last round
         self.stride = 1  # of its steps
-        self.room: dict[str, float] = {}  # with many labels: how many more each class may get before it is due itself
+        self.room: dict[str, float | None] = {}  # with many labels: those that a rare class may get before it is due
         self.outgrown_at: int | None = None  # when the first class had them
 
     def count_taught_frame(self) -> None:
@@ -55,9 +56,8 @@ class Schedule(Stored):
 
     def labelled(self, frame: int, count: int, name: str | None) -> None:
         self.labels, self.last_label = self.labels + count, frame
-        if self.room and name is not None and self.outgrown_at is None:
-            self.room[name] = self.room.get(name, 0.0) - count
-            self.outgrown_at = frame if self.room[name] <= 0 else None
+        if self.room and name and self.outgrown_at is None and (room := self.room.get(name, 0.0)) is not None:
+            self.room[name], self.outgrown_at = room - count, frame if count >= room else None
         if count > 1:  # whoever labels a span is waiting to see it learned
             self.labels_due = 1
 
@@ -114,7 +114,7 @@ class Schedule(Stored):
             self.refit_at = None if wanted == REFIT else self.refit_at
         many = sum(labelled.values()) >= PLENTY
         plentiful = many and self.labels >= STREAMING * max(frame - self.started_at, 1)
-        self.room = {name: PLENTIFUL_GROWTH * count for name, count in labelled.items() if many}
+        self.room = {name: PLENTIFUL_GROWTH * n if n < RARE else None for name, n in labelled.items() if many}
         self.outgrown_at = None
         settled = plentiful and not self.owed
         self.started_at, self.stride = frame, STRIDE if settled else 1
