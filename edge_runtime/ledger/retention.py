@@ -25,7 +25,7 @@ def worth_keeping(
         if entry.name is not None and not entry.undone:
             inside = slice(older.searchsorted(entry.first), older.searchsorted(entry.last, "right"))
             groups[inside] = numbers.setdefault(entry.name, len(numbers) + 1)
-    members = {group: np.flatnonzero(groups == group) for group in set(groups.tolist()) - {0}}
+    members = {group: np.flatnonzero(groups == group) for group in np.unique(groups).tolist() if group}
     wanted = {group: len(at) if group > 0 else min(len(at), MOST_IN_A_LESSON) for group, at in members.items()}
     keep = np.arange(len(times)) >= len(older)
     for place, group in enumerate(sorted(wanted, key=wanted.__getitem__)):
