@@ -5,6 +5,8 @@ import pytest
 from edge_runtime.state import StateDir
 from tests.teaching.pumps import START, Pump
 
+pytestmark = pytest.mark.torch
+
 TAUGHT = [("ok", 60), ("bearing", 20), ("ok", 40, None)]
 SPELL = {"from": START + 121, "to": START + 320}
 

@@ -49,6 +49,7 @@ def hang_up(site):
 
 
 @pytest.mark.slow
+@pytest.mark.torch
 def test_a_sensor_is_replaced_on_one_machine_while_the_others_predict_on(site_for, device, bus, broker):
     base = bus_map(device, broker)
     site = site_for(base, standin=False)
