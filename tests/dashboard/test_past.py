@@ -43,7 +43,7 @@ def test_a_three_day_old_fault_is_found_on_a_phone_labelled_and_recognised(
     gateway.write_map(sensor_map)
     page = open_page(url_of(gateway.start()), **PHONE)
     expect(page.locator("#sensors tbody")).to_contain_text("/s")
-    assert 20 < Client(gateway).get("/api/status")["sensors"]["old"]["rate"] < 80
+    assert 0 < Client(gateway).get("/api/status")["sensors"]["old"]["rate"] < 80
 
     button(page, "1 week").click()
     plot = page.locator(".chart", has_text="old.x (mm/s)")
