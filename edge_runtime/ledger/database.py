@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from edge_runtime.ledger.entries import LabelEntry
 from edge_runtime.state.sqlite_file import SqliteFile, number_of
@@ -50,13 +54,15 @@ class Database(SqliteFile):
         """Without a path the file is a temporary one."""
         super().__init__(path, _SCHEMA)
 
-    def load(self) -> tuple[list[LabelEntry], list[tuple[int, int]]]:
-        """The entries, and each frame's time and lesson."""
+    def load(self) -> tuple[list[LabelEntry], NDArray[np.int64]]:
+        """The entries, and a row of time and lesson for each frame. Both are oldest first."""
         if not (self.path and self.path.exists()):
-            return [], []
+            return [], np.empty((0, 2), np.int64)
         with self.connected() as connection:
             entries = list(map(LabelEntry._make, connection.execute("SELECT * FROM entries ORDER BY id")))
-            return entries, sorted(connection.execute("SELECT time, lesson FROM frames INDEXED BY lessons"))
+            rows = connection.execute("SELECT time, lesson FROM frames INDEXED BY lessons")
+            frames = np.fromiter(chain.from_iterable(rows), np.int64).reshape(-1, 2)
+        return entries, frames[frames[:, 0].argsort()]
 
     def lessons(self) -> list[str]:
         """What is said about each. A file of an earlier release on a read-only disk has no such table."""

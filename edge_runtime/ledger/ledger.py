@@ -13,9 +13,11 @@ from itertools import repeat
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_runtime import wire
 from edge_runtime.common.micros import LONG_AGO, micros
+from edge_runtime.features.extractor import Times
 from edge_runtime.ledger.database import Changes, Database, FrameRow
 from edge_runtime.ledger.entries import STREAMS, LabelEntry, Run, resolve
 from edge_runtime.ledger.held import Held
@@ -46,8 +48,7 @@ class Ledger:
         self.path, self._database = path, Database(path)
         entries, frames = self._database.load()
         self._entries = {entry.id: entry for entry in entries}  # oldest first
-        self._times = array("q", (time for time, _ in frames))
-        self._lessons = array("q", (lesson for _, lesson in frames))
+        self._times, self._lessons = (array("q", column.tobytes()) for column in frames.T)
         self.lessons = LessonBook(self._database)
         self._last_id = max([0, *self._entries, *(lesson.id for lesson in self.lessons.every())])
         self._open = [entry.id for entry in entries if self._is_open(entry)]
@@ -303,13 +304,20 @@ class Ledger:
                     self._gone_entries.append(self._entries.pop(number).id)
             recent = min(RECENT_FRAMES, RECENT_BYTES // self._frame_bytes + 1)
             if len(self._times) > recent:
-                times, lessons = np.array(self._times), np.array(self._lessons)
-                most = min(OLDER_FRAMES, OLDER_BYTES // self._frame_bytes)
-                keep = worth_keeping(times, lessons, self.entries(), recent, most)
-                rows, gone = self._held.release(times, keep, recent)
-                self._queue(rows)
-                self._gone_frames += gone.tolist()
-                self._times, self._lessons = (array("q", each[keep].tobytes()) for each in (times, lessons))
+                # In place, since a process holds on to the memory of copies that it has freed.
+                count = self._move_up_kept_frames(np.asarray(self._times), np.asarray(self._lessons), recent)
+                del self._times[count:], self._lessons[count:]
+
+    def _move_up_kept_frames(self, times: Times, lessons: NDArray[np.int64], recent: int) -> int:
+        most = min(OLDER_FRAMES, OLDER_BYTES // self._frame_bytes)
+        keep = worth_keeping(times, lessons, self.entries(), recent, most)
+        rows, gone = self._held.release(times, keep, recent)
+        self._queue(rows)
+        self._gone_frames += gone.tolist()
+        count = int(keep.sum())
+        for each in times, lessons:
+            each[:count] = each[keep]
+        return count
 
     def close(self) -> None:
         self._database.close()

@@ -27,7 +27,7 @@ def worth_keeping(
             groups[inside] = numbers.setdefault(entry.name, len(numbers) + 1)
     members = {group: np.flatnonzero(groups == group) for group in np.unique(groups).tolist() if group}
     wanted = {group: len(at) if group > 0 else min(len(at), MOST_IN_A_LESSON) for group, at in members.items()}
-    keep = np.arange(len(times)) >= len(older)
+    keep = np.repeat([False, True], [len(older), len(times) - len(older)])
     for place, group in enumerate(sorted(wanted, key=wanted.__getitem__)):
         count = min(wanted[group], most // (len(wanted) - place))
         keep[members[group][np.linspace(0, len(members[group]) - 1, count).round().astype(int)]] = True

@@ -234,7 +234,7 @@ class Labels:
         self.last_frame, self._first_frame, count = times[-1], min(self._first_frame, times[0]), len(times)
         names, confidences = zip(*said, strict=True)
         codes = {name: self._code(name) for name in dict.fromkeys(names)}
-        values = (
+        values: tuple[Sequence[Any], ...] = (
             times,
             [generation] * count,
             [*map(codes.get, names)],

@@ -1,8 +1,10 @@
 """Which entry holds, and what a full ledger keeps."""
 
+import tracemalloc
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -11,7 +13,7 @@ from edge_runtime.ledger import LabelEntry, Ledger
 from edge_runtime.ledger import ledger as limits
 from edge_runtime.ledger.entries import resolve
 from edge_runtime.link import Declaration
-from trainer.interface import Frame, Sensor
+from trainer.interface import Frame, Frames, Sensor
 
 SENSORS = Declaration(("ok", "worn"), (Sensor("s", ("s.x",)),))
 
@@ -61,3 +63,38 @@ def test_frames_that_cannot_be_written_stay_within_bounds_and_labelled_ones_go_l
             ledger.add(LabelEntry(0, "worn", micros(900), micros(949), "command"))
         ledger.add_frame(Frame(stamp, {"s": np.float32([0])}))
     assert (ledger.count(0, micros(899)) < 250, ledger.count(micros(900), NEVER)) == (True, 50)
+
+
+def with_peak_memory(work):
+    tracemalloc.start()
+    try:
+        return work(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("work", ["sift", "open"])
+def test_a_full_ledger_needs_little_memory_beside_its_index(tmp_path, monkeypatch, work):
+    """The process keeps what it took at its peak, and a site has a ledger for each machine."""
+    for name, value in {"RECENT_FRAMES": 20_000, "OLDER_FRAMES": 20_000, "SIFT_EVERY": 1000}.items():
+        monkeypatch.setattr(limits, name, value)
+    ledger = Ledger(tmp_path / "labels.sqlite")
+    ledger.declare(SENSORS)
+
+    def add(first, end):
+        stamps = np.arange(first, end, dtype=float)
+        ledger.add_frames([*map(micros, stamps)], Frames(stamps, {"s": np.float32(stamps[:, None])}, 1))
+
+    add(0, 40_000)
+    for name, first in ("ok", 0), ("worn", 15_000):
+        ledger.add(LabelEntry(0, name, micros(first), micros(first + 14_999), "command"))
+    ledger.commit()
+    add(40_000, 41_000)
+    _, peak = with_peak_memory(ledger.commit)
+    kept = ledger.times(LONG_AGO, NEVER)
+    ledger.close()
+    if work == "open":
+        ledger, peak = with_peak_memory(lambda: Ledger(ledger.path))
+        ledger.close()
+    assert (len(kept), ledger.times(LONG_AGO, NEVER)) == (40_000, kept)
+    assert peak / len(kept) < {"sift": 24, "open": 48}[work]  # bytes for each frame, of which the index has 16
