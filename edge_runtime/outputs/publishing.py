@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable
 
@@ -12,7 +13,8 @@ from sensor_adapters.sources.mqtt import MqttConnection, Refusal
 class Publishing:
     def __init__(self, connection: MqttConnection, problems: Problems, part: str) -> None:
         self.connection, self._problems, self._part = connection, problems, part
-        self._refused: dict[str, str] = {}
+        self._refused: dict[str, tuple[int, str]] = {}  # by topic: the number of the message, and the reason
+        self._numbers = itertools.count()
         self._lock = threading.Lock()
         self._closed = False
 
@@ -27,14 +29,15 @@ class Publishing:
         on_refusal: Callable[[Refusal], object] = lambda _: None,
     ) -> bool:
         """As the connection's."""
+        number = next(self._numbers)
 
         def taken() -> None:
             if topic in self._refused:
-                self._note(topic, None)
+                self._note(topic, number, None)
             on_ack()
 
         def refused(refusal: Refusal) -> None:
-            self._note(topic, refusal.reason)
+            self._note(topic, number, refusal.reason)
             on_refusal(refusal)
 
         return self.connection.publish(topic, payload, qos, retain, expiry, taken, refused)
@@ -44,15 +47,16 @@ class Publishing:
             self._closed = True
             self._problems.forget(self._part)
 
-    def _note(self, topic: str, reason: str | None) -> None:
+    def _note(self, topic: str, number: int, reason: str | None) -> None:
+        """The newest message counts. One that is too large is refused at once, before older ones are answered."""
         with self._lock:
-            if self._closed:
+            if self._closed or (topic in self._refused and number < self._refused[topic][0]):
                 return
             if reason:
-                self._refused[topic] = reason
+                self._refused[topic] = number, reason
             else:
                 self._refused.pop(topic, None)
-            if refused := ", ".join(f"{name} ({why})" for name, why in sorted(self._refused.items())):
+            if refused := ", ".join(f"{name} ({why})" for name, (_, why) in sorted(self._refused.items())):
                 self._problems.report(self._part, f"the broker refuses {refused}")
             else:
                 self._problems.clear(self._part)

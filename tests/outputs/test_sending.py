@@ -98,8 +98,10 @@ def rig_on(tmp_path):
 
     def make(port, **settings):
         made.append(Rig(tmp_path, [{"type": "mqtt", "source": "plant", "topic": "pump", **settings}], port, "5"))
+        greeted = []  # after the output's own hook, which publishes an empty status
+        made[-1].connection.on_connect(lambda: greeted.append(True))
         made[-1].connection.start()
-        wait_until(lambda: made[-1].connection.connected)
+        wait_until(lambda: greeted)
         return made[-1]
 
     yield make
@@ -144,6 +146,20 @@ def test_a_message_that_is_too_large_for_the_broker_costs_only_itself(rig_on, br
     assert (heard.json("/status")[-1]["status"], heard.json("/late")) == ("online", [])
     assert [*rig.problems.current().values()] == ["the broker refuses pump/status (larger than its 400 bytes)"]
     assert (rig.outputs.report()["mqtt"]["dropped"], rig.connection.connects) == (1, 1)
+
+
+def test_a_late_answer_to_an_older_message_does_not_hide_the_refusal_of_a_newer_one(rig_on, broker_with):
+    broker = broker_with("max_packet_size 400")
+    rig, answered = rig_on(broker.port), []
+    broker._process.send_signal(signal.SIGSTOP)
+    rig.outputs.update({})
+    rig.outputs.update({"sensors": "x" * 400})
+    rig.connection.publish("unused", "", qos=1, on_ack=lambda: answered.append(True))
+    broker._process.send_signal(signal.SIGCONT)
+    wait_until(lambda: answered)
+    assert [*rig.problems.current().values()] == ["the broker refuses pump/status (larger than its 400 bytes)"]
+    rig.outputs.update({})
+    wait_until(lambda: not rig.problems.current())
 
 
 def test_a_reload_leaves_an_unchanged_output_online_and_takes_a_removed_one_offline(rig, broker):
