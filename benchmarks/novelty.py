@@ -44,8 +44,8 @@ NEW: dict[str, tuple[Callable[[Path, str], Scenario], str]] = {
 class Watched(Old3s):
     """Keeps each frame, and the last predictor."""
 
-    def __init__(self, seed: int) -> None:
-        super().__init__(Options(seed=seed, device="cpu"))
+    def __init__(self, device: str) -> None:
+        super().__init__(Options(seed=0, device=device))
         self.frames: list[Frame] = []
 
     def observe(self, frame: Frame) -> None:
@@ -66,8 +66,8 @@ class Run(NamedTuple):
     learner: Watched
 
 
-def played(scenario: Scenario, seed: int = 0, **task: Any) -> Run:
-    listener, learner = Listener(), Watched(seed)
+def played(scenario: Scenario, device: str, **task: Any) -> Run:
+    listener, learner = Listener(), Watched(device)
     listener.report_every = 0
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -81,32 +81,33 @@ def played(scenario: Scenario, seed: int = 0, **task: Any) -> Run:
     return Run(np.array([said.get(time, 0) for time in scenario.frame_times]), episodes, learner)
 
 
-def unlabelled(table: pd.DataFrame, baseline: int, every: int = 1) -> Run:
+def unlabelled(table: pd.DataFrame, baseline: int, device: str, every: int = 1) -> Run:
     """Each column is a sensor, and the first `baseline` rows are the baseline."""
     n = len(table)
     sensors = {
         f"s{k}": table_sensor(table.iloc[:, [k]].to_numpy(float), np.ones(n, bool)) for k in range(table.shape[1])
     }
     scenario = Scenario("task", sensors, np.full(n, "normal"), spans(n), spans(n, (baseline, None)), every)
-    return played(scenario, classes=[], baseline=f"{baseline * every}s")
+    return played(scenario, device, classes=[], baseline=f"{baseline * every}s")
 
 
-def skab(data: Path) -> None:
+def skab(data: Path, device: str) -> None:
     runs = [each for each in field.tables(data / "skab.tar.xz", sep=";").values() if "anomaly" in each]
     truth = np.concatenate([each["anomaly"].to_numpy()[SKAB_BASELINE:] > 0 for each in runs])
-    said = np.concatenate([unlabelled(each.iloc[:, 1:9], SKAB_BASELINE).novelty[SKAB_BASELINE:] >= 1 for each in runs])
+    novelties = (unlabelled(each.iloc[:, 1:9], SKAB_BASELINE, device).novelty for each in runs)
+    said = np.concatenate([each[SKAB_BASELINE:] >= 1 for each in novelties])
     f1 = float(2 * (truth & said).sum() / (truth.sum() + said.sum()))
     show(["F1", "false alarms", "missed"], [[f1, f"{said[~truth].mean():.1%}", f"{1 - said[truth].mean():.1%}"]])
 
 
-def healthy(data: Path) -> None:
+def healthy(data: Path, device: str) -> None:
     [pump] = (each for each in field.tables(data / "skab.tar.xz", sep=";").values() if "anomaly" not in each)
     office = pd.concat(field.tables(data / "occupancy_detection.tar.xz").values()).sort_values("date")
     cases = [("SKAB's fault-free run", pump.iloc[:, 1:9], 1, each) for each in (SKAB_BASELINE, HOUR // 2, HOUR)]
     cases += [("the office", office[["Temperature", "Humidity", "Light", "CO2"]], 60, n * DAY) for n in (1, 3, 7)]
     rows = []
     for name, table, every, baseline in cases:
-        run = unlabelled(table, baseline // every, every)
+        run = unlabelled(table, baseline // every, device, every)
         after = run.novelty[baseline // every :]
         days = len(after) * every / DAY
         rows.append([name, baseline, days, run.episodes, f"{run.episodes / days:.1f}", f"{np.mean(after >= 1):.1%}"])
@@ -133,9 +134,10 @@ def other_scores(scenario: Scenario, learner: Watched) -> dict[str, np.ndarray]:
         for name in remaining.keys() & frames.get(time, {}).keys():
             row[network.layout.slices[name]] = frames[time][name]
     with torch.no_grad():
-        codes = network.encode(network.inputs(torch.tensor(values))).mean
-        error = (network.decode(codes).mean(dim=0) - network.scaling.scaled(torch.tensor(values))).square()
-    latent = codes.transpose(0, 1).flatten(1).numpy()
+        given = torch.tensor(values, device=network.device)
+        codes = network.encode(network.inputs(given)).mean
+        error = (network.decode(codes).mean(dim=0) - network.scaling.scaled(given)).square().cpu()
+    latent = codes.transpose(0, 1).flatten(1).cpu().numpy()
     return {
         "reconstruction": error.nanmean(dim=1).nan_to_num().numpy()[scored],
         "latent distance": nearest_five(latent[overlap], latent[scored]),
@@ -159,11 +161,11 @@ def cost(learner: Watched) -> str:
     return f"{whole:.0f} against {without:.0f}, with {row.shape[1]} features"
 
 
-def new(data: Path) -> None:
+def new(data: Path, device: str) -> None:
     rows = []
     for name, (make, hidden) in NEW.items():
         scenario = with_new(make(data, name), hidden.split())
-        run = played(scenario, classes=sorted(set(map(str, scenario.truth)).difference(hidden.split())))
+        run = played(scenario, device, classes=sorted(set(map(str, scenario.truth)).difference(hidden.split())))
         is_new, own = np.isin(scenario.truth, hidden.split())[scenario.scored], run.novelty[scenario.scored]
         scores = {"novelty": own, **other_scores(scenario, run.learner)}
         flagged = f"{np.mean(own[is_new] >= 1):.0%} / {np.mean(own[~is_new] >= 1):.0%}"
@@ -178,12 +180,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder with the data sets that docs/measurements.md lists")
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"of {', '.join(TABLES)}; all by default")
+    parser.add_argument("--device", default="cpu")
     arguments = parser.parse_args()
     if unknown := set(arguments.tables) - set(TABLES):
         parser.error(f"no such table: {', '.join(sorted(unknown))}")
     logging.basicConfig(level=logging.ERROR)
     for name in arguments.tables or TABLES:
-        TABLES[name](arguments.data)
+        TABLES[name](arguments.data, arguments.device)
 
 
 if __name__ == "__main__":

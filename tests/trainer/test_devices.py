@@ -3,11 +3,13 @@
 import logging
 
 import numpy as np
+import onnxruntime
 import pytest
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.torch
 
+from edge_runtime.predictor.providers import open_checked  # noqa: E402
 from tests.trainer.plant import Plant, commissioned  # noqa: E402
 from trainer.devices import check, choice, timing  # noqa: E402
 from trainer.interface import Frame, Options, Sensor  # noqa: E402
@@ -16,6 +18,9 @@ from trainer.network.step import SLICE  # noqa: E402
 from trainer.recipe import Recipe  # noqa: E402
 
 needs_gpu = pytest.mark.skipif(choice.probe("cuda") is not None, reason="there is no working CUDA device")
+needs_provider = pytest.mark.skipif(
+    "CUDAExecutionProvider" not in onnxruntime.get_available_providers(), reason="needs onnxruntime-gpu"
+)
 DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
@@ -89,6 +94,36 @@ def test_cuda_steps_never_wait_for_the_device(capture):
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert fitter.optimiser.count.item() == 2 * SLICE
+
+
+@needs_gpu
+def test_graphs_train_as_single_steps_do_while_the_kind_of_batch_changes():
+    weights, cuda = [], torch.device("cuda")
+    for capture in (False, True):
+        fitter, table = timing.made_up(check.CASES["30 features"], "abc", Recipe(), cuda)
+        fitter.capture = capture
+        for seed, (stride, aligned) in enumerate(2 * [(1, False), (3, False), (1, True), (3, True)]):
+            batches = table.draw(SLICE, torch.Generator(cuda).manual_seed(seed), stride)
+            fitter.run(batches, [0.2, 0.3, 0.5], table.shift, aligned)
+        weights.append(table.network.vector)
+    torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+
+
+@needs_gpu
+@needs_provider
+def test_the_cuda_provider_gives_every_output_of_the_cpu_through_a_handover_and_with_gaps():
+    plant = commissioned(device="cuda")
+    exported = [plant.exported]
+    plant.swap("a", "b")
+    exported.append(plant.exported)
+    plant.run("b", 450)
+    for each in (*exported, plant.exported):
+        rows = np.concatenate([each.probe, 3 * each.probe])
+        rows[::2, 1] = np.nan
+        on_cpu, on_gpu = (open_checked(each, provider).run(rows) for provider in ("cpu", "cuda"))
+        assert len(on_cpu) > 1
+        for name, values in on_cpu.items():
+            np.testing.assert_allclose(on_gpu[name], values, rtol=2e-3, atol=2e-3, err_msg=name)
 
 
 @needs_gpu
