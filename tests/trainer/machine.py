@@ -14,7 +14,7 @@ class Machine:
     def __init__(self, levels, sensors, rate=1, learner=None, **task):
         self.levels, self.rate, self.time = levels, rate, 0
         self.random = np.random.default_rng(0)
-        self.task, self.settings = task, LearnerSettings(device="cpu", effort=0.3, **(learner or {}))
+        self.task, self.settings = task, LearnerSettings(device="cpu", **{"effort": 0.3, **(learner or {})})
         self.learner = open_learner(self.settings)
         self.bench = Bench(self.map(sensors), self.learner)
 

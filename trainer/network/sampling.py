@@ -13,6 +13,7 @@ from torch import Tensor
 from trainer.channels import channel_numbers
 from trainer.layout import rearranged
 from trainer.memory.store import NO_LABEL, Memory
+from trainer.network.telling import most_noise
 from trainer.network.vae import Network
 from trainer.network.wandering import wandering
 from trainer.numerics.arrays import spread_out
@@ -90,7 +91,10 @@ class Table:
         # Among many features most have a stand-in, and a model that uses them all outlasts a change in a few.
         width = np.count_nonzero(~np.isnan(values[sample]).all(axis=0) & flags[0][layout.owner])
         noise = network.recipe.swap_noise * float(np.clip(width / NARROW, 1, MOST_NOISE))
-        self.feature_noise = 0.0 if self.blend else noise * min(1, PLENTY / labelled)
+        self.feature_noise: Tensor | None = None  # how often each feature is taken from another frame
+        if noise and not self.blend:
+            most = most_noise(np.where(flags[0][layout.owner], values[own], np.nan), targets[own].argmax(axis=1))
+            self.feature_noise = self._put(np.minimum(most, noise * min(1, PLENTY / labelled)))
         self.displacement = displacement  # by how much each feature has drifted
         self.aligned = self.teacher is not None
         if teacher is not None:
@@ -123,7 +127,7 @@ class Table:
             shuffled = (uniform(count, 1) < self.wandering) & ~values.isnan()
             values = torch.where(shuffled, values.roll(3, 0), values)
         scaled = network.scaling.scaled(values).nan_to_num_(0)
-        if self.feature_noise:
+        if self.feature_noise is not None:
             borrowed = uniform(*values.shape) < self.feature_noise
             borrowed[:, network.binned + network.plain :] = False
             values = torch.where(borrowed & ~values.isnan(), values.roll(2, 0), values)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import torch
@@ -106,6 +106,14 @@ class Network:
         for key in ("class", "class.bias") if old in self.classes else ():
             twin.weights[key][..., twin.classes.index(new)] = self.weights[key][..., self.classes.index(old)]
         return twin
+
+    def split_classes(self, origins: Mapping[str, str], seed: int) -> None:
+        """Each key gets the weights of its origin. A random difference lets training tell them apart."""
+        fresh = self.copy()
+        fresh.initialise(seed)
+        weights, bias = self.weights["class"], self.weights["class.bias"]
+        for new, old in (map(self.classes.index, pair) for pair in origins.items()):
+            weights[..., new], bias[..., new] = weights[..., old] + fresh.weights["class"][..., new], bias[..., old]
 
     def inputs(self, values: Tensor) -> Inputs:
         """Encode unscaled features with NaN for the missing ones."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,22 @@ class Model:
 
     def know(self, classes: Iterable[str]) -> None:
         self.known = tuple(sorted(set(classes)))
+
+    def introduce(self, frames: Mapping[str, Floats], seed: int) -> None:
+        """Each of these classes, which it does not know yet, starts as the one that its frames are taken for.
+
+        Training has taught the network that such a class never occurs. The quickest way out of so sure a mistake
+        would be to switch the first layer off, and its units would not come back.
+        """
+        network, likes = self.network, {}
+        for name, values in frames.items():
+            codes = Expert(network, self.depths).codes(torch.as_tensor(values, device=network.device))
+            shares = dict(zip(network.classes, network.classify(codes).softmax(-1).mean((0, 1)).tolist(), strict=True))
+            if (like := max([name, *self.known], key=lambda each: shares.get(each, 0))) != name:
+                likes[name] = like
+        if likes:
+            network.split_classes(likes, seed)
+            self.replace(network)
 
     def learn_spells(self, kept: FrameRows) -> None:
         known = (kept.label != NO_LABEL) & (kept.serial >= 0)  # a recalled frame has lost its place in the stream

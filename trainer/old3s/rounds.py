@@ -31,6 +31,7 @@ STALE = 1.5  # growth of the frames to train on, after which scaling or translat
 FEW_LABELS = 64
 SCALING_FRAMES, ARRAY_SCALING_FRAMES = 2048, 128
 SETTLED_MULTIPLE = 4  # the newest frames are left out of the scaling only where so many times more remain
+INTRODUCING = 256  # frames of a new class, by which the class that it starts as is chosen
 EARLIER_LINEUPS = 3  # that are still trained for
 
 # How much each set of sensors is trained for, beside 1 for those that are present
@@ -88,7 +89,10 @@ class Rounds(Stored):
             steps = max(steps, REFRESH)
         model = self._shape(memory.layout.only(usable | state.teacher_inputs), targets)
         self.fitted = [*[other for other in self.fitted if other != lineup][-EARLIER_LINEUPS:], lineup]
-        model.know(self._known(model, lineup))
+        known = self._known(model, lineup)
+        if model.known and (new := known.difference(model.known)):
+            model.introduce(self._frames_of(new, model.network.layout), state.seeds.draw())
+        model.know(known)
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
         self.slices_left = max(1, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
@@ -200,6 +204,16 @@ class Rounds(Stored):
         took_over = np.count_nonzero(shared & memory.reported(lineup)) >= USABLE
         inherited = set(model.known).difference(self._state.withdrawn()) if took_over else ()
         return memory.known(lineup).union(inherited)
+
+    def _frames_of(self, classes: set[str], layout: Layout) -> dict[str, Floats]:
+        """Of those of the classes that have any."""
+        memory, kept = self._state.memory, self._state.memory.kept
+        rows = {name: kept.useful & (kept.targets.argmax(axis=1) == memory.classes.index(name)) for name in classes}
+        return {
+            name: layout.take(kept.values[np.flatnonzero(own)[-INTRODUCING:]], memory.layout)
+            for name, own in rows.items()
+            if own.any()
+        }
 
     def _guard(self, lineup: list[str]) -> Guard | None:
         memory = self._state.memory
