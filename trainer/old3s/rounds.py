@@ -31,7 +31,7 @@ STALE = 1.5  # growth of the frames to train on, after which scaling or translat
 FEW_LABELS = 64
 SCALING_FRAMES, ARRAY_SCALING_FRAMES = 2048, 128
 SETTLED_MULTIPLE = 4  # the newest frames are left out of the scaling only where so many times more remain
-INTRODUCING = 256  # frames of a new class, by which the class that it starts as is chosen
+FEWEST_INTRODUCING, MOST_INTRODUCING = 10, 256  # frames of a new class
 EARLIER_LINEUPS = 3  # that are still trained for
 
 # How much each set of sensors is trained for, beside 1 for those that are present
@@ -90,8 +90,8 @@ class Rounds(Stored):
         model = self._shape(memory.layout.only(usable | state.teacher_inputs), targets)
         self.fitted = [*[other for other in self.fitted if other != lineup][-EARLIER_LINEUPS:], lineup]
         known = self._known(model, lineup)
-        if model.known and (new := known.difference(model.known)):
-            model.introduce(self._frames_of(new, model.network.layout), state.seeds.draw())
+        if model.known and (frames := self._introducing_frames(known.difference(model.known), model.network.layout)):
+            model.introduce(frames, state.seeds.draw())
         model.know(known)
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
@@ -205,14 +205,14 @@ class Rounds(Stored):
         inherited = set(model.known).difference(self._state.withdrawn()) if took_over else ()
         return memory.known(lineup).union(inherited)
 
-    def _frames_of(self, classes: set[str], layout: Layout) -> dict[str, Floats]:
-        """Of those of the classes that have any."""
+    def _introducing_frames(self, classes: set[str], layout: Layout) -> dict[str, Floats]:
+        """Of the classes that come with many. A few frames do the network no harm, and are learned sooner as it is."""
         memory, kept = self._state.memory, self._state.memory.kept
         rows = {name: kept.useful & (kept.targets.argmax(axis=1) == memory.classes.index(name)) for name in classes}
         return {
-            name: layout.take(kept.values[np.flatnonzero(own)[-INTRODUCING:]], memory.layout)
+            name: layout.take(kept.values[np.flatnonzero(own)[-MOST_INTRODUCING:]], memory.layout)
             for name, own in rows.items()
-            if own.any()
+            if own.sum() >= FEWEST_INTRODUCING
         }
 
     def _guard(self, lineup: list[str]) -> Guard | None:
