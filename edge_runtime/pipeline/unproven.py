@@ -12,7 +12,9 @@ from trainer.interface import Handover
 
 FRAMES, AGREEMENT = 5, 0.7  # as the handover test asks of a class
 NEAR = 0.6  # the agreement with which a test that has passed still stands
+MISSED = 0.25  # and below which the test has missed a class
 GUESSING = 0.75  # `Mistakes`, both ways. New sensors that tell two classes apart less clearly are still of use.
+CLEARLY = 0.25  # the most of them for a class that was missed, until labels have shown more of it
 
 Pair = tuple[int, str, str]  # the number of a way to count `Mistakes` (0 is the model's), a true class and an answer
 
@@ -23,6 +25,7 @@ class _Doubt:
     sensors: list[str]  # that were retired
     met: bool  # whether the overlap showed the class
     carried: bool = False  # by a twin's history, which stands unless labels tell against it
+    missed: bool = False
     labelled: int = 0
     answered: int = 0
     right: int = 0
@@ -48,15 +51,14 @@ class Unproven:
         agreed = {name for name, state in states.items() if state == "ready"}
         proved = agreed if evidence and evidence["ready"] else set()
         carried = {name for name, state in states.items() if state == "carried" and proved}
+        weak = {name: results[name]["agreement"] or 0 for name, state in states.items() if state == "weak"}
         doubted = set(self.classes(()))
         for name in set(classes) - proved:
             sensors = sorted({*(self._doubts[name].sensors if name in doubted else ()), *retired})
             met = states.get(name) != "untested"
-            self._doubts[name] = _Doubt(generation, sensors, met, name in carried - doubted)
+            self._doubts[name] = _Doubt(generation, sensors, met, name in carried - doubted, weak.get(name, 1) < MISSED)
         # A class that fell just short is in doubt, but is not guessed.
-        near = {
-            name for name in states if proved and states[name] == "weak" and (results[name]["agreement"] or 0) >= NEAR
-        }
+        near = {name for name, agreement in weak.items() if proved and agreement >= NEAR}
         for pair in told:
             # A plain rule misses subtle signs, so it cannot overrule agreement on frames that were new to the model.
             if {*pair[1:]} <= (agreed if pair[0] else proved) | carried | near:
@@ -65,15 +67,15 @@ class Unproven:
                 self._pairs.setdefault(pair, False)
 
     def score(self, outcome: Outcome) -> bool:
-        """True if that has changed the `pairs`."""
+        """True if that may have changed what is `guessed`."""
         changed = False
         for label, sign in ((outcome.previous, -1), (outcome.label, 1)):
             if label and (doubt := self._doubts.get(label)) and outcome.generation >= doubt.generation:
-                was = self._is_met(label)
+                was = doubt.labelled >= FRAMES
                 doubt.labelled += sign
                 doubt.answered += sign * (outcome.prediction not in (None, UNKNOWN))
                 doubt.right += sign * (outcome.prediction == label)
-                changed |= was != self._is_met(label)
+                changed |= was != (doubt.labelled >= FRAMES)
         return changed
 
     def _is_met(self, name: str) -> bool:
@@ -87,10 +89,12 @@ class Unproven:
     def guessed(self, mistakes: Sequence[Mistakes], lasting: bool) -> set[Pair]:
         """The `pairs` that are not told apart. A `lasting` finding stands until they clearly are, as counts waver."""
         found = set()
+        missed = {name for name, doubt in self._doubts.items() if doubt.missed and doubt.labelled < FRAMES}
         for pair in self.pairs():
             counts, (_, true, said) = mistakes[pair[0]], pair
             mean = (counts.get((true, said), 1) + counts.get((said, true), 1)) / 2
-            if mean >= GUESSING or (self._pairs[pair] and mean > TOLD_APART):
+            limit = CLEARLY if {true, said} & missed else TOLD_APART if self._pairs[pair] else GUESSING
+            if mean > limit:
                 found.add(pair)
             if lasting:
                 self._pairs[pair] = pair in found

@@ -3,6 +3,7 @@
 import pytest
 
 from edge_runtime.status.text import status_text
+from sensor_adapters.readings import Label
 from tests.trainer.machine import Machine
 
 pytestmark = [pytest.mark.torch, pytest.mark.slow]
@@ -74,3 +75,22 @@ def test_a_healthy_overlap_is_warned_of_until_labels_show_that_the_fault_is_not_
         machine.run(name, 30, labelled=True, without=["probe"])
     assert answers(machine) == BLIND
     assert "worn" in status(machine)["unproven"]
+
+
+@pytest.mark.parametrize(("shown", "expected"), [(0, "unknown"), (3, "worn")])
+@pytest.mark.parametrize("width", [16, 20, 24])
+def test_a_fault_that_the_test_missed_is_unknown_unless_it_is_clearly_told(width, shown, expected):
+    """It is first labelled after its only spell. With many channels, the model can learn that spell by heart."""
+    channels = [f"c{number}" for number in range(width)]
+    well = {f"{sensor}.{channel}": 0 for sensor in ("probe", "new") for channel in channels}
+    hot, worn = {"probe.c0": 3, "new.c0": 3}, {"probe.c1": 3, "new.c1": shown}
+    sensors = {"probe": {"channels": channels}, "new": {"channels": channels, "replaces": "probe"}}
+    machine = Machine({"ok": well, "hot": well | hot, "worn": well | worn}, sensors, learner={"effort": 1}, settle=5)
+    for name in ["ok", "hot"] * 2:
+        machine.run(name, 60, labelled=True, without=["new"])
+    for name in ["ok", "hot", "ok", "hot", "ok", "worn"]:
+        machine.run(name, 60)
+    machine.bench.play(Label(machine.time + 0.5, "worn", machine.time - 59, machine.time))
+    hand_over(machine, ["ok"] * 3)
+    said = machine.run("worn", 20, without=["probe"])
+    assert said.count(expected) >= 15
