@@ -12,9 +12,8 @@ from trainer.interface import Handover
 
 FRAMES, AGREEMENT = 5, 0.7  # as the handover test asks of a class
 NEAR = 0.6  # the agreement with which a test that has passed still stands
-MISSED = 0.25  # and below which the test has missed a class
+MISSED = 0.25  # and below which a class counts as guessed, unless its `Mistakes` show that it is told apart
 GUESSING = 0.75  # `Mistakes`, both ways. New sensors that tell two classes apart less clearly are still of use.
-CLEARLY = 0.25  # the most of them for a class that was missed, until labels have shown more of it
 
 Pair = tuple[int, str, str]  # the number of a way to count `Mistakes` (0 is the model's), a true class and an answer
 
@@ -25,7 +24,6 @@ class _Doubt:
     sensors: list[str]  # that were retired
     met: bool  # whether the overlap showed the class
     carried: bool = False  # by a twin's history, which stands unless labels tell against it
-    missed: bool = False
     labelled: int = 0
     answered: int = 0
     right: int = 0
@@ -34,7 +32,7 @@ class _Doubt:
 class Unproven:
     def __init__(self) -> None:
         self._doubts: dict[str, _Doubt] = {}
-        self._pairs: dict[Pair, bool] = {}  # whether it has been found to be a guess
+        self._pairs: dict[Pair, bool] = {}  # whether it counts as a guess
 
     def hand_over(
         self,
@@ -51,31 +49,32 @@ class Unproven:
         agreed = {name for name, state in states.items() if state == "ready"}
         proved = agreed if evidence and evidence["ready"] else set()
         carried = {name for name, state in states.items() if state == "carried" and proved}
-        weak = {name: results[name]["agreement"] or 0 for name, state in states.items() if state == "weak"}
         doubted = set(self.classes(()))
         for name in set(classes) - proved:
             sensors = sorted({*(self._doubts[name].sensors if name in doubted else ()), *retired})
             met = states.get(name) != "untested"
-            self._doubts[name] = _Doubt(generation, sensors, met, name in carried - doubted, weak.get(name, 1) < MISSED)
+            self._doubts[name] = _Doubt(generation, sensors, met, name in carried - doubted)
+        weak = {name: results[name]["agreement"] or 0 for name, state in states.items() if state == "weak"}
         # A class that fell just short is in doubt, but is not guessed.
         near = {name for name, agreement in weak.items() if proved and agreement >= NEAR}
+        missed = {name for name, agreement in weak.items() if agreement < MISSED}
         for pair in told:
             # A plain rule misses subtle signs, so it cannot overrule agreement on frames that were new to the model.
             if {*pair[1:]} <= (agreed if pair[0] else proved) | carried | near:
                 self._pairs.pop(pair, None)
             else:
-                self._pairs.setdefault(pair, False)
+                self._pairs[pair] = self._pairs.get(pair, False) or not missed.isdisjoint(pair[1:])
 
     def score(self, outcome: Outcome) -> bool:
-        """True if that may have changed what is `guessed`."""
+        """True if that has changed the `pairs`."""
         changed = False
         for label, sign in ((outcome.previous, -1), (outcome.label, 1)):
             if label and (doubt := self._doubts.get(label)) and outcome.generation >= doubt.generation:
-                was = doubt.labelled >= FRAMES
+                was = self._is_met(label)
                 doubt.labelled += sign
                 doubt.answered += sign * (outcome.prediction not in (None, UNKNOWN))
                 doubt.right += sign * (outcome.prediction == label)
-                changed |= was != (doubt.labelled >= FRAMES)
+                changed |= was != self._is_met(label)
         return changed
 
     def _is_met(self, name: str) -> bool:
@@ -89,12 +88,10 @@ class Unproven:
     def guessed(self, mistakes: Sequence[Mistakes], lasting: bool) -> set[Pair]:
         """The `pairs` that are not told apart. A `lasting` finding stands until they clearly are, as counts waver."""
         found = set()
-        missed = {name for name, doubt in self._doubts.items() if doubt.missed and doubt.labelled < FRAMES}
         for pair in self.pairs():
             counts, (_, true, said) = mistakes[pair[0]], pair
             mean = (counts.get((true, said), 1) + counts.get((said, true), 1)) / 2
-            limit = CLEARLY if {true, said} & missed else TOLD_APART if self._pairs[pair] else GUESSING
-            if mean > limit:
+            if mean >= GUESSING or (self._pairs[pair] and mean > TOLD_APART):
                 found.add(pair)
             if lasting:
                 self._pairs[pair] = pair in found

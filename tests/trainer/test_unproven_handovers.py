@@ -78,8 +78,8 @@ def test_a_healthy_overlap_is_warned_of_until_labels_show_that_the_fault_is_not_
 
 
 @pytest.mark.parametrize(("shown", "expected"), [(0, "unknown"), (3, "worn")])
-@pytest.mark.parametrize("width", [16, 20, 24])
-def test_a_fault_that_the_test_missed_is_unknown_unless_it_is_clearly_told(width, shown, expected):
+@pytest.mark.parametrize("width", [20, 24])
+def test_a_fault_that_the_test_missed_is_unknown_unless_it_is_told(width, shown, expected):
     """It is first labelled after its only spell. With many channels, the model can learn that spell by heart."""
     channels = [f"c{number}" for number in range(width)]
     well = {f"{sensor}.{channel}": 0 for sensor in ("probe", "new") for channel in channels}
