@@ -29,7 +29,7 @@ WARM_UP = 0.2
 FLAT = 0.10
 
 
-def soak_map(device: SerialDevice, generations: int, timeout: float) -> dict[str, Any]:
+def soak_map(device: SerialDevice, generations: int, timeout: float, journal: str) -> dict[str, Any]:
     sensor = {"source": "usb", "format": "csv", "channels": ["x", "y", "z"], "timeout": timeout}
     return {
         "task": {"classes": list(LEVELS), "every": "message", "settle": timeout / 4},
@@ -38,7 +38,7 @@ def soak_map(device: SerialDevice, generations: int, timeout: float) -> dict[str
         "sensors": {f"s{number}": {**sensor, "prefix": f"{number}:"} for number in range(1, generations + 1)},
         "labels": {"source": "usb", "prefix": "label:"},
         "outputs": [{"type": "jsonl", "path": "records.jsonl", "max_size": "4MB"}],
-        "service": {"record": "8MB", "journal": "4MB"},
+        "service": {"record": "8MB", "journal": journal},
         "dashboard": {"enabled": False},
     }
 
@@ -66,10 +66,17 @@ class Feeder:
 
 
 def soak(
-    folder: Path, frames: int, generations: int, swaps: int, *, timeout: float = 2.0, standin: bool = False
+    folder: Path,
+    frames: int,
+    generations: int,
+    swaps: int,
+    *,
+    timeout: float = 2.0,
+    standin: bool = False,
+    journal: str = "4MB",
 ) -> dict[str, Any]:
     device = SerialDevice(folder / "probe").plug()
-    gateway = Gateway(folder, soak_map(device, generations, timeout), standin=standin)
+    gateway = Gateway(folder, soak_map(device, generations, timeout, journal), standin=standin)
     began, memory = time.monotonic(), []
     try:
         gateway.start().wait_trainer()

@@ -93,7 +93,8 @@ def test_a_short_fault_run_loses_nothing(tmp_path):
 
 
 def test_a_short_soak_goes_through_its_generations_in_flat_memory(tmp_path):
-    result = soak.soak(tmp_path, frames=3000, generations=3, swaps=6, timeout=0.5, standin=True)
+    # The overlaps last by the clock, so on a fast machine their frames alone would fill a smaller journal.
+    result = soak.soak(tmp_path, frames=3000, generations=3, swaps=6, timeout=0.5, standin=True, journal="12MB")
     assert result["generations"] == 3
     assert result["swaps"] >= 6
     assert (result["refused_models"], result["trainer_restarts"], result["frames_not_learned"]) == (0, 0, 0)
