@@ -18,7 +18,7 @@ from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.scenarios.field import PLACES, bearing
 from benchmarks.scenarios.measuring import Listener, measure
 from benchmarks.scenarios.scenario import START, Scenario
-from edge_runtime.frames.intake import Intake, Rows
+from edge_runtime.readings.intake import Intake, Rows
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
 from sensor_adapters.rejects import Rejects

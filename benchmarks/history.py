@@ -12,10 +12,10 @@ from timeit import repeat
 import numpy as np
 
 from edge_runtime.common.micros import micros
-from edge_runtime.history import History, Past
 from edge_runtime.predictor import Predictors
 from edge_runtime.records import Prediction
 from edge_runtime.sensor_map import parse_map
+from edge_runtime.store.history import History, Past
 from sensor_adapters.rejects import Rejects
 from trainer.interface import Frame, Sensor
 

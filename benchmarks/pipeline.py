@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.serving import spread
-from edge_runtime.frames.intake import describe
 from edge_runtime.pipeline import Pipeline
+from edge_runtime.readings.intake import describe
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Batch, Reading
 from sensor_adapters.rejects import Rejects

@@ -19,7 +19,7 @@ from edge_runtime.common.tables import table
 from edge_runtime.records import UNFAMILIAR, UNKNOWN, Prediction, Record
 from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from edge_runtime.teaching import Refused, open_pupil
 from sensor_adapters.readings import Batch, Label
 

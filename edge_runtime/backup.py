@@ -15,13 +15,13 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
-from edge_runtime.ledger.database import Database
-from edge_runtime.state.archives import pack, unpacking
-from edge_runtime.state.copies import for_another_machine
-from edge_runtime.state.directory import LEDGER, LEDGER_LOGS, StateDir
-from edge_runtime.state.encoding import Damaged, decode
-from edge_runtime.state.runtime import RUNTIME, read_runtime
-from edge_runtime.state.sqlite_file import DamagedFile
+from edge_runtime.store.ledger.database import Database
+from edge_runtime.store.state.archives import pack, unpacking
+from edge_runtime.store.state.copies import for_another_machine
+from edge_runtime.store.state.directory import LEDGER, LEDGER_LOGS, StateDir
+from edge_runtime.store.state.encoding import Damaged, decode
+from edge_runtime.store.state.runtime import RUNTIME, read_runtime
+from edge_runtime.store.state.sqlite_file import DamagedFile
 from sensor_adapters.errors import InputError
 from trainer.atomic_files import sync_folder
 

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.features.extractor import Basis, Times
-from edge_runtime.frames.intake import Intake, Rows, describe
-from edge_runtime.frames.intakes import Intakes
+from edge_runtime.readings.intake import Intake, Rows, describe
+from edge_runtime.readings.intakes import Intakes
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.sensors import SensorSettings

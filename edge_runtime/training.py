@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from edge_runtime.sensor_map.learner import LearnerSettings, known_method
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.plugins import load_plugin
 from trainer.catalogue import METHODS

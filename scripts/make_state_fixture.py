@@ -9,8 +9,8 @@ from pathlib import Path
 
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import parse_map
-from edge_runtime.state import StateDir
-from edge_runtime.state.encoding import FORMAT
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.encoding import FORMAT
 from sensor_adapters.rejects import Rejects
 from tests.replay.logs import MAP, MID_OVERLAP, rows, write_log
 

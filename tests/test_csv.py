@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from edge_runtime.common.micros import LONG_AGO, NEVER
-from edge_runtime.history import History, table
 from edge_runtime.records import Prediction
 from edge_runtime.replay import PredictionFile
 from edge_runtime.status import labels
+from edge_runtime.store.history import History, table
 from sensor_adapters.logs.cells import label_name
 from trainer.interface import Frame, Sensor
 

@@ -42,11 +42,16 @@ class Frame(NamedTuple):
 
 
 class Frames(NamedTuple):
-    """Frames in a row that have the same sensors, and no newcomers. Each array has a row for each."""
+    """A block of frames in a row that have the same sensors. Each array has a row for each frame."""
 
     stamps: NDArray[np.float64]
     features: Features
-    generation: int
+    generation: int = 1
+    newcomers: frozenset[str] = frozenset()
+
+    def frame(self, place: int) -> Frame:
+        features = {name: values[place] for name, values in self.features.items()}
+        return Frame(self.stamps.item(place), features, self.generation, self.newcomers)
 
 
 @dataclass(frozen=True)
@@ -233,8 +238,8 @@ class Learner(ABC):
 
     def observe_all(self, frames: Frames) -> None:
         """Like `observe` for each, for no more than `idle_frames`."""
-        for place, stamp in enumerate(frames.stamps.tolist()):
-            self.observe(Frame(stamp, {name: each[place] for name, each in frames.features.items()}, frames.generation))
+        for place in range(len(frames.stamps)):
+            self.observe(frames.frame(place))
 
     @abstractmethod
     def label(self, name: str | None, first: float, last: float) -> int:

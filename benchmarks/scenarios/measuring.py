@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.scenarios.scenario import Scenario
-from edge_runtime.pipeline.label_requests import DAY, LabelRequests
+from edge_runtime.answer.label_requests import DAY, LabelRequests
 from edge_runtime.records import Event, Prediction
 from edge_runtime.replay import Observer, open_input, replay
 from edge_runtime.sensor_map import load_map

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from edge_runtime.state import StateDir
+    from edge_runtime.store.state import StateDir
 
 StateDirOption = Annotated[
     Path | None,
@@ -19,12 +19,12 @@ TaskOption = Annotated[str | None, typer.Option(metavar="NAME", help="Which one,
 
 def open_state_dir(path: Path | None, task: str | None, *, new: bool = False) -> StateDir:
     """That of one task. With `new` it need not be there yet."""
-    from edge_runtime.state.site import SiteDir
+    from edge_runtime.store.state.site import SiteDir
 
     return SiteDir(whole_state_dir(path)).choose(task, new=new)
 
 
 def whole_state_dir(path: Path | None) -> StateDir:
-    from edge_runtime.state import StateDir, default_state_dir
+    from edge_runtime.store.state import StateDir, default_state_dir
 
     return StateDir(path or default_state_dir())

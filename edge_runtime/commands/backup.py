@@ -37,8 +37,8 @@ def restore(
 ) -> None:
     """Put a backup into a state directory. The service must be stopped. For a twin machine, see `teach`."""
     from edge_runtime.backup import restore
-    from edge_runtime.state.runtime import read_runtime
     from edge_runtime.status.text import copy_text
+    from edge_runtime.store.state.runtime import read_runtime
 
     folder = open_state_dir(state_dir, task, new=True)
     aside = restore(file, folder, replace=replace, another_machine=another_machine)

@@ -42,7 +42,7 @@ def _findings(config: Path | None, state_dir: Path | None) -> Iterator[Finding]:
 
     from edge_runtime.deploy import imports
     from edge_runtime.sensor_map.site import valid_maps
-    from edge_runtime.state.site import SiteDir
+    from edge_runtime.store.state.site import SiteDir
 
     maps = valid_maps(config) if config else []
     yield from (imported := list(imports.check_imports(maps)))

@@ -24,8 +24,8 @@ def export(
 ) -> None:
     """Write the predictor that is served as one ONNX file."""
     from edge_runtime.service.query import save_if_running
-    from edge_runtime.state.runtime import RUNTIME, served_predictor
-    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.store.state.runtime import RUNTIME, served_predictor
+    from edge_runtime.store.state.shelf import Shelf
 
     folder = open_state_dir(state_dir, task)
     save_if_running(folder)

@@ -22,10 +22,10 @@ def history(
 ) -> None:
     """Write past frames as CSV, with their predictions, labels and features."""
     from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-    from edge_runtime.history import History
-    from edge_runtime.history.table import write_csv
     from edge_runtime.service.clock import Clock
     from edge_runtime.service.label_commands import send
+    from edge_runtime.store.history import History
+    from edge_runtime.store.history.table import write_csv
 
     first, last = moment("--from", start, now := time.time()), moment("--to", end, now)
     if first is not None and last is not None and first > last:

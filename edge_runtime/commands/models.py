@@ -12,7 +12,7 @@ from edge_runtime.commands._state_option import StateDirOption, TaskOption, open
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
-    from edge_runtime.state import StateDir
+    from edge_runtime.store.state import StateDir
 
 
 def list_(
@@ -24,7 +24,7 @@ def list_(
     from edge_runtime.common.tables import table
     from edge_runtime.records import iso_time
     from edge_runtime.service.query import read_status, save_if_running
-    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.store.state.shelf import Shelf
 
     folder = open_state_dir(state_dir, task)
     save_if_running(folder)
@@ -53,7 +53,7 @@ def list_(
 def rollback(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     """Pin the newest predictor that is older than the one served, and knows a sensor that is online."""
     from edge_runtime.service.query import read_status
-    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.store.state.shelf import Shelf
 
     folder = open_state_dir(state_dir, task)
     status, shelf = read_status(folder), Shelf(folder)
@@ -73,7 +73,7 @@ def pin(
 ) -> None:
     """Serve one predictor until `unpin`, also after a restart. Training goes on."""
     from edge_runtime.service.query import save_if_running
-    from edge_runtime.state.runtime import served_predictor
+    from edge_runtime.store.state.runtime import served_predictor
 
     folder = open_state_dir(state_dir, task)
     if version is None:
@@ -93,8 +93,8 @@ def accept(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     """Serve a new predictor that is withheld because it has lost a class."""
     from edge_runtime.service.control import ask
     from edge_runtime.service.query import read_status, save_if_running
-    from edge_runtime.state.runtime import read_runtime
-    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.store.state.runtime import read_runtime
+    from edge_runtime.store.state.shelf import Shelf
 
     folder = open_state_dir(state_dir, task)
     save_if_running(folder)
@@ -112,7 +112,7 @@ def accept(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
 def _pin(folder: StateDir, version: int | None) -> None:
     from edge_runtime.service.control import ask
     from edge_runtime.service.query import read_status
-    from edge_runtime.state.shelf import Shelf
+    from edge_runtime.store.state.shelf import Shelf
 
     read_status(folder)  # refuses a folder that is no state directory
     if version is None:

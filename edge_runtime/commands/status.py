@@ -28,9 +28,9 @@ def status(
         return
 
     from edge_runtime.service.query import read_site, read_status, why_not_running
-    from edge_runtime.state.site import SiteDir
     from edge_runtime.status.site import site_text
     from edge_runtime.status.text import status_text
+    from edge_runtime.store.state.site import SiteDir
 
     folder = SiteDir(whole_state_dir(state_dir))
     if task is None and folder.exists():

@@ -13,8 +13,8 @@ from edge_runtime.dashboard.service_view import ServiceView
 from edge_runtime.outputs import Context, Output, Status
 from edge_runtime.records import Event, Prediction, Record
 from edge_runtime.sensor_map.dashboard import SHORTEST_TOKEN, TOKEN_ADVICE, DashboardSettings
-from edge_runtime.state import StateDir
 from edge_runtime.status.snapshot import OutputStatus
+from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from trainer.interface import State
 

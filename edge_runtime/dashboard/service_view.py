@@ -11,12 +11,12 @@ from typing import Any
 from edge_runtime.dashboard.counts import Counts
 from edge_runtime.dashboard.history import History
 from edge_runtime.dashboard.rates import Rates
-from edge_runtime.history import Past
 from edge_runtime.outputs import Context, Status
 from edge_runtime.records import current_for
 from edge_runtime.status.handover import verdict_words
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.text import model_lines
+from edge_runtime.store.history import Past
 
 FRESH = 0.25  # seconds for which one status serves every request
 

@@ -22,8 +22,8 @@ from edge_runtime.demo.narration import Narrator, make_folder
 from edge_runtime.demo.pump import LABELLED_UNTIL, RATE, SECONDS, Run, simulate
 from edge_runtime.replay.terminal import stop_on_signal
 from edge_runtime.service.query import running_status
-from edge_runtime.state import StateDir
 from edge_runtime.status.text import dashboard_url
+from edge_runtime.store.state import StateDir
 
 START_PATIENCE = 120.0  # seconds
 

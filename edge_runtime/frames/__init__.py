@@ -1,1 +1,1 @@
-"""Readings of any rate to frames on one clock."""
+"""Frames on one clock, made from the readings, with the channels that are missing, stuck or overdue taken out."""

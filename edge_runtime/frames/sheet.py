@@ -14,10 +14,10 @@ import numpy as np
 
 from edge_runtime.features import statistics
 from edge_runtime.features.extractor import Doubles, Samples, Times
-from edge_runtime.frames.ahead import Ahead
-from edge_runtime.frames.intake import Intake
-from edge_runtime.frames.rate import RateWatch
-from edge_runtime.frames.window import Window
+from edge_runtime.readings.ahead import Ahead
+from edge_runtime.readings.intake import Intake
+from edge_runtime.readings.rate import RateWatch
+from edge_runtime.readings.window import Window
 from trainer.interface import Features, Floats
 
 MOST_VALUES = 1 << 19  # features of a sheet

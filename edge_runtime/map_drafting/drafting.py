@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from edge_runtime.frames.counters import named_counter
 from edge_runtime.map_drafting.survey import MOST_CLASSES, Survey, survey
 from edge_runtime.map_drafting.timeouts import fit_frames, fit_timeout, is_fast
+from edge_runtime.readings.counters import named_counter
 from edge_runtime.sensor_map import SensorMap, parse_map
 from edge_runtime.sensor_map.class_names import is_reserved, plain_spelling
 from sensor_adapters.errors import InputError

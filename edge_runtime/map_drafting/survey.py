@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.frames.counters import Proof
+from edge_runtime.readings.counters import Proof
 from sensor_adapters.readings import Batch
 
 MOST_CLASSES = 1000

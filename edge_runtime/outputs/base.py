@@ -13,10 +13,10 @@ from edge_runtime.status.snapshot import ListedLabel, OutputStatus, Status
 
 if TYPE_CHECKING:
     from edge_runtime.common.problems import Problems
-    from edge_runtime.history import Past
     from edge_runtime.outputs.presence import Presence
     from edge_runtime.records import Outcome
     from edge_runtime.sensor_map import SensorMap
+    from edge_runtime.store.history import Past
     from sensor_adapters.sources.mqtt import MqttConnection
 
 KINDS: dict[type[Record], str] = {Prediction: "prediction", Event: "event", Estimate: "estimate"}

@@ -7,27 +7,26 @@ import math
 from collections.abc import Callable, Collection
 from typing import Any
 
+from edge_runtime.alarm.watch import Watch
+from edge_runtime.answer.answers import Answers
+from edge_runtime.answer.sight import Sights
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.features.extractor import Basis
-from edge_runtime.frames.intake import describe
-from edge_runtime.history import History, Past
-from edge_runtime.ledger import Ledger
+from edge_runtime.frames.missing_channels import MissingChannels
+from edge_runtime.frames.stuck_channels import StuckChannels
+from edge_runtime.frames.timeline import Timeline
+from edge_runtime.handover.verdict import Judge
+from edge_runtime.labels.classes import class_for, classes_of
+from edge_runtime.labels.labels import Labels
+from edge_runtime.labels.scoring import UNSCORED, Scoreboard
 from edge_runtime.link import Declaration, Labelling, TrainerLink
-from edge_runtime.pipeline.answers import Answers
-from edge_runtime.pipeline.classes import class_for, classes_of
 from edge_runtime.pipeline.conversions import for_the_map
 from edge_runtime.pipeline.flow import Flow
-from edge_runtime.pipeline.labels import Labels
+from edge_runtime.pipeline.keeper import Keeper
 from edge_runtime.pipeline.map_changes import consequences, outline, refuse_merging, with_earlier_features
-from edge_runtime.pipeline.missing_channels import MissingChannels
-from edge_runtime.pipeline.scoring import UNSCORED, Scoreboard
-from edge_runtime.pipeline.sight import Sights
-from edge_runtime.pipeline.stuck_channels import StuckChannels
-from edge_runtime.pipeline.timeline import Timeline
-from edge_runtime.pipeline.verdict import Judge
-from edge_runtime.pipeline.watch import Watch
 from edge_runtime.predictor import Predictor, Predictors
 from edge_runtime.predictor.virtual import VirtualSensors
+from edge_runtime.readings.intake import describe
 from edge_runtime.records import (
     Event,
     Outcome,
@@ -40,6 +39,8 @@ from edge_runtime.sensor_map import SensorMap
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.handover import under_verdict
 from edge_runtime.status.snapshot import PipelineStatus
+from edge_runtime.store.history import History, Past
+from edge_runtime.store.ledger import Ledger
 from edge_runtime.training import refuse_other_method
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import BareLabel, Batch, Item, Label
@@ -87,6 +88,7 @@ class Pipeline:
         self._decisions = self._answers.decisions
         self._virtual = VirtualSensors(rejects)
         self._scoreboard = Scoreboard()
+        self._keeper = Keeper(self.history, self.ledger, trainer, self.labels, self._scoreboard)
         self._sensors: dict[str, Sensor] = {}
         self._timeline.flow = self._flow = Flow(
             sensor_map.task,
@@ -96,12 +98,9 @@ class Pipeline:
             self.watch,
             self._answers,
             self._virtual,
-            self.history,
-            self.ledger,
-            trainer,
+            self._keeper,
             self.labels,
             self._judge,
-            self._scoreboard,
             emit,
         )
         self._declare()
@@ -223,7 +222,7 @@ class Pipeline:
         """Between `restore` and `resume`: count the frames that were made after the state was saved."""
         for time in self.ledger.times(self.labels.last_frame + 1, NEVER):
             if self.time is not None:
-                self._flow.count(self._liveness.generation)
+                self._keeper.count(self._liveness.generation)
             self.labels.recall(time)
 
     def reload(self, sensor_map: SensorMap) -> None:
@@ -310,7 +309,7 @@ class Pipeline:
         now, evidence = self.time or 0.0, None
         self._take_updates(now)
         if self._liveness.newcomers:
-            evidence = self._flow.evidence()
+            evidence = self._keeper.evidence()
             self._take_updates(now)  # the predictor that the report is about may have come only just before it
         self._judge.review(now, evidence)
 
@@ -361,7 +360,7 @@ class Pipeline:
             "refused_models": predictors.refused,
             "lost_classes": predictors.succession.lost,
             "readings": intakes.readings,
-            "frames": self._flow.frames,
+            "frames": self._keeper.frames,
             "labels": self.labels.count,
             "copied_from": self.labels.copied["task"] if self.labels.copied else None,
             "prediction": last.as_json(show) if (last := self._answers.last) else None,
@@ -382,7 +381,7 @@ class Pipeline:
     def state(self) -> State:
         """A snapshot that another thread may write."""
         newest, last = self.predictors.newest, self._answers.last
-        own = {"frames": self._flow.frames, "last": last, "reason": last and last.reason}
+        own = {"frames": self._keeper.frames, "last": last, "reason": last and last.reason}
         parts = {
             "map": State({}, outline(self._map)),
             "status": State({}, dict(self.status())),
@@ -409,7 +408,7 @@ class Pipeline:
         own = state.meta["own"]
         if "watch" in state.meta:
             self.watch.restore(state.part("watch"))
-        self._flow.frames = own["frames"]
+        self._keeper.frames = own["frames"]
         if own["last"]:
             self._answers.last = Prediction(*own["last"]).with_novelty(self.watch.novelty, own.get("reason"))
         self._review(state.meta["map"], self._map)

@@ -5,25 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from edge_runtime.alarm.watch import Watch
+from edge_runtime.answer.answers import Answers
 from edge_runtime.common.micros import seconds
+from edge_runtime.frames.missing_channels import MissingChannels
 from edge_runtime.frames.sheet import Sheet
-from edge_runtime.history import History
-from edge_runtime.ledger import Ledger
-from edge_runtime.link import BlockLink, TrainerLink
-from edge_runtime.pipeline.answers import Answers, Said
-from edge_runtime.pipeline.labels import Labels
-from edge_runtime.pipeline.liveness import Liveness
-from edge_runtime.pipeline.missing_channels import MissingChannels
-from edge_runtime.pipeline.scoring import UNSCORED, Scoreboard
+from edge_runtime.frames.stuck_channels import StuckChannels
+from edge_runtime.frames.timeline import Timeline
+from edge_runtime.handover.verdict import Judge
+from edge_runtime.labels.labels import Labels
+from edge_runtime.pipeline.keeper import Keeper
 from edge_runtime.pipeline.stretch import Stretch
-from edge_runtime.pipeline.stuck_channels import StuckChannels
-from edge_runtime.pipeline.timeline import Timeline
-from edge_runtime.pipeline.verdict import Judge
-from edge_runtime.pipeline.watch import Watch
 from edge_runtime.predictor.virtual import VirtualSensors
-from edge_runtime.records import Record
+from edge_runtime.readings.liveness import Liveness
+from edge_runtime.records import Prediction, Record
 from edge_runtime.sensor_map.task import TaskSettings
-from trainer.interface import Features, Frame, Frames, Handover
+from trainer.interface import Features, Frames
 
 
 @dataclass
@@ -37,18 +36,13 @@ class Flow:
     watch: Watch
     answers: Answers
     virtual: VirtualSensors
-    history: History
-    ledger: Ledger
-    trainer: TrainerLink
+    keeper: Keeper
     labels: Labels
     judge: Judge
-    scoreboard: Scoreboard
     emit: Callable[[Record], None]
-    frames: int = 0  # that have gone to the learner
 
     def __post_init__(self) -> None:
         self.liveness: Liveness = self.timeline.liveness
-        self._blocks = self.trainer if isinstance(self.trainer, BlockLink) else None
 
     def take(self, time: int, features: Features) -> None:
         if time <= self.labels.last_frame:
@@ -60,41 +54,31 @@ class Flow:
         features = self.stuck.hide(reported)
         # A label may yet show that full scale was a true reading. In an overlap the model teaches, and must not see it.
         newcomers = self.liveness.live_newcomers
-        frame = Frame(seconds(time), features if newcomers else reported, self.liveness.generation, newcomers)
+        taught = {name: values[None] for name, values in (features if newcomers else reported).items()}
+        frames = Frames(np.array([seconds(time)]), taught, self.liveness.generation, newcomers)
         if suspended := rules.follow(time, reported, stopped=rules.is_stopped(features)):
             self.watch.baseline.interrupt()
-        name, confidence = self.answers.give(time, live, suspended)
+        prediction = self.answers.give(time, live, suspended)
         # While it is behind, its readings are older than its stamp, so a label would teach the wrong thing.
         if suspended or (self.liveness.behind and self.task.every != "message"):
-            self.remember(time, frame, name, learnable=False)
+            self.keeper.keep_unlearned([time], frames, [prediction])
         else:
-            self.pass_on(time, frame, features, name, confidence)
+            self.pass_on([time], frames, features, [prediction])
 
-    def remember(self, time: int, frame: Frame, name: str | None, learnable: bool) -> None:
-        self.history.add(time, frame, None if name is None else self.answers.last, learnable)
-
-    def pass_on(self, time: int, frame: Frame, features: Features, name: str | None, confidence: float) -> None:
-        """A frame that has been answered from `features`."""
-        self.remember(time, frame, name, learnable=True)
+    def pass_on(
+        self, times: Sequence[int], frames: Frames, features: Features, predictions: Sequence[Prediction | None]
+    ) -> None:
+        """Frames that have been answered, the last of them from `features`."""
         if self.task.virtual_sensors and not self.liveness.behind:
-            for estimate in self.virtual.estimates(frame.stamp, features):
+            for estimate in self.virtual.estimates(seconds(times[-1]), features):
                 self.emit(estimate)
         learning = self.watch.learning
-        self.count(frame.generation)
-        were_open = self.ledger.add_frame(frame, name)  # first, so that the ledger is never behind a learner
-        self.trainer.send(frame)
-        self.judge.sent(frame.stamp)
-        self.labels.after_frame(time, UNSCORED if learning else frame.generation, name, confidence, were_open)
+        self.keeper.keep(times, frames, predictions, is_scored=not learning)
+        self.judge.sent(seconds(times[0]))
+        self.judge.sent(seconds(times[-1]))
         if learning:
-            self.labels.presume(self.task.healthy, time)
-            self.watch.baseline.count(time, self.task)
-
-    def evidence(self) -> Handover | None:
-        return self._blocks.handover() if self._blocks else self.trainer.report().get("handover")
-
-    def count(self, generation: int, frames: int = 1) -> None:
-        self.frames += frames
-        self.scoreboard.count_frames(generation, frames)
+            self.labels.presume(self.task.healthy, times[-1])
+            self.watch.baseline.count(times[-1], self.task)
 
     def may_stretch(self, first: int) -> bool:
         """Whether it is worth making a sheet of the frames from this time on."""
@@ -120,17 +104,5 @@ class Flow:
         self.answers.freshness.follow_sheet(sheet, count, self.timeline.intakes)
         self.watch.rules.follow(sheet.times[count - 1], sheet.frame(count - 1), stopped=False)
 
-    def room(self, first: Frame) -> int:
-        """How many frames, from this one on, may go to `pass_on_all`."""
-        if self._blocks is None or self.liveness.newcomers or self.task.virtual_sensors or self.labels.awaits_frames:
-            return 0
-        return self._blocks.room(first) if first.stamp > seconds(self.ledger.newest) else 0
-
-    def pass_on_all(self, times: Sequence[int], frames: Frames, said: Sequence[Said]) -> None:
-        assert self._blocks is not None
-        self.count(frames.generation, len(times))
-        self.ledger.add_frames(times, frames)
-        self._blocks.send_all(frames)
-        self.judge.sent(seconds(times[0]))
-        self.judge.sent(seconds(times[-1]))
-        self.labels.after_frames(times, frames.generation, said)
+    def room(self, coming: Frames) -> int:
+        return 1 if self.task.virtual_sensors else self.keeper.room(coming)

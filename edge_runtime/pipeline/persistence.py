@@ -7,11 +7,11 @@ import logging
 from edge_runtime.pipeline.core import Pipeline
 from edge_runtime.pipeline.map_changes import refuse_merging, with_earlier_features
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.state import StateDir
-from edge_runtime.state.copies import for_task
-from edge_runtime.state.runtime import RUNTIME
-from edge_runtime.state.shelf import Shelf
 from edge_runtime.status.text import copy_text
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.copies import for_task
+from edge_runtime.store.state.runtime import RUNTIME
+from edge_runtime.store.state.shelf import Shelf
 
 log = logging.getLogger(__name__)
 

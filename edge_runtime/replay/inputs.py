@@ -12,8 +12,8 @@ from typing import Protocol
 from edge_runtime.recording import Entry, is_recording, read_recordings, recording_batches
 from edge_runtime.recording.reader import file_number, recording_files
 from edge_runtime.sensor_map import SensorMap, parse_map
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import saved_map
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import saved_map
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs import open_logs
 from sensor_adapters.logs.options import LogOptions

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import TextIO
 
 from edge_runtime.common.tables import as_text
-from edge_runtime.history import Past
 from edge_runtime.records import Estimate, Event, Outcome, Prediction, Record, iso_time
 from edge_runtime.status.snapshot import PipelineStatus
+from edge_runtime.store.history import Past
 from sensor_adapters.errors import InputError
 from trainer.interface import LatentPoints, Report
 

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from edge_runtime.frames.batches import items
+from edge_runtime.readings.batches import items
 from edge_runtime.recording import Entry
 from sensor_adapters.readings import Batch, Block, Label, Reading, split
 

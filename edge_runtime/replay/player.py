@@ -8,10 +8,6 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 
-from edge_runtime.history import History
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.recovery import open_ledger
-from edge_runtime.ledger.tutor import TutoredInStep
 from edge_runtime.link import PipelineMessage
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.pipeline.persistence import map_for, restore_runtime
@@ -20,10 +16,14 @@ from edge_runtime.records import Event, Outcome, Record, iso_time
 from edge_runtime.replay.observers import Observer
 from edge_runtime.replay.pacing import Pace, Remainder, entries, steps
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import RUNTIME, save_runtime
-from edge_runtime.state.shelf import Shelf, stage, surplus
 from edge_runtime.status.snapshot import PipelineStatus
+from edge_runtime.store.history import History
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import RUNTIME, save_runtime
+from edge_runtime.store.state.shelf import Shelf, stage, surplus
 from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label

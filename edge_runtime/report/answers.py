@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.common.micros import NEVER, micros, next_multiple, seconds
-from edge_runtime.pipeline.label_reach import reach
+from edge_runtime.labels.reach import reach
 from edge_runtime.records import Event, Outcome, Prediction, Reason, Record
 from edge_runtime.replay import Observer
 from edge_runtime.report.scored import NO_ANSWER, Integers, Scored, ranges

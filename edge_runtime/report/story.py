@@ -6,12 +6,12 @@ from collections import Counter, deque
 from typing import Any
 
 from edge_runtime.dashboard.lanes import Lanes
-from edge_runtime.history import Past
 from edge_runtime.records import Event, Record
 from edge_runtime.replay import Observer
 from edge_runtime.report.figures import MOST_POINTS, latent_plane
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.watch_text import channels_text
+from edge_runtime.store.history import Past
 from trainer.interface import LatentPoints, Report
 
 MOST_EVENTS = 200  # of each kind

@@ -82,6 +82,11 @@ class TaskSettings(Settings):
         """Seconds from an instant to the furthest reading that the next frame summarises."""
         return max(self.window or 0.0, 0.0 if self.every == "message" else self.every)
 
+    @property
+    def predicts_unfamiliar(self) -> bool:
+        """Whether an unfamiliar frame is published as `unfamiliar`, and not as `unknown`."""
+        return not self.classes and self.unfamiliar is None
+
     @field_validator("every", "window")
     @classmethod
     def _measurable(cls, span: float | str | None) -> float | str | None:

@@ -16,21 +16,21 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from edge_runtime.common.micros import NEVER, micros, seconds
-from edge_runtime.history import History
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.entries import RECOVERED
+from edge_runtime.labels.limits import BadLabel
 from edge_runtime.link import TrainerLink
 from edge_runtime.pipeline import Pipeline
-from edge_runtime.pipeline.label_limits import BadLabel
 from edge_runtime.pipeline.persistence import map_for, restore_runtime
 from edge_runtime.recording import Entry, Mark
 from edge_runtime.records import Event, Outcome, Prediction, Record, iso_time
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.clock import SYSTEM, Clock, Timebase
 from edge_runtime.service.keeping_up import KeepingUp
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import RUNTIME
 from edge_runtime.status.snapshot import LiveStatus, PipelineStatus
+from edge_runtime.store.history import History
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.entries import RECOVERED
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import RUNTIME
 from sensor_adapters.readings import Availability, Block, Label, Reading
 from sensor_adapters.rejects import Rejects
 from trainer.interface import State

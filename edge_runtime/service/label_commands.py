@@ -8,8 +8,8 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from edge_runtime.service.control import ask
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import read_runtime, save_runtime, saved_map
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import read_runtime, save_runtime, saved_map
 from sensor_adapters.rejects import Rejects
 from trainer.interface import Report, Update
 
@@ -65,10 +65,10 @@ class NoTrainer:
 
 
 def _answer_stopped(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
-    from edge_runtime.history import History
-    from edge_runtime.ledger.recovery import open_ledger
     from edge_runtime.service.engine import Engine
     from edge_runtime.service.labelling import LabelDesk
+    from edge_runtime.store.history import History
+    from edge_runtime.store.ledger.recovery import open_ledger
 
     trainer = NoTrainer(read_runtime(state_dir).meta["status"]["learner"])  # also refuses a folder with no state
     with state_dir.lock(), closing(open_ledger(state_dir)) as ledger, closing(History(state_dir.history)) as history:

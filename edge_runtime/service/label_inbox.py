@@ -9,7 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
-from edge_runtime.ledger import Ledger
+from edge_runtime.store.ledger import Ledger
 from sensor_adapters.decoders.labels import is_for_now
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects

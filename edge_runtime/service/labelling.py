@@ -8,17 +8,17 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
-from edge_runtime.ledger import LabelEntry, handing
-from edge_runtime.ledger.entries import EPISODE, SOURCE
-from edge_runtime.ledger.lessons import Lesson
-from edge_runtime.pipeline.classes import check_new_class
-from edge_runtime.pipeline.label_limits import FURTHEST_AHEAD, NO_FRAME, BadLabel, check_label
+from edge_runtime.labels.classes import check_new_class
+from edge_runtime.labels.limits import FURTHEST_AHEAD, NO_FRAME, BadLabel, check_label
 from edge_runtime.records import iso_time
 from edge_runtime.sensor_map.class_names import spelled_as
 from edge_runtime.sensor_map.meanings import OPPOSITES_OF_A_FAULT
 from edge_runtime.service.engine import Engine
 from edge_runtime.status.labels import LabelAnswer, Stretch
 from edge_runtime.status.snapshot import ListedLabel
+from edge_runtime.store.ledger import LabelEntry, handing
+from edge_runtime.store.ledger.entries import EPISODE, SOURCE
+from edge_runtime.store.ledger.lessons import Lesson
 from sensor_adapters.decoders.labels import episode_of, note_of
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import BareLabel, Label

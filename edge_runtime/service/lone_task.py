@@ -13,7 +13,7 @@ from edge_runtime.sensor_map.advice import advise
 from edge_runtime.sensor_map.site import load_live_map
 from edge_runtime.service.runner import Shared, TaskRunner
 from edge_runtime.service.systemd import Notifier, configure_logging
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ import time
 from typing import cast
 
 from edge_runtime.service.control import ask
-from edge_runtime.state.directory import StateDir
-from edge_runtime.state.runtime import read_runtime
-from edge_runtime.state.shelf import Shelf
-from edge_runtime.state.site import SiteDir
 from edge_runtime.status.handover import refused, under_verdict, untested
 from edge_runtime.status.site import SiteStatus
 from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Status, Verdict
+from edge_runtime.store.state.directory import StateDir
+from edge_runtime.store.state.runtime import read_runtime
+from edge_runtime.store.state.shelf import Shelf
+from edge_runtime.store.state.site import SiteDir
 from sensor_adapters.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -17,9 +17,6 @@ from edge_runtime import __version__
 from edge_runtime.common.micros import micros
 from edge_runtime.common.problems import Problems
 from edge_runtime.common.task_log import for_task
-from edge_runtime.history import History
-from edge_runtime.ledger.journal import Journal
-from edge_runtime.ledger.recovery import open_ledger
 from edge_runtime.outputs import Context
 from edge_runtime.outputs.group import Outputs
 from edge_runtime.pipeline.persistence import follow_pin
@@ -36,8 +33,11 @@ from edge_runtime.service.saver import Saver
 from edge_runtime.service.trainer_process.process import Trainer
 from edge_runtime.service.trainer_process.supervisor import Supervisor
 from edge_runtime.service.writer import Flush, Writer
-from edge_runtime.state import StateDir
 from edge_runtime.status.snapshot import Status
+from edge_runtime.store.history import History
+from edge_runtime.store.ledger.journal import Journal
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Item, Label
 from sensor_adapters.rejects import Rejects

@@ -5,10 +5,10 @@ from __future__ import annotations
 import threading
 
 from edge_runtime.common.token_bucket import TokenBucket
-from edge_runtime.ledger.journal import Journal
 from edge_runtime.service.engine import Engine
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import save_runtime
+from edge_runtime.store.ledger.journal import Journal
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import save_runtime
 
 #: For each reason to save: how many saves it earns in `save_every`, and how many more may come at once.
 PACE = {"milestones": (60, 200), "events": (2, 20), "labels": (2, 30), "model": (2, 10), "readings": (1, 1)}

@@ -17,8 +17,8 @@ from edge_runtime.service.lone_task import LoneTask, Tasks
 from edge_runtime.service.runner import Shared
 from edge_runtime.service.systemd import Notifier, configure_logging
 from edge_runtime.service.wakeup import Wakeup
-from edge_runtime.state import StateDir
-from edge_runtime.state.site import SiteDir
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.site import SiteDir
 
 log = logging.getLogger(__name__)
 

@@ -20,8 +20,8 @@ from edge_runtime.sensor_map.site import Plan, TaskMap, plan_site, site_advice
 from edge_runtime.service.control import ControlSocket, Message
 from edge_runtime.service.runner import TEND_EVERY, Shared, TaskRunner
 from edge_runtime.service.systemd import Notifier, configure_logging
-from edge_runtime.state.site import Index, SiteDir
 from edge_runtime.status.site import SiteTrouble
+from edge_runtime.store.state.site import Index, SiteDir
 from sensor_adapters.errors import InputError
 
 log = logging.getLogger(__name__)

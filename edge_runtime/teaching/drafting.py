@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edge_runtime.ledger.lessons import Content, Keys, Lesson
 from edge_runtime.sensor_map.meanings import OPPOSITES_OF_A_FAULT, meanings
+from edge_runtime.store.ledger.lessons import Content, Keys, Lesson
 from edge_runtime.teaching.labelled import Labelled
 from edge_runtime.teaching.matching import matched, may_stay
 from sensor_adapters.errors import InputError

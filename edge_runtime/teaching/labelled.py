@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_runtime.common.micros import LONG_AGO, NEVER
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.entries import BASELINE
-from edge_runtime.ledger.lessons import Keys
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.entries import BASELINE
+from edge_runtime.store.ledger.lessons import Keys
 from trainer.interface import Floats
 from trainer.layout import Bools, Ints, rearranged
 

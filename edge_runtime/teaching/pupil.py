@@ -13,20 +13,20 @@ from typing import NamedTuple
 import numpy as np
 
 from edge_runtime.backup import copy_state
-from edge_runtime.ledger import Ledger, handing
-from edge_runtime.ledger.recovery import open_ledger
-from edge_runtime.ledger.tutor import TutoredInStep
+from edge_runtime.labels.classes import check_new_class
+from edge_runtime.labels.limits import BadLabel
 from edge_runtime.link import Declaration
 from edge_runtime.pipeline import Pipeline
-from edge_runtime.pipeline.classes import check_new_class
-from edge_runtime.pipeline.label_limits import BadLabel
 from edge_runtime.pipeline.persistence import map_for, restore_runtime
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.sensor_map.class_names import spelled_as
 from edge_runtime.service.label_commands import NoTrainer, send
 from edge_runtime.service.query import save_if_running
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import RUNTIME, saved_map
+from edge_runtime.store.ledger import Ledger, handing
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import RUNTIME, saved_map
 from edge_runtime.teaching import drafting
 from edge_runtime.teaching.drafting import FEWEST_HEALTHY, Draft, Say
 from edge_runtime.teaching.labelled import Labelled, read_labelled

@@ -8,14 +8,14 @@ from contextlib import closing
 from pathlib import Path
 
 from edge_runtime.backup import copy_state, is_backup
-from edge_runtime.ledger.recovery import open_ledger
 from edge_runtime.recording import is_recording
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.query import save_if_running
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import RUNTIME, read_runtime
-from edge_runtime.state.site import SiteDir
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import RUNTIME, read_runtime
+from edge_runtime.store.state.site import SiteDir
 from edge_runtime.teaching.drafting import Say, healthy_classes
 from edge_runtime.teaching.labelled import Labelled, read_labelled
 from edge_runtime.teaching.pairing import Pairing

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.ledger.lessons import Content, Lesson
 from edge_runtime.link import Declaration, deliver
 from edge_runtime.predictor.session import Session
+from edge_runtime.store.ledger.lessons import Content, Lesson
 from edge_runtime.teaching.labelled import Labelled
 from trainer.interface import ExportedPredictor, Floats, Learner
 from trainer.layout import Bools, rearranged

@@ -13,8 +13,8 @@ from edge_runtime.records import Prediction
 from edge_runtime.replay import Observer, open_input, replay
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.query import read_status
-from edge_runtime.state import StateDir
-from edge_runtime.state.encoding import FORMAT
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.encoding import FORMAT
 from edge_runtime.training import open_learner
 from sensor_adapters.readings import Reading
 from sensor_adapters.rejects import Rejects

@@ -7,8 +7,8 @@ import onnxruntime
 import pytest
 
 from edge_runtime.extraction import make_features
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import save_runtime
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import save_runtime
 from sensor_adapters.readings import Reading
 from tests.features.parts import tone
 from tests.pipeline.parts import Bench, frozen, make_map

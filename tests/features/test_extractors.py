@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import signal, stats
 
-from edge_runtime.frames.intake import describe
+from edge_runtime.readings.intake import describe
 from edge_runtime.sensor_map.advice import advise
 from sensor_adapters.errors import InputError
 from tests.features.parts import features_of, tone

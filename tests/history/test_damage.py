@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.history import History
-from edge_runtime.history.table import write_csv
 from edge_runtime.records import Event
+from edge_runtime.store.history import History
+from edge_runtime.store.history.table import write_csv
 from tests.history.test_history import DAY, START, filled, noise
 from tests.support.disk import each_sector_zeroed
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.history import History
-from edge_runtime.history.summaries import COUNT, HIGH, LOW
-from edge_runtime.ledger import ledger as ledger_module
 from edge_runtime.records import Event, Prediction
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
-from edge_runtime.state import StateDir
+from edge_runtime.store.history import History
+from edge_runtime.store.history.summaries import COUNT, HIGH, LOW
+from edge_runtime.store.ledger import ledger as ledger_module
+from edge_runtime.store.state import StateDir
 from sensor_adapters.rejects import Rejects
 from tests.support import run_command
 from trainer.interface import Frame, Sensor

@@ -9,11 +9,11 @@ import pytest
 
 from edge_runtime import wire
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.ledger import LabelEntry, Ledger
-from edge_runtime.ledger.lessons import Content, Lesson
-from edge_runtime.ledger.recovery import open_ledger
 from edge_runtime.link import Declaration
-from edge_runtime.state import StateDir
+from edge_runtime.store.ledger import LabelEntry, Ledger
+from edge_runtime.store.ledger.lessons import Content, Lesson
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.state import StateDir
 from tests.support.disk import each_sector_zeroed, full, small_disk
 from trainer.interface import Frame, Sensor
 from trainer.layout import Layout

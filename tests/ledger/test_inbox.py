@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.database import Database
 from edge_runtime.service.label_inbox import LabelInbox
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.database import Database
 from sensor_adapters.readings import Label
 
 

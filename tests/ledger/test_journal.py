@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from edge_runtime import wire
-from edge_runtime.ledger.journal import Journal
 from edge_runtime.link import Declaration, Labelling
+from edge_runtime.store.ledger.journal import Journal
 from sensor_adapters.errors import InputError
 from trainer.interface import Frame, Sensor
 

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.ledger import LabelEntry, Ledger
-from edge_runtime.ledger import ledger as limits
-from edge_runtime.ledger.entries import resolve
 from edge_runtime.link import Declaration
+from edge_runtime.store.ledger import LabelEntry, Ledger
+from edge_runtime.store.ledger import ledger as limits
+from edge_runtime.store.ledger.entries import resolve
 from trainer.interface import Frame, Frames, Sensor
 
 SENSORS = Declaration(("ok", "worn"), (Sensor("s", ("s.x",)),))

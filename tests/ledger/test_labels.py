@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 
 from edge_runtime.common.micros import micros
-from edge_runtime.ledger.tutor import Tutor
 from edge_runtime.link import Labelling
 from edge_runtime.records import Prediction
+from edge_runtime.store.ledger.tutor import Tutor
 from edge_runtime.training import save_learner, saved_stamp
 from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.errors import InputError

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from edge_runtime.ledger import ledger as ledger_module
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.label_inbox import LabelInbox
+from edge_runtime.store.ledger import ledger as ledger_module
 from sensor_adapters.readings import Label
 
 

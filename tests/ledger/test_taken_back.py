@@ -2,7 +2,7 @@
 
 import pytest
 
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from tests.teaching.pumps import START, Pump
 
 pytestmark = pytest.mark.torch

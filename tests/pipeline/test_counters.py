@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from edge_runtime.frames.derived import EARLY
 from edge_runtime.link import Declaration
 from edge_runtime.pipeline.map_changes import outline
+from edge_runtime.readings.derived import EARLY
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.state.encoding import decode, encode
+from edge_runtime.store.state.encoding import decode, encode
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Reading
 from tests.pipeline.parts import Bench, frozen, make_map

@@ -3,8 +3,8 @@ import pytest
 
 from edge_runtime.features import statistics
 from edge_runtime.features.statistics import STATISTICS
-from edge_runtime.frames import window
-from edge_runtime.frames.rate import RateWatch
+from edge_runtime.readings import window
+from edge_runtime.readings.rate import RateWatch
 from sensor_adapters.readings import Batch, Label, Reading
 from tests.pipeline.parts import Bench, make_map, reports
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from edge_runtime.pipeline import labels
-from edge_runtime.pipeline.label_requests import LabelRequests
+from edge_runtime.answer.label_requests import LabelRequests
+from edge_runtime.labels import labels
 from sensor_adapters.readings import Label, Reading
 from tests.pipeline.parts import Bench, ClassMeans, frozen, make_map, reports
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.features import statistics
-from edge_runtime.frames.batches import items
-from edge_runtime.pipeline import timeline
-from edge_runtime.state.encoding import decode, encode
+from edge_runtime.frames import timeline
+from edge_runtime.readings.batches import items
+from edge_runtime.store.state.encoding import decode, encode
 from sensor_adapters.readings import Batch, Block, Label, Reading, split
 from tests.pipeline.parts import Bench, ClassMeans, make_map
 

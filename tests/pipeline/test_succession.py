@@ -8,9 +8,9 @@ import pytest
 
 from edge_runtime.pipeline.persistence import follow_pin, restore_runtime
 from edge_runtime.service.control import ControlServer
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import save_runtime
-from edge_runtime.state.shelf import Shelf
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import save_runtime
+from edge_runtime.store.state.shelf import Shelf
 from sensor_adapters.errors import InputError
 from tests.pipeline.parts import Bench, frozen, make_map, reports
 from tests.state.test_commands import command

@@ -7,11 +7,11 @@ import pytest
 
 from edge_runtime.pipeline.persistence import restore_runtime
 from edge_runtime.service.query import read_status
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import save_runtime
-from edge_runtime.state.shelf import Shelf
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.text import status_text
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import save_runtime
+from edge_runtime.store.state.shelf import Shelf
 from tests.pipeline.parts import Bench, frozen, make_map, reports
 from trainer.interface import Notice
 

@@ -12,8 +12,8 @@ from edge_runtime.records import Event, Prediction
 from edge_runtime.replay import Observer, PredictionFile, open_input, replay
 from edge_runtime.replay.pacing import Pace
 from edge_runtime.sensor_map import parse_map
-from edge_runtime.state import StateDir
-from edge_runtime.state.shelf import Shelf
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.shelf import Shelf
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects

@@ -13,7 +13,7 @@ from edge_runtime.pipeline import Pipeline
 from edge_runtime.records import Prediction
 from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import parse_map
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from edge_runtime.training import open_learner
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from edge_runtime.common.micros import LONG_AGO, NEVER
-from edge_runtime.ledger import LabelEntry, Ledger, ledger
+from edge_runtime.frames import timeline
 from edge_runtime.link import Declaration
-from edge_runtime.pipeline import flow, timeline
+from edge_runtime.pipeline import flow
 from edge_runtime.records import Event
 from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.state import StateDir
+from edge_runtime.store.ledger import LabelEntry, Ledger, ledger
+from edge_runtime.store.state import StateDir
 from edge_runtime.wire import encode
 from sensor_adapters.readings import Batch, Label, split
 from tests.pipeline.parts import ClassMeans

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.journal import Journal
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.engine import Engine
 from edge_runtime.service.labelling import LabelDesk
 from edge_runtime.service.saver import Saver
-from edge_runtime.state import StateDir
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.journal import Journal
+from edge_runtime.store.state import StateDir
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects
 

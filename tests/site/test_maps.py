@@ -6,8 +6,8 @@ import pytest
 
 from edge_runtime.sensor_map import load_map
 from edge_runtime.sensor_map.site import plan_site, site_advice
-from edge_runtime.state import StateDir
-from edge_runtime.state.site import SiteDir
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.site import SiteDir
 from sensor_adapters.errors import InputError
 from trainer.interface import State
 

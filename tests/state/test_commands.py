@@ -15,12 +15,12 @@ from typer.testing import CliRunner
 from edge_runtime.backup import copy_state, is_backup
 from edge_runtime.cli import build_app
 from edge_runtime.common.micros import NEVER
-from edge_runtime.ledger import Ledger
 from edge_runtime.pipeline.persistence import follow_pin, restore_runtime
 from edge_runtime.service.control import ControlServer
-from edge_runtime.state import StateDir, archives
-from edge_runtime.state.runtime import save_runtime
-from edge_runtime.state.shelf import Shelf
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.state import StateDir, archives
+from edge_runtime.store.state.runtime import save_runtime
+from edge_runtime.store.state.shelf import Shelf
 from sensor_adapters.errors import InputError
 from tests.ledger.test_damage import made_ledger, zero_the_sector_with
 from tests.pipeline.parts import Bench, frozen, make_map, reports

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from edge_runtime.pipeline.persistence import restore_runtime
-from edge_runtime.state import StateDir
-from edge_runtime.state.encoding import FORMAT
-from edge_runtime.state.runtime import save_runtime, saved_map
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.encoding import FORMAT
+from edge_runtime.store.state.runtime import save_runtime, saved_map
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Label, Reading
 from tests.pipeline.parts import Bench, ClassMeans, frozen, make_map, reports

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from edge_runtime.service.clock import Timebase
 from edge_runtime.service.serving import serve
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 
 map_path, state_dir, link = map(Path, sys.argv[1:])
 

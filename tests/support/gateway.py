@@ -13,7 +13,7 @@ from pathlib import Path
 
 from edge_runtime.service.control import ask
 from edge_runtime.service.trainer_process.worker import REPORT_EVERY
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from sensor_adapters.decoders.values import to_time
 from tests.support.command import COMMAND
 from tests.support.waiting import wait_until

@@ -3,15 +3,15 @@
 import sys
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
-from edge_runtime.history import History
-from edge_runtime.ledger.journal import Journal
-from edge_runtime.ledger.recovery import open_ledger
-from edge_runtime.ledger.tutor import TutoredInStep
 from edge_runtime.service.clock import Timebase
 from edge_runtime.service.engine import Engine
 from edge_runtime.service.labelling import LabelDesk
 from edge_runtime.service.saver import Saver
-from edge_runtime.state import StateDir
+from edge_runtime.store.history import History
+from edge_runtime.store.ledger.journal import Journal
+from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.state import StateDir
 from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.readings import Reading
 from sensor_adapters.rejects import Rejects

@@ -1,6 +1,6 @@
 import pytest
 
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from tests.service.conftest import gateway_for, machine  # noqa: F401
 from tests.teaching.pumps import Pump, write_log
 

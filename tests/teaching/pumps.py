@@ -11,7 +11,7 @@ from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.label_commands import send
 from edge_runtime.service.query import read_status
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from edge_runtime.teaching import open_pupil
 from sensor_adapters.readings import Batch, Label
 

@@ -7,9 +7,9 @@ import pytest
 
 from edge_runtime.backup import back_up, restore
 from edge_runtime.predictor import Predictors
-from edge_runtime.state import StateDir
-from edge_runtime.state.runtime import served_predictor
 from edge_runtime.status.text import status_text
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.runtime import served_predictor
 from edge_runtime.teaching import Refused
 from sensor_adapters.rejects import Rejects
 from tests.teaching.pumps import START, Pump, map_text, write_log

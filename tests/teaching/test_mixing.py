@@ -8,8 +8,8 @@ import pytest
 from edge_runtime.backup import back_up, restore
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import parse_map
-from edge_runtime.state import StateDir
 from edge_runtime.status.text import status_text
+from edge_runtime.store.state import StateDir
 from sensor_adapters.rejects import Rejects
 from tests.support import run_command
 from tests.teaching.pumps import START, Pump, map_text, write_log

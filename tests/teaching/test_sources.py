@@ -11,7 +11,7 @@ from edge_runtime.backup import back_up
 from edge_runtime.recording.recorder import Recorder
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import parse_map
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from edge_runtime.teaching import Pairing
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Label, Reading

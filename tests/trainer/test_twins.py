@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from edge_runtime.state import StateDir
-from edge_runtime.state.shelf import KEPT, Shelf
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.text import warning_lines
+from edge_runtime.store.state import StateDir
+from edge_runtime.store.state.shelf import KEPT, Shelf
 from tests.trainer.loop import Loop, same
 
 pytestmark = [pytest.mark.torch, pytest.mark.slow]

@@ -15,9 +15,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from edge_runtime import wire
 from edge_runtime.common.problems import Problems
 from edge_runtime.common.task_log import for_task
-from edge_runtime.ledger import Ledger
-from edge_runtime.ledger.journal import Journal, JournalEntry
-from edge_runtime.ledger.tutor import Tutor
 from edge_runtime.link import PipelineMessage
 from edge_runtime.service.trainer_process.messages import (
     Entries,
@@ -34,6 +31,9 @@ from edge_runtime.service.trainer_process.messages import (
 )
 from edge_runtime.service.trainer_process.process import Link, Trainer
 from edge_runtime.status.snapshot import TrainerStatus
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.journal import Journal, JournalEntry
+from edge_runtime.store.ledger.tutor import Tutor
 from trainer.interface import ExportedPredictor, Notice, Report, Update, VirtualSensorModel
 
 if TYPE_CHECKING:

@@ -20,7 +20,7 @@ from edge_runtime.service.trainer_process.messages import (
     Setup,
     ToTrainer,
 )
-from edge_runtime.state import StateDir
+from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.rejects import Rejects
 from trainer.interface import ExportedPredictor, Frame, Notice

@@ -1,0 +1,57 @@
+"""The first stretch of running, which the map says is normal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from edge_runtime.common.micros import seconds
+from edge_runtime.records import Event
+from edge_runtime.sensor_map.task import TaskSettings
+from edge_runtime.status.snapshot import BaselineStatus
+from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger.entries import BASELINE
+from trainer.stored import Stored, keys
+
+MOSTLY = 0.75
+LONGEST_STEP = 600.0  # seconds between two messages that count as running
+
+
+class Baseline(Stored):
+    """Its frames are in the ledger as one entry, so it outlasts the learner's state. Times are microseconds."""
+
+    KEYS = keys("learned", "done", "last", "mostly")
+
+    def __init__(self, ledger: Ledger, emit: Callable[[Event], None]) -> None:
+        self._ledger, self._emit = ledger, emit
+        self.learned = 0.0  # seconds
+        self.done = bool(self.entries())  # if the runtime's state is lost, what runs now may not be normal
+        self.last: int | None = None
+        self.mostly: float | None = None  # the stamp from which a predictor has seen enough of it
+
+    def entries(self) -> list[int]:
+        return [each.id for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
+
+    def under_way(self, task: TaskSettings) -> bool:
+        return task.baseline is not None and not self.done
+
+    def count(self, time: int, task: TaskSettings) -> None:
+        since = 0.0 if self.last is None else seconds(time - self.last)
+        self.learned += min(since, LONGEST_STEP) if task.every == "message" else task.every
+        self.last = time
+        if self.mostly is None or self.learned <= MOSTLY * (task.baseline or 0):
+            self.mostly = seconds(time)
+        if self.learned >= (task.baseline or 0) - 1e-6:
+            self.done = True
+            self._emit(Event(seconds(time), "baseline_learned"))
+
+    def interrupt(self) -> None:
+        self.last = None
+
+    def begin(self, time: float) -> None:
+        self.learned, self.done, self.last, self.mostly = 0.0, False, None, None
+        self._emit(Event(time, "baseline_started"))
+
+    def status(self, task: TaskSettings) -> BaselineStatus | None:
+        if task.baseline is None:
+            return None
+        return {"done": self.done, "learned": round(self.learned, 3), "needed": task.baseline}

@@ -1,0 +1,1 @@
+"""From a frame to the prediction that is published, through the checks that it has to pass."""

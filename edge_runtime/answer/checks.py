@@ -1,0 +1,101 @@
+"""The checks that an answer has to pass, in their order. The first that fails gives the prediction's `reason`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import NamedTuple
+
+from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN, Reason
+from edge_runtime.sensor_map.task import TaskSettings
+
+
+class Sight(NamedTuple):
+    """What the live readings of a frame can show, whatever their values are."""
+
+    lacking: Reason | None = None  # A watched channel is missing or frozen, and no other stands in for it.
+    doubted: Mapping[str, Reason] = MappingProxyType({})  # the classes that cannot be told from another
+
+
+@dataclass(slots=True)
+class Case:
+    """All that the checks know about one frame."""
+
+    task: TaskSettings
+    suspended: Reason | None = None  # why the model was not asked
+    name: str | None = None  # the model's class, if it has answered
+    confidence: float = 0.0
+    is_healthy: bool = False  # whether that class says that all is well
+    sight: Sight = Sight()  # noqa: RUF009 - it cannot be changed
+    novelty: float | None = None  # against the healthy frames, if the class is healthy
+    is_watched: bool = True  # whether a fault that nobody has taught would raise that novelty
+    is_only_class: bool = False  # whether no other has been learned on this machine
+    is_like_lesson: bool = False  # whether the frame is like those of its class that another machine has taught
+
+
+def _model_was_asked(case: Case) -> Reason | None:
+    return case.suspended
+
+
+def _model_has_answered(case: Case) -> Reason | None:
+    return None if case.name else case.sight.lacking or "untrained"
+
+
+def _frame_is_familiar(case: Case) -> Reason | None:
+    """A fault may be named in an unfamiliar frame, unless the map asks for more care."""
+    task = case.task
+    if case.novelty is None or case.novelty < 1 or task.unfamiliar == "flag":
+        return None
+    is_careful = task.unfamiliar == "unknown" or task.threshold or not task.classes or case.is_only_class
+    return "unfamiliar" if case.is_healthy or (is_careful and not case.is_like_lesson) else None
+
+
+def _class_is_in_the_map(case: Case) -> Reason | None:
+    return "removed" if case.name == UNKNOWN else None
+
+
+def _readings_are_live(case: Case) -> Reason | None:
+    needs_them = case.is_healthy or case.is_only_class or case.name in case.sight.doubted
+    return case.sight.lacking if needs_them else None
+
+
+def _class_is_told_apart(case: Case) -> Reason | None:
+    return case.sight.doubted.get(case.name or UNKNOWN)
+
+
+def _readings_are_watched(case: Case) -> Reason | None:
+    return "unwatched" if (case.is_healthy or case.is_only_class) and not case.is_watched else None
+
+
+def _model_is_confident(case: Case) -> Reason | None:
+    return "doubtful" if case.confidence < case.task.threshold else None
+
+
+CHECKS: tuple[Callable[[Case], Reason | None], ...] = (
+    _model_was_asked,
+    _model_has_answered,
+    _frame_is_familiar,
+    _class_is_in_the_map,
+    _readings_are_live,
+    _class_is_told_apart,
+    _readings_are_watched,
+    _model_is_confident,
+)
+#: These can come and go from frame to frame, so `task.hold` applies to them. Any other reason counts at once.
+PASSING: frozenset[Reason] = frozenset({"unfamiliar", "removed", "doubtful"})
+
+
+def first_reason(case: Case) -> Reason | None:
+    """None if the model's own class may be published."""
+    for check in CHECKS:
+        if reason := check(case):
+            return reason
+    return None
+
+
+def prediction_for(reason: Reason, task: TaskSettings) -> str:
+    """What is published in place of a class."""
+    if reason == "unfamiliar" and task.predicts_unfamiliar:
+        return UNFAMILIAR
+    return OFF if reason == "stopped" else UNKNOWN

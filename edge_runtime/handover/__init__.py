@@ -1,0 +1,1 @@
+"""The verdict on replacing a sensor, and what a handover has left unproven."""

@@ -1,0 +1,71 @@
+"""The sensors whose absence is a loss. A handover ends that only for those that it has made up for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from edge_runtime.readings.liveness import Liveness
+from edge_runtime.records import Event, iso_time
+from trainer.interface import Handover, Sensor
+
+
+class ExpectedSensors:
+    def __init__(self, liveness: Liveness) -> None:
+        self.names: set[str] = set()  # whether they are in the map or not
+        self.kept: set[str] = set()  # the old sensors that the last handover has not made up for
+        self._released: dict[str, list[str]] = {}  # those that it let go, each with the sensors that took over
+        self._liveness = liveness
+
+    @property
+    def prefixes(self) -> tuple[str, ...]:
+        """Of the names of their features."""
+        return tuple(f"{name}." for name in self.names)
+
+    def follow(self, event: Event) -> None:
+        if event.event in ("sensor_online", "sensor_back") and event.sensor:
+            self.names.add(event.sensor)
+        elif event.event == "overlap_abandoned":
+            self.names -= set(event.details["newcomers"])
+        elif event.event == "sensor_dead" and event.sensor:
+            self.names -= self._retired([event.sensor]) - self.kept
+
+    def hand_over(
+        self, joined: list[str], evidence: Handover | None, sensors: Mapping[str, Sensor], knows_faults: bool
+    ) -> set[str]:
+        """At a change of generation. Returns the retired sensors, if the newcomers are to do the work of any."""
+        self.kept, ready = set(evidence.get("keep", ())) if evidence else set(), evidence and evidence["ready"]
+        self._released = dict.fromkeys(sorted(self.names - {*joined, *self.kept}), joined) if ready else {}
+        if not (knows_faults or ready):
+            # With no fault to try, only the map can say that a sensor of another kind watches the same thing.
+            successors = [sensors[name] for name in joined if name in sensors]
+            named = {each.replaces for each in successors if _differ(each, sensors.get(each.replaces or ""))}
+            self.kept = self.names - {*joined, *named}
+        retired = self._retired(self.names)
+        self.names -= retired - self.kept
+        return retired if retired - self.kept or not knows_faults else set()
+
+    def is_released(self, sensor: str) -> bool:
+        """One that was safe to unplug stays so, although the generation has changed before it was unplugged."""
+        return sensor in self._released and set(self._released[sensor]) <= set(self._liveness.online)
+
+    def _retired(self, sensors: Iterable[str]) -> set[str]:
+        return {name for name in sensors if self._liveness.sensor_status(name, iso_time)["role"] in ("retired", None)}
+
+    def state(self) -> dict[str, Any]:
+        return {"expected": sorted(self.names), "kept": sorted(self.kept), "released": dict(self._released)}
+
+    def restore(self, state: Mapping[str, Any] | None, sensors: Iterable[str]) -> None:
+        """After the liveness of these sensors. Format 1 has no state of this. Format 2 lists some as `untaught`."""
+        if state is None:
+            self.names = set(sensors) - self._retired(sensors)
+        else:
+            self.names |= set(state["expected"]).difference(state.get("untaught", ()))
+            self.kept, self._released = set(state.get("kept", ())), dict(state.get("released", {}))
+
+
+def _differ(new: Sensor, old: Sensor | None) -> bool:
+    """Whether they have other features."""
+    return old is None or {x.removeprefix(new.name) for x in new.features} != {
+        x.removeprefix(old.name) for x in old.features
+    }

@@ -1,5 +1,0 @@
-"""What is kept between runs."""
-
-from edge_runtime.state.directory import StateDir, default_state_dir
-
-__all__ = ["StateDir", "default_state_dir"]

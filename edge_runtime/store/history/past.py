@@ -1,0 +1,161 @@
+"""The history as people look at it, in plain values. Times are Unix seconds on the wall clock."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from edge_runtime.common.micros import micros, seconds
+from edge_runtime.features.extractor import Basis
+from edge_runtime.features.measures import band_edges
+from edge_runtime.predictor import Predictors
+from edge_runtime.records import OFF, UNKNOWN
+from edge_runtime.sensor_map import SensorMap
+from edge_runtime.status.event_text import event_text
+from edge_runtime.status.reason_text import reason_text
+from edge_runtime.store.history.blocks import Block, rounded
+from edge_runtime.store.history.history import History
+from edge_runtime.store.history.reasons import Usual, reasons
+from edge_runtime.store.history.summaries import CONFIDENCE, COUNT, HIGH, LOW, MEAN, NOVELTY, Curve, Summary
+from trainer.channels import DECIBELS, LEVELS
+from trainer.interface import Floats
+
+STEPS, MOST_CURVES, MOST_EVENTS, MOST_SPECTRA = 300, 12, 100, 6
+_BAND = re.compile(r"(?P<channel>.+)\.spectrum(?:_(?P<low>[\d_e+]+)-(?P<high>[\d_e+]+)Hz)?_\d+of(?P<count>\d+)_dB")
+
+
+def _numbers(values: Floats) -> list[float | None]:
+    return list(map(rounded, values.tolist()))
+
+
+@dataclass(frozen=True)
+class Past:
+    """For any thread. Raises OSError where the history cannot be read."""
+
+    history: History
+    predictors: Predictors
+    sensor_map: Callable[[], SensorMap]
+    basis: Callable[[str], Basis | None]  # of a sensor
+    to_wall: Callable[[float], float] = float
+    from_wall: Callable[[float], float] = float
+
+    def view(self, start: float, end: float, sensor: str | None = None, steps: int = STEPS) -> dict[str, Any]:
+        """Predictions, novelty and events, and the first curves of one sensor or of all."""
+        first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
+        summary, step = self.history.summary(first, last, max(micros(end - start) // steps, 1))
+        times = [self.to_wall(seconds(each)) for each in summary.times.tolist()]
+        columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        curves = [each for each in summary.curves if each[0] == "channel" and np.nansum(columns[each][COUNT])]
+        drawn = [each for each in curves if sensor in (None, each[1])]
+        usual, events = self._usual(), self.history.events(first, last, MOST_EVENTS)[::-1]
+        return {
+            "from": start,
+            "to": end,
+            "step": seconds(step),
+            **_predictions(summary, times),
+            "times": times,
+            "novelty": _numbers(columns[NOVELTY][HIGH]) if times else [],
+            "channels": [self._curve(each, columns[each], usual) for each in drawn[:MOST_CURVES]],
+            "more_channels": len(drawn[MOST_CURVES:]),
+            "plotted_sensors": list(dict.fromkeys(each[1] for each in curves)),
+            "events": [{**x._replace(time=self.to_wall(x.time)).as_json(), "text": event_text(x)} for x in events],
+        }
+
+    def moment(self, time: float, within: float) -> dict[str, Any] | None:
+        """Of the frames no further than `within` from a time: a fault, or else the most novel, or else the nearest."""
+        wanted, reach = micros(self.from_wall(time)), micros(within)
+
+        def choice(block: Block) -> tuple[tuple[float, ...], Block]:
+            names = [each.prediction or UNKNOWN for each in block.kinds]
+            calm = np.isin(names, [*self.sensor_map().task.meanings(names)["healthy"], OFF, UNKNOWN])
+            keys = (
+                calm[block.kind],
+                -np.where(block.scores[:, 1] >= 1, block.scores[:, 1], 0),
+                np.abs(block.times - wanted),
+            )
+            place = int(np.lexsort(keys[::-1])[0])
+            return tuple(float(each[place]) for each in keys), block.only(slice(place, place + 1))
+
+        found = map(choice, self.history.blocks(wanted - reach, wanted + reach, most=20_000))
+        if (chosen := min(found, key=lambda each: each[0], default=None)) is None:
+            return None
+        block, usual = chosen[1], self._usual()
+        kind, (confidence, novelty) = block.kinds[block.kind[0]], _numbers(block.scores[0])
+        why = reasons(usual, block, self.sensor_map().task.sensitivity, (novelty or 0) >= 1) if usual else {}
+        return {
+            "time": self.to_wall(seconds(int(block.times[0]))),
+            "prediction": kind.prediction,
+            "reason": kind.reason or "",
+            "reason_text": reason_text(kind.reason),
+            "confidence": confidence,
+            "novelty": novelty,
+            "model_version": kind.model_version,
+            "now": {"model_version": usual.predictor.version, "prediction": why["says"]} if usual else None,
+            "channels": [
+                x | {"unit": self._unit(x["sensor"], x["channel"], x["feature"])} for x in why.get("channels", ())
+            ],
+            "spectra": list(itertools.islice(self._spectra(block, usual), MOST_SPECTRA)),
+        }
+
+    def _usual(self) -> Usual | None:
+        if (served := self.predictors.serving) is None:
+            return None
+        names = self.predictors.names(served)
+        return Usual(served, names, self.sensor_map().task.meanings(names)["healthy"])
+
+    def _unit(self, sensor: str, channel: str, feature: str = "") -> str | None:
+        statistic = feature.removeprefix(f"{sensor}.{channel}").removeprefix(".")
+        if statistic not in ("", "spread", "peak_to_peak", *LEVELS) and not statistic.startswith("band"):
+            return "dB" if statistic.endswith(DECIBELS) else {"frequency": "Hz", "velocity": "mm/s"}.get(statistic)
+        settings = self.sensor_map().sensor(sensor)
+        return own.unit if settings and (own := settings.channels.get(channel)) else None
+
+    def _curve(self, curve: Curve, columns: Floats, usual: Usual | None) -> dict[str, Any]:
+        (sensor, channel), name, bounds = curve[1:3], ".".join(curve[1:]), None
+        if usual:
+            ranges = usual.ranges([name, *(f"{name}.{each}" for each in ("mean", "min", "max"))])
+            bounds = [rounded(np.fmin.reduce(ranges[0])), rounded(np.fmax.reduce(ranges[2]))]
+        return {
+            "name": name,
+            "sensor": sensor,
+            "unit": self._unit(sensor, channel),
+            "usual": bounds if bounds and None not in bounds else None,
+            **{key: _numbers(columns[row]) for key, row in (("low", LOW), ("high", HIGH), ("mean", MEAN))},
+        }
+
+    def _spectra(self, block: Block, usual: Usual | None) -> Iterator[dict[str, Any]]:
+        values = dict(zip(block.features, block.values[0], strict=True))
+        for sensor in block.sensors:
+            bands = filter(None, map(_BAND.fullmatch, sensor.features))
+            for (channel, low, high, count), group in itertools.groupby(bands, lambda match: match.groups()):
+                names = [match[0] for match in group if np.isfinite(values[match[0]])]
+                given = (float(low.replace("_", ".")), float(high.replace("_", "."))) if low else None
+                edges = band_edges(int(count), given, 1 / 2, self.basis(sensor.name))
+                if names and edges is not None and len(edges) == len(names) + 1:
+                    ranges = usual.ranges(names) if usual else np.full((3, len(names)), np.nan, np.float32)
+                    yield {
+                        "name": channel,
+                        "hertz": _numbers(((edges[1:] + edges[:-1]) / 2).astype(np.float32)),
+                        "decibels": [rounded(values[name]) for name in names],
+                        "usual": [_numbers(ranges[0]), _numbers(ranges[2])],
+                    }
+
+
+def _predictions(summary: Summary, times: list[float]) -> dict[str, list[list[Any]]]:
+    """For each step its commonest prediction, and its rarest other one, so that a short fault shows in a long view."""
+    places = [place for place, curve in enumerate(summary.curves) if curve[0] == "class"]
+    names = [summary.curves[place][1] for place in places]
+    found: dict[str, list[list[Any]]] = {"predictions": [], "rare": []}
+    for time, step in zip(times, summary.table, strict=True):
+        if votes := {name: n for name, n in zip(names, step[COUNT, places].tolist(), strict=True) if n > 0}:
+            order = sorted(votes, key=votes.__getitem__)
+            found["predictions"].append(
+                [time, order[-1], round(float(step[MEAN, summary.curves.index(CONFIDENCE)]), 4)]
+            )
+            found["rare"] += [[time, order[0]]] * (len(order) > 1)
+    return found
