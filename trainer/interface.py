@@ -125,9 +125,6 @@ class Notice:
 
 
 Update = ExportedPredictor | VirtualSensorModel | Notice
-# Their earlier names.
-Frozen = ExportedPredictor
-Estimator = VirtualSensorModel
 
 
 #: A class is `carried` if the overlap has not shown it, and it rests on the history of the newcomers' twins.

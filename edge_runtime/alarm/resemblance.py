@@ -20,7 +20,10 @@ class _Known:
         self.session, classes = predictor.session, examples.classes
         self.features, names = self.session.metadata("features"), np.array(self.session.metadata("classes"))[classes]
         self.classes, self.frames = classes, examples.frames.astype(np.float64)
-        self.own, self.borrowed = ~np.isin(names, predictor.frozen.carried), np.isin(names, predictor.frozen.borrowed)
+        self.own, self.borrowed = (
+            ~np.isin(names, predictor.exported.carried),
+            np.isin(names, predictor.exported.borrowed),
+        )
         overall = self.frames.var(axis=0)
         within = sum(self.frames[classes == each].var(axis=0) * np.mean(classes == each) for each in set(classes))
         self.used = (overall > 0) & np.isin(self.features, self.session.listed("novelty_features"))
@@ -40,10 +43,10 @@ class Resemblance:
     def is_like_lesson(self, name: str, features: Features, sensors: Mapping[str, Sensor]) -> bool:
         """Whether another machine has taught this class, and the frame is like that."""
         serving, known = self._predictors.serving, self._known
-        if serving is None or not serving.frozen.borrowed or serving.frozen.examples is None:
+        if serving is None or not serving.exported.borrowed or serving.exported.examples is None:
             return False
         if known is None or known.session is not serving.session:
-            known = self._known = _Known(serving, serving.frozen.examples)
+            known = self._known = _Known(serving, serving.exported.examples)
         same = (np.array(self._predictors.names(serving)) == name)[known.classes]
         lesson, others = same & known.borrowed, ~same & known.own
         if not (lesson.any() and others.any()):

@@ -34,7 +34,9 @@ class _Served:
         self.watched = predictor.watched if predictor else set()
         self.established = set(predictor.session.listed("novelty_features") if predictor else ())  # without newcomers
         #: Whether it is of a method that judges novelty, although this one may have had too few frames for that.
-        self.should_judge = bool(predictor and predictor.frozen.examples and predictor.session.producer == OWN_PRODUCER)
+        self.should_judge = bool(
+            predictor and predictor.exported.examples and predictor.session.producer == OWN_PRODUCER
+        )
 
 
 class Watch:
@@ -67,7 +69,7 @@ class Watch:
     def knows_the_baseline(self) -> bool:
         """A predictor that has seen little of it would call much that is normal unfamiliar, and an old normal well."""
         serving, mostly = self._predictors.serving, self.baseline.mostly
-        made = serving.frozen.stamp if serving and not self._predictors.pinned else None
+        made = serving.exported.stamp if serving and not self._predictors.pinned else None
         return not self.learning and (made is None or mostly is None or made >= mostly)
 
     def calm_frames(self, block: Answer, count: int) -> int:
@@ -154,7 +156,7 @@ class Watch:
         task, serving, until = self._task, self._predictors.serving, self.rules.silent_until
         known = classes if serving and serving.known is None else serving.known or () if serving else ()
         learned = {task.renamed.get(name, name) for name in known}
-        carried = {task.renamed.get(name, name) for name in (serving.frozen.carried if serving else ())}
+        carried = {task.renamed.get(name, name) for name in (serving.exported.carried if serving else ())}
         carried |= set(self._ledger.lessons.names()) - learned  # which the next predictor will have
         return {
             **task.meanings(classes),

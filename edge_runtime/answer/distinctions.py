@@ -77,7 +77,7 @@ class Distinctions:
 
     def table(self, serving: Predictor, absent: Bools, missing: frozenset[str]) -> Table:
         """For a frame in which these inputs of the served predictor are `absent`. `missing` features are for good."""
-        if serving.frozen.examples is None or not len(serving.frozen.examples.frames):
+        if serving.exported.examples is None or not len(serving.exported.examples.frames):
             return self._without_examples(serving, absent, missing)
         trial = self._trial(serving)
         confused: dict[Pair, Reason] = dict.fromkeys(self._lost(trial, absent), "indistinguishable")

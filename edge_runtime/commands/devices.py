@@ -24,7 +24,7 @@ def devices() -> None:
         wrong += [] if check.agrees else [check.case]
         for provider in PROVIDERS:
             try:
-                seconds = time_one_frame(open_checked(check.frozen, provider), check.frozen)
+                seconds = time_one_frame(open_checked(check.exported, provider), check.exported)
             except Exception as error:  # those of ONNX Runtime share no other base
                 notes[f"predicting with {provider}"] = first_line(error)
                 wrong += [check.case] if provider == "cpu" else []

@@ -55,12 +55,12 @@ def judge_stay(
     serving: Predictor | None, channel: str, settings: ChannelSettings, value: float, shows_a_stop: bool
 ) -> Stay:
     """`channel` has its sensor's name in front. The value `shows_a_stop` if it makes `task.running` false."""
-    if serving is not None and serving.frozen.examples is None:
+    if serving is not None and serving.exported.examples is None:
         return HARMLESS
     if settings.counter or settings.wrap:  # it would pass for a machine at rest, or for a direction
         least = LEAST_TOTAL * abs(settings.scale) if settings.counter else settings.wrap or 0
         return Stay(FRAMES, False) if serving and abs(value) > least and is_limit(value, settings) else HARMLESS
-    if serving is None or (examples := serving.frozen.examples) is None:
+    if serving is None or (examples := serving.exported.examples) is None:
         return Stay(None, None)
     names = serving.session.metadata("features")
     if (level := next((each for each in (channel, f"{channel}.mean") if each in names), None)) is None:
@@ -92,7 +92,7 @@ def judge_stay(
 
 def spread_of_signal(serving: Predictor, channel: str) -> str | None:
     """A feature that is 0 for a flat line, if the channel is not flat in the labelled frames."""
-    examples, own = serving.frozen.examples, re.compile(re.escape(f"{channel}.") + _SPREADS)
+    examples, own = serving.exported.examples, re.compile(re.escape(f"{channel}.") + _SPREADS)
     names = serving.session.metadata("features")
     # The first alone: features that came later were seen in few frames, and the flat ones may be among those.
     if examples is None or (feature := next(filter(own.fullmatch, names), None)) is None:

@@ -30,8 +30,8 @@ class Trial:
     """
 
     def __init__(self, predictor: Predictor, names: Sequence[str]) -> None:
-        assert predictor.frozen.examples is not None
-        self.predictor, self.names, self._examples = predictor, names, predictor.frozen.examples
+        assert predictor.exported.examples is not None
+        self.predictor, self.names, self._examples = predictor, names, predictor.exported.examples
         self.counts = Counter(names[number] for number in self._examples.classes.tolist())  # of the examples
         self._outputs: dict[bytes, Outputs] = {}
 

@@ -31,7 +31,7 @@ _GAPS = ("estimated", "unvouched")  # of the examples
 class Predictor(NamedTuple):
     """A model that has passed its check, ready to be swapped in."""
 
-    frozen: ExportedPredictor
+    exported: ExportedPredictor
     session: Session
     version: int = 0
     time: float = 0.0  # of the swap
@@ -43,13 +43,13 @@ class Predictor(NamedTuple):
     @property
     def learned(self) -> set[str]:
         """Its features, without those that its examples show to have had no reading."""
-        features, examples = self.session.metadata("features"), self.frozen.examples
+        features, examples = self.session.metadata("features"), self.exported.examples
         return set(features if examples is None else compress(features, ~np.isnan(examples.frames).all(axis=0).ravel()))
 
     @property
     def knows_one_class(self) -> bool:
         """From this machine. What another has taught says too little of what else may happen here."""
-        return len(set(self.known or ()).difference(self.frozen.carried)) == 1
+        return len(set(self.known or ()).difference(self.exported.carried)) == 1
 
     @property
     def watched(self) -> set[str]:
@@ -65,7 +65,7 @@ class Predictor(NamedTuple):
         return LEARNED if HEALTHY in kinds or (not kinds and self.session.listed("novelty_features")) else None
 
     def state(self) -> State:
-        exported = self.frozen
+        exported = self.exported
         arrays: dict[str, np.ndarray] = {f"also/{name}": values for name, values in exported.also_expected.items()}
         arrays |= {"probe": exported.probe, "expected": exported.expected}
         examples = exported.examples or Examples(exported.probe[:0], np.zeros(0, np.int64))
@@ -138,24 +138,24 @@ class Predictors:
         self.succession.configure(classes, renamed or {}, self.last_version)
         self._serve()
 
-    def prepare(self, frozen: ExportedPredictor, *, first_format: bool = False) -> Predictor | None:
+    def prepare(self, exported: ExportedPredictor, *, first_format: bool = False) -> Predictor | None:
         """Load a model and check it. None, with a message, if it must not be served."""
         try:
-            frozen = without_correction(frozen) if first_format else frozen
-            return Predictor(frozen, self._open(frozen))
+            exported = without_correction(exported) if first_format else exported
+            return Predictor(exported, self._open(exported))
         except Exception as error:
             self.refused += 1
             self._rejects.add("predictor", "refused, so the last good one stays", first_line(error))
             return None
 
-    def _open(self, frozen: ExportedPredictor) -> Session:
+    def _open(self, exported: ExportedPredictor) -> Session:
         if chosen := self._chosen:
             try:
-                return open_checked(frozen, chosen)
+                return open_checked(exported, chosen)
             except Exception:
                 if chosen == "cpu":
                     raise
-        session = choose_provider(frozen, self._wanted)
+        session = choose_provider(exported, self._wanted)
         self._chosen = session.provider
         return session
 
@@ -163,8 +163,8 @@ class Predictors:
         self, predictor: Predictor, time: float, generation: int, online: Sequence[str] = (), overlap: bool = False
     ) -> None:
         """Make it the newest, unless it is no news or has lost a class."""
-        last, exported = self.newest, predictor.frozen
-        if last and exported.repeated and not _is_news(exported, last.frozen) and not self.succession.pending:
+        last, exported = self.newest, predictor.exported
+        if last and exported.repeated and not _is_news(exported, last.exported) and not self.succession.pending:
             return
         if last and not self.succession.allows(self._needed(last), last.version, exported):
             self.withheld = predictor
@@ -178,7 +178,7 @@ class Predictors:
 
     def _needed(self, last: Predictor) -> list[str]:
         """Its classes, without those that rested on a lesson which is undone."""
-        carried, taught = last.frozen.carried, self._taught()
+        carried, taught = last.exported.carried, self._taught()
         names = zip(carried, self.succession.names(carried, last.version), strict=True)
         undone = {then for then, now in names if now not in taught}
         return [name for name in last.known or () if name not in undone]
@@ -208,7 +208,7 @@ class Predictors:
             borrowed, carried = (
                 tuple(compress(predictor.session.metadata("classes"), saved.arrays[x])) for x in _FLAGS
             )
-            predictor = predictor._replace(frozen=replace(predictor.frozen, borrowed=borrowed, carried=carried))
+            predictor = predictor._replace(exported=replace(predictor.exported, borrowed=borrowed, carried=carried))
         return predictor._replace(**saved.meta) if predictor else None
 
     def _serve(self) -> None:
@@ -233,7 +233,7 @@ class Predictors:
         """Whether the one that is served was made at that stamp or later, or with None whether it is the newest."""
         if self._serving is None or stamp is None:
             return self.version == self.last_version
-        return self._serving.frozen.stamp is not None and self._serving.frozen.stamp >= stamp
+        return self._serving.exported.stamp is not None and self._serving.exported.stamp >= stamp
 
     def uses(self, sensor: str) -> bool:
         return self._serving is not None and self._serving.session.uses(sensor)

@@ -49,7 +49,7 @@ def stood_in_for(predictor: Predictor, lost: Input, live: Collection[Input], is_
     On a healthy machine all channels follow the load, and an ammeter still shows no worn bearing. So a stand-in also
     has to measure the same thing: it has the same units, the taught faults move both, or the map says so.
     """
-    if (examples := predictor.frozen.examples) is None:
+    if (examples := predictor.exported.examples) is None:
         return False
     frames = examples.frames.astype(np.float64)
     if examples.estimated is not None and examples.unvouched is not None:

@@ -35,7 +35,7 @@ class Check(NamedTuple):
     case: str
     step_seconds: dict[str, float]  # by device
     difference: float | None  # between the probabilities after the same steps on the GPU and the CPU
-    frozen: ExportedPredictor  # as trained on the last of the devices
+    exported: ExportedPredictor  # as trained on the last of the devices
 
     @property
     def agrees(self) -> bool:

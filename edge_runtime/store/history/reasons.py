@@ -29,7 +29,7 @@ class Usual:
         named = [place for place, name in enumerate(classes) if name in healthy]
         self.healthy = named or np.flatnonzero(predictor.session.listed("usual")).tolist()
         self.frames: Floats = np.zeros((0, len(self.features)), np.float32)
-        if examples := predictor.frozen.examples:
+        if examples := predictor.exported.examples:
             self.frames = examples.frames[np.isin(examples.classes, self.healthy) | (not self.healthy)]
 
     def ranges(self, features: Sequence[str]) -> Floats:
