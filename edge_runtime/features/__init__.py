@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from edge_runtime.features.chosen import Chosen
-from edge_runtime.features.extractor import Extractor, Samples
+from edge_runtime.features.extractor import BatchExtractor, Extractor, OneByOne, Samples, Windows
 from edge_runtime.features.statistics import Statistics
 from sensor_adapters.sensors import SensorSettings
 
-__all__ = ["Extractor", "Samples", "extractor_for"]
+__all__ = ["BatchExtractor", "Extractor", "Samples", "Windows", "extractor_for"]
 
 
-def extractor_for(settings: SensorSettings, window: float | None) -> Extractor | None:
+def extractor_for(settings: SensorSettings, window: float | None) -> BatchExtractor | None:
     """None where the features are the newest reading. An array keeps its cells, as their arrangement is the signal."""
     if window is None or settings.shape is not None:
         return None
-    return Statistics() if settings.features is None else Chosen(settings, window)
+    extractor = Statistics() if settings.features is None else Chosen(settings, window)
+    return OneByOne(extractor, len(extractor.names(settings.channel_names)))

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_runtime.features import statistics
-from edge_runtime.features.extractor import Doubles, Samples, Times
+from edge_runtime.features.extractor import Doubles, Times, Windows
 from edge_runtime.readings.ahead import Ahead
 from edge_runtime.readings.intake import Intake
 from edge_runtime.readings.rate import RateWatch
@@ -109,24 +109,18 @@ class Sheet:
         key = ahead.times.tobytes(), ahead.bounds.tobytes(), count, *vars(rate).values()
         if suspect or key not in self._followed:
             if suspect or (ahead.times[1:] == ahead.times[:-1]).any():  # Those that share a time are suspect too.
-                return _look(rate, self.times[:count], ahead, suspect=True)
-            count = _look(rate, self.times[:count], ahead, suspect=False)
+                return _look(rate, self.times[:count], ahead)
+            count = _look(rate, self.times[:count], ahead)
             self._followed[key] = vars(rate).copy(), count
         after, count = self._followed[key]
         vars(rate).update(after)
         return count
 
 
-def _look(rate: RateWatch, times: list[int], ahead: Ahead, suspect: bool) -> int:
-    starts, _, ends = ahead.bounds.tolist()
-    for place, (time, start, end) in enumerate(zip(times, starts, ends, strict=False)):
-        if suspect:
-            rate.look(time, Samples(ahead.times[start:end], ahead.series[:, start:end], 0))
-        elif rate.is_due(time):
-            rate.take(rate.timing(ahead.times[start:end]), end - start)
-        if rate.is_news:
-            return place
-    return len(times)
+def _look(rate: RateWatch, times: list[int], ahead: Ahead) -> int:
+    starts, _, ends = ahead.bounds[:, : len(times)]
+    changes = rate.follow(np.array(times), Windows(ahead.times, ahead.series, starts, ends, 0), 0).changes
+    return changes[0][0] if changes else len(times)
 
 
 def _extremes(readings: Doubles, starts: Times, ends: Times) -> tuple[Doubles, Doubles]:

@@ -15,6 +15,7 @@ from edge_runtime.frames.sheet import Sheet
 from edge_runtime.readings.batches import items
 from edge_runtime.readings.intakes import Intakes
 from edge_runtime.readings.liveness import Liveness
+from edge_runtime.readings.window import Window
 from edge_runtime.records import Event
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Availability, Batch, Block, Item, Label, Reading
@@ -279,7 +280,8 @@ class Timeline:
                 self._on_event(Event(seconds(time), "counter_found", name, {"channels": counters, "used": used}))
             if (values := self.intakes[name].features(time)) is not None:
                 features[name] = values
-            if change := self.intakes[name].rate.take_change():
+            if isinstance(buffer := self.intakes[name].buffer, Window) and buffer.rate_changes:
+                _, change = buffer.rate_changes.pop()
                 self._on_event(Event(seconds(time), "rate_changed", name, change))
         if features:
             self.flow.take(time, features)

@@ -326,7 +326,7 @@ class Pipeline:
     def _is_news(self, notice: Notice) -> bool:
         intake, jumped = self._timeline.intakes.get(notice.sensor or ""), notice.details.get("features")
         if notice.event == "sensor_changed" and intake and jumped and not notice.details.get("corrected"):
-            return not intake.rate.explains(jumped)
+            return not intake.rate.explains(jumped, self._timeline.now)
         return not notice.event.startswith("handover_")  # those may be about sensors that are dead or long gone
 
     def _offer(self, predictor: Predictor | None) -> None:

@@ -68,7 +68,8 @@ class Intake:
         span = None
         if window is not None and (extractor := extractor_for(settings, window)):
             span, overflowed = micros(window), partial(self._reject, "too many readings in one window")
-            self.buffer = Window(len(self.positions), span, extractor, self.timeout == NEVER, overflowed, self.rate)
+            holds, plain = self.timeout == NEVER, settings.features is None
+            self.buffer = Window(len(self.positions), span, extractor, holds, overflowed, self.rate, plain)
         #: State can pass between two intakes of the same layout.
         self.layout = [list(self.positions), span]
 

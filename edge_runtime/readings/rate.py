@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
-from edge_runtime.common.micros import LONG_AGO, micros
-from edge_runtime.features.extractor import Basis, Samples, Times, Timing
+from edge_runtime.common.micros import LONG_AGO, NEVER, micros
+from edge_runtime.features.extractor import Basis, Times, Windows
 from edge_runtime.features.statistics import STATISTICS
 from edge_runtime.features.timing import timing, without_copies
 
@@ -20,68 +21,81 @@ RECENT = 200  # frames, within which a learner judges a jump
 _MOVED = (*(f".{name}" for name in STATISTICS if name.startswith("band")), "_dB")
 
 
+class RateFindings(NamedTuple):
+    """What a block of frames has shown of a sensor's rate. Places are those of the frames in the block."""
+
+    basis_from: int  # the first frame for which the basis was known, or the number of frames if it still is not
+    changes: list[tuple[int, dict[str, float]]]  # the place and the details of each `rate_changed` event
+
+
 class RateWatch:
-    """Times are microseconds."""
+    """Follows a sensor's rate, in windows that do not overlap. Times are microseconds."""
 
     def __init__(self, window: float | None, sample_rate: float | None) -> None:
         self._window, self._span, self.sample_rate = window or 0.0, micros(window or 0.0), sample_rate
         self.basis = Basis(sample_rate, window) if sample_rate and window else None
-        self._change: tuple[float, float] | None = None
         self._believed = self._seen = 0.0
         self._agreeing, self._due = 0, LONG_AGO
-        self._recent = 0  # frames for which the last change still is
+        self._frames_left = 0  # for which the last change is still recent
+        self._recent: tuple[tuple[int, int], ...] = ()  # from when and until when each change was recent
 
-    def look(self, time: int, samples: Samples) -> Timing | None:
-        """For windows throughout which the sensor was alive. Returns `Samples.timing`, which costs much to find."""
-        if not self.is_due(time):
-            return None
-        times, _ = without_copies(samples.times, samples.series)
-        self.take(found := self.timing(times), len(times))
-        return found if len(times) == len(samples.times) else None
+    def follow(self, frame_times: Times, windows: Windows, first_full: int) -> RateFindings:
+        """Takes the next frames, each with its window. The windows before the place `first_full` are not looked at."""
+        times: list[int] = frame_times.tolist()
+        basis_from, changes, counted = 0 if self.basis else len(times), [], first_full
+        for place in self._take_due(times, first_full):
+            samples = windows.samples(place)
+            own, _ = without_copies(samples.times, samples.series)
+            if (found := timing(own, self._window, self.sample_rate)) is None:
+                continue
+            if not self.basis:
+                self.basis, basis_from = Basis(float(f"{found.rate:.4g}"), self._window), place
+            if change := self._take_rate(found.rate, found.regular or len(own) >= MANY):
+                changes.append((place, change))
+                self._count_down(times[counted : place + 1])
+                earlier = [(since, min(until, times[place])) for since, until in self._recent if until > times[0]]
+                self._recent, self._frames_left, counted = (*earlier, (times[place], NEVER)), RECENT, place + 1
+        self._count_down(times[counted:])
+        return RateFindings(basis_from, changes)
 
-    def is_due(self, time: int) -> bool:
-        """Call it once for each frame. If it is true, `take` must follow."""
-        self._recent -= self._recent > 0
-        if due := time >= self._due:
-            self._due = time + self._span
+    def _take_due(self, times: list[int], place: int) -> list[int]:
+        """The places, from `place` on, of the frames whose windows do not overlap the last that was looked at."""
+        due = []
+        while (place := bisect_left(times, self._due, place)) < len(times):
+            due.append(place)
+            self._due, place = times[place] + self._span, place + 1
         return due
 
-    def timing(self, times: Times) -> Timing | None:
-        return timing(times, self._window, self.sample_rate)
-
-    def take(self, found: Timing | None, readings: int) -> None:
-        if found is None:
-            return
-        self.basis = self.basis or Basis(float(f"{found.rate:.4g}"), self._window)
-        if not found.regular and readings < MANY:
+    def _take_rate(self, rate: float, is_sure: bool) -> dict[str, float] | None:
+        """Returns the details of an event, if this window completes the evidence of a change."""
+        if not is_sure:
             self._agreeing = 0
-        elif self._agreeing and abs(math.log(found.rate / self._seen)) < STEADY:
+        elif self._agreeing and abs(math.log(rate / self._seen)) < STEADY:
             self._agreeing += 1
         else:
-            self._seen, self._agreeing = found.rate, 1
-        if self._agreeing == WINDOWS and not self._believed:
-            self._believed = found.rate
-        elif self._agreeing == WINDOWS and abs(math.log(found.rate / self._believed)) > CHANGE:
-            self._change = self._believed, found.rate
-            self._believed, self._recent = found.rate, RECENT
+            self._seen, self._agreeing = rate, 1
+        if self._agreeing != WINDOWS or (self._believed and abs(math.log(rate / self._believed)) <= CHANGE):
+            return None
+        before, self._believed = self._believed, rate
+        return {"from": float(f"{before:.3g}"), "to": float(f"{rate:.3g}")} if before else None
 
-    @property
-    def is_news(self) -> bool:
-        """Whether the rate has just changed."""
-        return self._recent > 0
+    def _count_down(self, times: list[int]) -> None:
+        """Counts these frames, and notes the time of the one at which the last change stops being recent."""
+        if 0 < self._frames_left <= len(times):
+            *earlier, (since, _) = self._recent
+            self._recent = (*earlier, (since, times[self._frames_left - 1]))
+        self._frames_left = max(self._frames_left - len(times), 0)
 
-    def explains(self, jumped: Iterable[str]) -> bool:
-        """Whether these features are all bands, and the rate has just changed."""
-        return self.is_news and all(feature.endswith(_MOVED) for feature in jumped)
-
-    def take_change(self) -> dict[str, float] | None:
-        """The details of an event, once."""
-        change, self._change = self._change, None
-        return change and {"from": float(f"{change[0]:.3g}"), "to": float(f"{change[1]:.3g}")}
+    def explains(self, jumped: Iterable[str], time: int) -> bool:
+        """Whether these features are all bands, and the rate had changed shortly before `time`."""
+        is_recent = any(since <= time < until for since, until in self._recent)
+        return is_recent and all(feature.endswith(_MOVED) for feature in jumped)
 
     def state(self) -> list[Any]:
-        return [self.basis and list(self.basis), self._believed, self._seen, self._agreeing, self._due, self._recent]
+        basis = self.basis and list(self.basis)
+        return [basis, self._believed, self._seen, self._agreeing, self._due, self._frames_left]
 
     def restore(self, state: list[Any]) -> None:
-        basis, self._believed, self._seen, self._agreeing, self._due, self._recent = state
+        basis, self._believed, self._seen, self._agreeing, self._due, self._frames_left = state
         self.basis = Basis(*basis) if basis else self.basis
+        self._recent = ((LONG_AGO, NEVER),) if self._frames_left else ()

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.features.extractor import Doubles, Extractor, Samples, Times
-from edge_runtime.features.statistics import Statistics
+from edge_runtime.features.extractor import BatchExtractor, Doubles, Times, Windows
 from edge_runtime.readings.ahead import Ahead
 from edge_runtime.readings.rate import RateWatch
 from trainer.interface import Floats
@@ -25,14 +24,16 @@ class Window:
         self,
         channels: int,
         span: int,
-        extractor: Extractor,
+        extractor: BatchExtractor,
         holds: bool,
         overflowed: Callable[[], None],
         rate: RateWatch,
+        plain: bool = False,
     ) -> None:
         """With `holds`, for a sensor that reports only on change, its last reading stands in for an empty window."""
         self._span, self._extractor, self._holds, self._overflowed = span, extractor, holds, overflowed
-        self._rate = rate
+        self._rate, self._plain = rate, plain
+        self.rate_changes: list[tuple[int, dict[str, float]]] = []
         self._most = max(MOST_VALUES // (channels + 1), FEWEST_KEPT)
         self._times: Times = np.empty(0, np.int64)
         self._series: Doubles = np.empty((channels, 0))
@@ -63,20 +64,21 @@ class Window:
         if end - start >= self._most:
             self._overflowed()
         number = self._dropped + start
-        samples = Samples(self._times[start:end], self._series[:, start:end], number)
-        if number > self._forgotten:  # a sensor's first window is not full, and may begin with a backlog
-            samples = samples._replace(timing=self._rate.look(time, samples))
-        features = self._extractor.extract(samples._replace(basis=self._rate.basis))
+        windows = Windows(self._times, self._series, np.array([start]), np.array([end]), self._dropped)
+        first_full = int(number <= self._forgotten)  # a sensor's first window is not full, and may begin with a backlog
+        self.rate_changes += self._rate.follow(np.array([time]), windows, first_full).changes
+        features: Floats = self._extractor.extract_all(windows.with_basis(self._rate.basis))[0]
         if self._holds and np.isnan(features).any():
-            held = self._extractor.extract(Samples(np.array([time]), self._newest(start)[:, None], number))
+            newest = Windows(np.array([time]), self._newest(start)[:, None], np.array([0]), np.array([1]), number)
+            held = self._extractor.extract_all(newest)[0]
             return np.where(np.isnan(features), held, features)
         return features
 
     def ahead(self, limits: Times) -> Ahead | None:
-        """For frames with these bounds in time. None for chosen features, a first window, or a rate that is news."""
+        """For frames with these bounds in time. None for chosen features, or a first window."""
         bounds = self._times[: self._length].searchsorted(limits, "right")
         start, end = bounds.item(0), bounds.item(-1)
-        if type(self._extractor) is not Statistics or self._dropped + start <= self._forgotten or self._rate.is_news:
+        if not self._plain or self._dropped + start <= self._forgotten:
             return None
         return Ahead(self._times[start:end], self._series[:, start:end], bounds - start)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from edge_runtime.features import statistics
+from edge_runtime.features.extractor import OneByOne
 from edge_runtime.features.statistics import STATISTICS
 from edge_runtime.readings import window
 from edge_runtime.readings.rate import RateWatch
@@ -131,7 +132,9 @@ def test_an_extractor_gets_the_window_s_readings_with_their_times():
         def extract(self, samples):
             return np.float32([np.polyfit(samples.times / 1e6, samples.series[0], 1)[0], samples.first])
 
-    buffer = window.Window(1, 2_000_000, Slope(), holds=False, overflowed=pytest.fail, rate=RateWatch(2, None))
+    buffer = window.Window(
+        1, 2_000_000, OneByOne(Slope(), 2), holds=False, overflowed=pytest.fail, rate=RateWatch(2, None)
+    )
     for time, value in ((0, 50), (1.2, 3.6), (1.3, 3.9), (3, 9)):
         buffer.add(round(time * 1e6), [value], whole=True)
     assert buffer.features(3_000_000).tolist() == pytest.approx([3, 1])
