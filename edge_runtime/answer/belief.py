@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from trainer import spells
-from trainer.stored import Stored, keys
 
 
-class Belief(Stored):
+@dataclass
+class Belief:
     """A sure answer changes it at once, and doubtful ones do so together."""
 
-    KEYS = keys(_shares="belief")
-
-    def __init__(self) -> None:
-        self._shares: dict[str, float] = {}  # by name, as the next predictor may have other classes
+    _shares: dict[str, float] = field(default_factory=dict)  # by name, as the next predictor may have other classes
 
     def follow(self, classes: Sequence[str], probabilities: Sequence[float], stay: float) -> int:
         """The place of that class among the answer's."""

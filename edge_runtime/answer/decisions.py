@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from edge_runtime.common.micros import micros, seconds
 from edge_runtime.records import DOUBTFUL, NO_MODEL, OFF, UNFAMILIAR, UNKNOWN, Event, Reason, ShowTime
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.snapshot import LabelRequest
-from trainer.interface import State
+from trainer.saving import Unsaved
 
 OPEN_REQUESTS = 20
 
@@ -28,15 +28,16 @@ class Decision(NamedTuple):
     reason: Reason | None
 
 
+@dataclass
 class Decisions:
     """Reads an answer with those before it, then applies the checks and the hold time. Times are microseconds."""
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
-        self._emit = emit
-        self._requests = LabelRequests(0)
-        self._open: deque[tuple[float, str]] = deque(maxlen=OPEN_REQUESTS)
-        self._asking = False  # for labels to start a model from
-        self._hold, self._belief = Hold(), Belief()
+    _emit: Unsaved[Callable[[Event], None]]
+    _requests: LabelRequests = field(default_factory=LabelRequests)
+    _open: deque[tuple[float, str]] = field(default_factory=lambda: deque(maxlen=OPEN_REQUESTS))
+    _asking: bool = False  # for labels to start a model from
+    _hold: Hold = field(default_factory=Hold)
+    _belief: Belief = field(default_factory=Belief)
 
     def configure(self, task: TaskSettings, classes: Sequence[str], healthy: Collection[str]) -> None:
         self._smooth, self._healthy = task.smooth, healthy
@@ -123,15 +124,3 @@ class Decisions:
             why = {"reason": to.reason} if to.reason else {}
             self._emit(Event(seconds(time), "class_changed", details={"from": self._hold.held, "to": to.name, **why}))
             self._hold.take(to.name)
-
-    def state(self) -> State:
-        own = {"open": list(self._open), "asking": self._asking, **self._hold.state(), **self._belief.as_json()}
-        return State.join({"own": State({}, own), "requests": self._requests.state()})
-
-    def restore(self, state: State) -> None:
-        own = state.meta["own"]
-        self._open.extend((time, reason) for time, reason in own["open"])
-        self._asking = own["asking"]
-        self._hold.restore(own)
-        self._belief.load_json(own)
-        self._requests.restore(state.part("requests"))

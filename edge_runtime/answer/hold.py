@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
 from edge_runtime.records import UNKNOWN
 
 
+@dataclass
 class Hold:
     """A class takes over once it is ahead by the hold time. Times are microseconds.
 
@@ -15,12 +16,11 @@ class Hold:
     time. So neither faults that take turns nor a rare good frame can keep it, and it gives way to `unknown`.
     """
 
-    def __init__(self) -> None:
-        self.held: str | None = None
-        self._previous: str | None = None  # the last answer
-        self._time = 0  # of that
-        self._doubt = 0
-        self._leads: dict[str, int] = {}
+    held: str | None = None
+    _previous: str | None = None  # the last answer
+    _time: int = 0  # of that
+    _doubt: int = 0
+    _leads: dict[str, int] = field(default_factory=dict)
 
     def follow(self, time: int, name: str, span: int) -> str:
         """Take in an answer, and return the class that should be held now."""
@@ -49,10 +49,3 @@ class Hold:
     def interrupt(self) -> None:
         """There was no answer, so no class has been ahead since the last one."""
         self._previous, self._leads = None, {}
-
-    def state(self) -> dict[str, Any]:
-        return {"hold": [self.held, self._previous, self._time], "doubt": self._doubt, "leads": dict(self._leads)}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self.held, self._previous, self._time = state["hold"]
-        self._doubt, self._leads = state.get("doubt", 0), dict(state.get("leads", {}))

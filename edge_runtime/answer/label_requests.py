@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 import numpy as np
 
-from trainer.interface import Floats, State
+from trainer.interface import Floats
+from trainer.saving import Unsaved
 
 DAY = 86400.0
 COMPARED = 2048  # recent frames
 
 
+@dataclass
 class LabelRequests:
     """Cuts each UTC day into `per_day` equal slots, and asks once in each, at about its most doubtful frame.
 
@@ -18,13 +22,12 @@ class LabelRequests:
     recent frames.
     """
 
-    def __init__(self, per_day: int) -> None:
-        self.per_day = per_day
-        self._margins = np.zeros(COMPARED, np.float32)
-        self._frames = 0
-        self._last = 0.0
-        self._period = 0.0  # between frames, as a running mean
-        self._free_from = -np.inf  # the end of the slot of the last request
+    per_day: Unsaved[int] = 0
+    _margins: Floats = field(default_factory=lambda: np.zeros(0, np.float32))  # of the recent frames, as a ring
+    _frames: int = 0
+    _last: float = 0.0
+    _period: float = 0.0  # between frames, as a running mean
+    _free_from: float = -np.inf  # the end of the slot of the last request
 
     def wants(self, time: float, probabilities: Floats) -> bool:
         """Call it for every predicted frame, in time order."""
@@ -34,23 +37,16 @@ class LabelRequests:
         if self._frames:
             self._period += (min(time - self._last, slot) - self._period) / min(self._frames, 64)
         second, first = np.sort(probabilities)[-2:]
-        recent = self._margins[: self._frames]
         wanted = False
         if time >= self._free_from and self._period > 0:
             end = (time // slot + 1) * slot
             frames_left = np.ceil((end - time) / self._period) - 1
-            rank = (np.count_nonzero(recent <= first - second) + 0.5) / (len(recent) + 1)
+            rank = (np.count_nonzero(self._margins <= first - second) + 0.5) / (len(self._margins) + 1)
             if wanted := bool(rank <= 2 / (frames_left + 2)):
                 self._free_from = end
-        self._margins[self._frames % COMPARED] = first - second
+        if self._frames < COMPARED:
+            self._margins = np.append(self._margins, np.float32(first - second))
+        else:
+            self._margins[self._frames % COMPARED] = first - second
         self._frames, self._last = self._frames + 1, time
         return wanted
-
-    def state(self) -> State:
-        times = np.array([self._last, self._period, self._free_from])
-        return State({"margins": self._margins[: self._frames].copy(), "times": times}, {"frames": self._frames})
-
-    def restore(self, state: State) -> None:
-        self._frames = state.meta["frames"]
-        self._margins[: self._frames] = state.arrays["margins"]
-        self._last, self._period, self._free_from = state.arrays["times"].tolist()

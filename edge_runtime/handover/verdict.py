@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from edge_runtime.frames.missing_channels import MissingChannels
 from edge_runtime.predictor import Predictors
@@ -12,44 +13,29 @@ from edge_runtime.records import Event
 from edge_runtime.status.handover import classes_by_state, refused, untested
 from edge_runtime.status.snapshot import Obstacle, Verdict
 from trainer.interface import Handover, Sensor
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 LONGEST_LAG = 60.0  # seconds for which a frame may wait for the trainer. A label that tells against it may wait too.
 
 
-class Judge(Stored):
+@dataclass
+class Judge:
     """Holds on to the newest evidence, so that the verdict outlasts a restart of the trainer or of the service."""
 
-    KEYS = keys(
-        _evidence="evidence",
-        _subject="subject",
-        _changed_after="changed_after",
-        _sent="sent",
-        _awaited="awaited",
-        _behind="behind",
-        _announced="announced",
-    )
-
-    def __init__(
-        self,
-        liveness: Liveness,
-        missing: MissingChannels,
-        predictors: Predictors,
-        watches: Callable[[str], bool],
-        emit: Callable[[Event], None],
-    ) -> None:
-        """`watches` says whether the served predictor would notice an untaught fault in a sensor."""
-        self._liveness, self._missing, self._predictors, self._emit = liveness, missing, predictors, emit
-        self._watches = watches
-        self._classes: list[str] = []
-        self._channels: dict[str, int] = {}  # a checksum of each sensor's features and conversion
-        self._evidence: Handover | None = None
-        self._subject: list[object] = []  # what evidence has to be about
-        self._changed_after: float | None = None  # the last frame before that was so
-        self._sent: float | None = None  # the last frame
-        self._awaited: float | None = None  # a frame that the trainer has yet to report on
-        self._behind = False
-        self._announced: tuple[int, Verdict] | None = None  # a standing `handover_ready`, with its generation
+    _liveness: Unsaved[Liveness]
+    _missing: Unsaved[MissingChannels]
+    _predictors: Unsaved[Predictors]
+    _watches: Unsaved[Callable[[str], bool]]  # whether the served predictor would notice an untaught fault in a sensor
+    _emit: Unsaved[Callable[[Event], None]]
+    _classes: Unsaved[list[str]] = field(default_factory=list)
+    _channels: Unsaved[dict[str, int]] = field(default_factory=dict)  # a checksum of each sensor's features and units
+    _evidence: Handover | None = None
+    _subject: list[object] = field(default_factory=list)  # the sensors and classes that evidence has to be about
+    _changed_after: float | None = None  # the last frame before the subject changed
+    _sent: float | None = None  # the last frame
+    _awaited: float | None = None  # a frame that the trainer has yet to report on
+    _behind: bool = False
+    _announced: tuple[int, Verdict] | None = None  # a standing `handover_ready`, with its generation
 
     def configure(self, classes: Sequence[str], sensors: Mapping[str, Sensor], has_healthy_class: bool) -> None:
         self._classes, self._has_healthy_class = sorted(classes), has_healthy_class

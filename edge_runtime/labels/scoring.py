@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from edge_runtime.readings.liveness import KEPT_GENERATIONS
 from edge_runtime.records import UNKNOWN, Outcome
@@ -23,11 +22,11 @@ class _Tally:
     excess: list[float] = field(default_factory=lambda: [0.0] * BINS)  # of confidence over being right, in each bin
 
 
+@dataclass
 class Scoreboard:
     """No answer counts as wrong. Calibration error is the expected one, over the frames that were given a class."""
 
-    def __init__(self) -> None:
-        self._tallies: dict[int, _Tally] = {}
+    _tallies: dict[int, _Tally] = field(default_factory=dict)  # by generation
 
     def count_frames(self, generation: int, frames: int) -> None:
         if generation not in self._tallies:
@@ -61,12 +60,6 @@ class Scoreboard:
             }
             for generation, tally in self._tallies.items()
         ]
-
-    def state(self) -> dict[str, Any]:
-        return {str(generation): asdict(tally) for generation, tally in self._tallies.items()}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        self._tallies = {int(generation): _Tally(**tally) for generation, tally in state.items()}
 
 
 def _share(amount: float, total: int) -> float | None:

@@ -46,6 +46,7 @@ from sensor_adapters.errors import InputError
 from sensor_adapters.readings import BareLabel, Batch, Item, Label
 from sensor_adapters.rejects import Rejects
 from trainer.interface import ExportedPredictor, Features, Floats, Notice, Sensor, State, VirtualSensorModel
+from trainer.saving import restore, snapshot
 
 log = logging.getLogger(__name__)
 
@@ -381,25 +382,25 @@ class Pipeline:
     def state(self) -> State:
         """A snapshot that another thread may write."""
         newest, last = self.predictors.newest, self._answers.last
-        own = {"frames": self._keeper.frames, "last": last, "reason": last and last.reason}
+        own = {"frames": self._keeper.frames, "last": last and list(last), "reason": last and last.reason}
         parts = {
             "map": State({}, outline(self._map)),
             "status": State({}, dict(self.status())),
-            "own": State({}, own | {"scores": self._scoreboard.state()}),
+            "own": own | {"scores": self._scoreboard},
             "timeline": self._timeline.state(),
             "labels": self.labels.state(self.watch.learning),
-            "decisions": self._decisions.state(),
+            "decisions": self._decisions,
             "predictor": newest.state() if newest else State({}, {}),
-            "succession": State({}, self.predictors.succession.state()),
+            "succession": self.predictors.succession,
             "virtual": self._virtual.state(),
-            "verdict": State({}, self._judge.as_json()),
+            "verdict": self._judge,
             "missing": self._missing.state(),
             "stuck": State({}, self._stuck.state()),
             "blind": self._sights.state(),
             "freshness": self._answers.freshness.state(),
             "watch": self.watch.state(),
         }
-        return State.join(parts)
+        return snapshot(parts)
 
     def restore(self, state: State) -> None:
         """Continue from `state`, on a pipeline that has not been fed. The map may have changed since."""
@@ -412,19 +413,22 @@ class Pipeline:
         if own["last"]:
             self._answers.last = Prediction(*own["last"]).with_novelty(self.watch.novelty, own.get("reason"))
         self._review(state.meta["map"], self._map)
-        self._scoreboard.restore(own["scores"])
+        restore(self._scoreboard, state.part("own").part("scores"))
         self.labels.restore(state.part("labels"))
-        self._decisions.restore(state.part("decisions"))
+        restore(self._decisions, state.part("decisions"))
         if "freshness" in state.meta:
             self._answers.freshness.restore(state.part("freshness"))
         self._timeline.restore(state.part("timeline"))
         self._virtual.restore(state.part("virtual"))
-        self.predictors.succession.restore(state.meta.get("succession", {}), state.meta["predictor"].get("version", 0))
+        restore(self.predictors.succession, state.part("succession"))
+        self.predictors.succession.configure(
+            self._classes, self.task.renamed, state.meta["predictor"].get("version", 0)
+        )
         if state.meta["predictor"]:
             # In format 1 only the learner's report says which classes a predictor knows.
             labels, (arrays, meta) = state.meta["status"]["learner"].get("kept_labels", {}), state.part("predictor")
             self.predictors.restore(State(arrays, {"known": [name for name in labels if labels[name]], **meta}))
-        self._judge.load_json(state.meta.get("verdict", {}))
+        restore(self._judge, state.part("verdict"))
         self._sights.restore(state.part("blind") if "blind" in state.meta else None, self._timeline.intakes)
         intakes = self._timeline.intakes
         if any(name not in self._sensors or intakes.counters(name) for name in {*intakes, *self._sensors}):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from trainer.interface import ExportedPredictor
+from trainer.saving import Unsaved
 
 
 class _Rename(NamedTuple):
@@ -14,15 +16,15 @@ class _Rename(NamedTuple):
     until: int | None  # the last version that it is for, once it has left the map: a later class may have the name
 
 
+@dataclass
 class Succession:
     """A predictor that does not know a class would call its frames something else, most likely `ok`."""
 
-    def __init__(self) -> None:
-        self._classes: Sequence[str] = ()
-        self._renamed: Mapping[str, str] = {}
-        self._renames: list[_Rename] = []
-        self._lacking: list[str] = []  # what the last candidate did not know, if it was not served
-        self._accepted: set[str] = set()
+    _classes: Unsaved[Sequence[str]] = ()
+    _renamed: Unsaved[Mapping[str, str]] = field(default_factory=dict)
+    _renames: list[_Rename] = field(default_factory=list)
+    _lacking: list[str] = field(default_factory=list)  # what the last candidate did not know, if it was not served
+    _accepted: Unsaved[set[str]] = field(default_factory=set)
 
     def configure(self, classes: Sequence[str], renamed: Mapping[str, str], last_version: int) -> None:
         self._classes, self._renamed = classes, renamed
@@ -64,11 +66,3 @@ class Succession:
     def accept(self, classes: Collection[str]) -> None:
         """The next predictor need not know these."""
         self._accepted = set(classes)
-
-    def state(self) -> dict[str, Any]:
-        return {"renames": list(self._renames), "lacking": list(self._lacking)}
-
-    def restore(self, state: Mapping[str, Any], last_version: int) -> None:
-        self._renames = [_Rename(*each) for each in state.get("renames", ())]
-        self._lacking = list(state.get("lacking", ()))
-        self.configure(self._classes, self._renamed, last_version)

@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from edge_runtime.store.state.encoding import Damaged, decode, encode, refuse_newer
+from edge_runtime.store.migrations.parts import migrate
+from edge_runtime.store.state.encoding import FORMAT, Damaged, decode, encode, format_of, refuse_newer
 from sensor_adapters.errors import InputError
 from trainer.atomic_files import write_atomically
 from trainer.interface import State
@@ -104,10 +105,14 @@ class StateDir:
         write_atomically(current, encode(state), previous)
 
     def load(self, part: str, *, repair: bool = True) -> State | None:
-        """The newest good copy, if any. With `repair`, which is for the part's writer, damaged ones are set aside."""
+        """The newest good copy, if any, in today's format.
+
+        With `repair`, which is for the part's writer, damaged ones are set aside.
+        """
         for path in self._copies(part):
             try:
-                return decode(path.read_bytes(), str(path))
+                state = decode(data := path.read_bytes(), str(path))
+                return state if format_of(data) == FORMAT else migrate(part, state)
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except Damaged as error:

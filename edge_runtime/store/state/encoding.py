@@ -13,7 +13,7 @@ import safetensors.numpy
 from sensor_adapters.errors import InputError
 from trainer.interface import State
 
-FORMAT = 3  # Each reader of a key that an earlier format lacks has a default for it.
+FORMAT = 3  # `store.migrations` converts the earlier ones
 _HEADER = re.compile(rb"edge-runtime state (\d{1,6}) ([^\n]*)\n")
 _META = "meta.json"  # kept as a tensor, since safetensors gives no metadata back from bytes
 
@@ -29,12 +29,17 @@ def encode(state: State) -> bytes:
     return f"edge-runtime state {FORMAT} sha256:{hashlib.sha256(body).hexdigest()}\n".encode() + body
 
 
+def format_of(data: bytes) -> int:
+    """Of the file that starts with `data`. 0 if it has no header."""
+    header = _HEADER.match(data)
+    return int(header[1]) if header else 0
+
+
 def refuse_newer(data: bytes, name: str) -> None:
     """Raise InputError if `data`, the start of a file, is of a later format."""
-    header = _HEADER.match(data)
-    if header and int(header[1]) > FORMAT:
+    if format_of(data) > FORMAT:
         raise InputError(
-            f"{name} has state format {int(header[1])}, and this edge-runtime reads formats up to {FORMAT}. "
+            f"{name} has state format {format_of(data)}, and this edge-runtime reads formats up to {FORMAT}. "
             "Upgrade edge-runtime, or use another state directory."
         )
 
