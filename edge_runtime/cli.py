@@ -33,7 +33,7 @@ def build_app() -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback()(options)
     for module in pkgutil.iter_modules(commands.__path__):
-        if not module.name.startswith("_"):
+        if not module.ispkg:
             importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     return app
 

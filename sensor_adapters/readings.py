@@ -71,17 +71,17 @@ class Label(NamedTuple):
     name: str | None
     start: float | None = None
     end: float | None = None
+    note: str | None = None  # its sender's remark
+    episode: str | None = None  # the number of the episode that it is for, or `last`
+
+    @property
+    def is_for_now(self) -> bool:
+        """Whether it is for the moment at which it arrives."""
+        return self.start is None and self.episode is None
 
 
 class BareLabel(Label):
     """A payload that is only a name. It may be stray text, such as a device's `online`, so it names no new class."""
-
-
-class NotedLabel(Label):
-    """A label with its sender's remark, or the answer to an episode."""
-
-    note: str | None = None
-    episode: str | None = None  # its number, or `last`
 
 
 class Availability(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands._log_options import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
 
 
 @with_log_options

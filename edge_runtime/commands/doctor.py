@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, whole_state_dir
+from edge_runtime.commands.options.state import StateDirOption, whole_state_dir
 
 if TYPE_CHECKING:
     from edge_runtime.deploy.findings import Finding

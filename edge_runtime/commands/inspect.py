@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands._log_options import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
 
 
 @with_log_options
@@ -20,8 +20,8 @@ def inspect(
     log_flags: dict[str, Any],
 ) -> None:
     """Show a log's sensors, channels, rates, ranges, gaps and labels, and who was alive when."""
-    from edge_runtime.commands._survey import survey_logs
     from edge_runtime.map_drafting.description import describe, render
+    from edge_runtime.map_drafting.log_survey import survey_logs
     from edge_runtime.sensor_map import load_map
 
     sensor_map = load_map(config) if config else None

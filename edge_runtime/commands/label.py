@@ -9,8 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
-from edge_runtime.commands._times import TIMES, moment
+from edge_runtime.commands.options.state import StateDirOption, TaskOption, open_state_dir
+from edge_runtime.commands.options.times import TIMES, moment
 from sensor_adapters.errors import InputError
 
 

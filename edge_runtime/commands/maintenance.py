@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
+from edge_runtime.commands.options.state import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 

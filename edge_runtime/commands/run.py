@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from edge_runtime.commands._state_option import StateDirOption, whole_state_dir
+from edge_runtime.commands.options.state import StateDirOption, whole_state_dir
 
 
 def run(

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edge_runtime.commands._log_options import merge_log_flags, with_log_options
-from edge_runtime.commands._state_option import StateDirOption, TaskOption, open_state_dir
+from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.state import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:

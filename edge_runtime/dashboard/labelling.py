@@ -12,7 +12,7 @@ from edge_runtime.dashboard.guard import Refused
 from edge_runtime.outputs import Context
 from edge_runtime.status.labels import LabelAnswer
 from edge_runtime.status.snapshot import ListedLabel
-from sensor_adapters.decoders.labels import decode_label, episode_of, note_of
+from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.errors import BadPayload, InputError
 
 AT_ONCE = 2  # A label waits for its frame and the disk, so more would leave no thread for the status.
@@ -33,9 +33,8 @@ class PageLabels:
         except BadPayload as error:
             raise Refused(400, str(error)) from None
         with self._slot():
-            note, episode = note_of(label), episode_of(label)
             return self._context.label(
-                label.name, label.start, label.end, origin="dashboard", note=note, ask=ask, episode=episode
+                label.name, label.start, label.end, origin="dashboard", note=label.note, ask=ask, episode=label.episode
             )
 
     def silence(self, body: bytes) -> dict[str, Any]:

@@ -14,8 +14,7 @@ from sensor_adapters.readings import Availability, Block, Item, Label, Reading
 
 FOLDER = "recordings"  # in the state directory
 SUFFIX = ".rec.gz"
-VERSION = 2  # has blocks and holes
-PLAIN_VERSION = 1  # of a file that has neither, so that earlier releases read it
+VERSION = 2  # Version 1 is the same without blocks and holes.
 HEADER_KEY = "edge_runtime_recording"
 MOST_VALUES = 1 << 18  # of a block in one line
 

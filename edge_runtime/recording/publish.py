@@ -8,12 +8,12 @@ import time
 from typing import Any
 
 from edge_runtime.sensor_map import SensorMap
-from sensor_adapters.channels import Field, fields_of
 from sensor_adapters.decoders.json import Path, conditions, follow, parse_path
 from sensor_adapters.errors import BadPayload, InputError
-from sensor_adapters.reader import SensorReader
 from sensor_adapters.readings import Availability, Item, Label, Reading
 from sensor_adapters.rejects import Rejects
+from sensor_adapters.routing.channels import Field, fields_of
+from sensor_adapters.routing.sensor_reader import SensorReader
 from sensor_adapters.sensors import ENROLLED_MARK, SensorSettings
 from sensor_adapters.sources.mqtt import MqttConnection
 from sensor_adapters.sources.settings import mqtt_from_url

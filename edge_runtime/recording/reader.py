@@ -55,8 +55,7 @@ def _unpacker() -> zlib._Decompress:
 class Recordings:
     """The entries of some recordings in the order in which they were made. It can be read more than once."""
 
-    def __init__(self, paths: Iterable[str | Path], rejects: Rejects | None = None, *, blocks: bool = True) -> None:
-        self._blocks = blocks
+    def __init__(self, paths: Iterable[str | Path], rejects: Rejects | None = None) -> None:
         files = dict.fromkeys(file for path in paths for file in recording_files(Path(path)))
         self._files = sorted(files, key=file_number)
         self._rejects = rejects or Rejects()
@@ -78,10 +77,7 @@ class Recordings:
                 if last and number > last + 1:  # Files are missing, which is no sensor's silence.
                     yield Mark(entry.start if isinstance(entry, Block) else entry.time, "start")
                 last = number
-                if isinstance(entry, Block) and not self._blocks:
-                    yield from entry.readings()
-                else:
-                    yield entry
+                yield entry
 
     def _entries(self, path: Path) -> Iterator[Entry]:
         lines = read_lines(path, self._rejects, self._count)
@@ -180,9 +176,9 @@ def _batch_of(entries: list[Entry]) -> Batch:
     return Batch(np.array([reading.time for reading in readings]), columns, values, labels)
 
 
-def read_recordings(paths: Iterable[str | Path], rejects: Rejects | None = None, *, blocks: bool = False) -> Recordings:
-    """`paths` are files, folders of them, or state directories. Without `blocks`, each sample is a `Reading`."""
-    return Recordings(paths, rejects, blocks=blocks)
+def read_recordings(paths: Iterable[str | Path], rejects: Rejects | None = None) -> Recordings:
+    """`paths` are files, folders of them, or state directories."""
+    return Recordings(paths, rejects)
 
 
 def recording_batches(paths: Iterable[str | Path], rejects: Rejects | None = None) -> RecordingBatches:

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from edge_runtime.common.appending import append
-from edge_runtime.recording.entries import HEADER_KEY, PLAIN_VERSION, SUFFIX, VERSION, Entry, encode
+from edge_runtime.recording.entries import HEADER_KEY, SUFFIX, VERSION, Entry, encode
 from edge_runtime.recording.reader import file_number, recording_files
 from edge_runtime.recording.thinning import Thinning
 from sensor_adapters.readings import Block, Label
@@ -43,7 +43,6 @@ class Recorder:
         self._packed = bytearray()
         self._unsynced = 0  # entries
         self._size = 0
-        self._version = PLAIN_VERSION
         self._thinning = Thinning(folder)
         self._samples = 0  # of the blocks that wait
         self._counting = threading.Lock()
@@ -94,10 +93,7 @@ class Recorder:
             self._path, self._unsynced = None, 0
         left = len(self._entries)
         while left > 0:
-            if isinstance(self._entries[0], Block) and self._version != VERSION:
-                self._version, self._thinning.in_use = VERSION, True
-                if self._path is not None:
-                    self._write(zlib.Z_FINISH)
+            self._thinning.in_use |= isinstance(self._entries[0], Block)
             if self._path is None:
                 self._begin()
             entries = self._take()
@@ -122,7 +118,7 @@ class Recorder:
         self._thinning.done = min(self._thinning.done, number - 1)  # somebody may have emptied the folder
         path = self._folder / f"{number:08d}-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}{SUFFIX}"
         self._packer = zlib.compressobj(wbits=GZIP)
-        header = self._packer.compress(json.dumps({HEADER_KEY: self._version}).encode() + b"\n")
+        header = self._packer.compress(json.dumps({HEADER_KEY: VERSION}).encode() + b"\n")
         self._path, self._size, self._packed = path, 0, bytearray(header)
 
     def _write(self, mode: int) -> None:

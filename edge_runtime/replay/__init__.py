@@ -4,6 +4,4 @@ from edge_runtime.replay.inputs import Replayable, open_input
 from edge_runtime.replay.observers import EstimateFile, EventFile, Observer, PredictionFile
 from edge_runtime.replay.player import replay
 
-Log = Replayable  # its earlier name
-
-__all__ = ["EstimateFile", "EventFile", "Log", "Observer", "PredictionFile", "Replayable", "open_input", "replay"]
+__all__ = ["EstimateFile", "EventFile", "Observer", "PredictionFile", "Replayable", "open_input", "replay"]

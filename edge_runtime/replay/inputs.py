@@ -63,7 +63,7 @@ def open_input(
                 f"{clash[0]} and {clash[1]} have the same number, so they seem to be from two gateways. They are "
                 "merged into one signal. For two machines, replay one, and give the other to `edge-runtime teach`"
             )
-        yield read_recordings(paths, rejects, blocks=True), sensor_map or _map_of_recording(paths, state_dir, say)
+        yield read_recordings(paths, rejects), sensor_map or _map_of_recording(paths, state_dir, say)
     elif sensor_map:
         with open_logs(paths, options or sensor_map.log, sensor_map.sensors, rejects, sensor_map.labels) as opened:
             yield opened, sensor_map

@@ -10,7 +10,6 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 from edge_runtime.store.ledger import Ledger
-from sensor_adapters.decoders.labels import is_for_now
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
 
@@ -39,7 +38,7 @@ class LabelInbox:
         self._left_out = 0
 
     def put(self, label: Label) -> None:
-        self._in_turn(partial(self._enter, label), slow=not is_for_now(label))
+        self._in_turn(partial(self._enter, label), slow=not label.is_for_now)
 
     def when_stored(self, hook: Hook) -> None:
         """Call it once each label so far has been refused or would survive a power cut, and else never."""

@@ -19,7 +19,6 @@ from edge_runtime.status.snapshot import ListedLabel
 from edge_runtime.store.ledger import LabelEntry, handing
 from edge_runtime.store.ledger.entries import EPISODE, SOURCE
 from edge_runtime.store.ledger.lessons import Lesson
-from sensor_adapters.decoders.labels import episode_of, note_of
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import BareLabel, Label
 from sensor_adapters.rejects import Rejects
@@ -43,7 +42,7 @@ class LabelDesk:
     def take(self, label: Label) -> None:
         """From a broker or a port, which cannot be asked or answered. It does not wait for the ledger to be written."""
         try:
-            answer = self._enter(label, SOURCE, note_of(label), False, episode_of(label))
+            answer = self._enter(label, SOURCE, label.note, False, label.episode)
         except BadLabel as refusal:
             self._rejects.add("labels", refusal.cause, str(label.name))
         else:

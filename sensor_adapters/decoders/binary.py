@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sensor_adapters.checksums import crc16_modbus
+from sensor_adapters.decoders.checksums import crc16_modbus
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.sensors import PacketSettings, SensorSettings
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 from urllib.parse import unquote
 
@@ -102,15 +101,3 @@ def _chosen(value: Any, step: str) -> Any:
         if isinstance(each, dict) and all(same_name(each.get(key), text) for key, text in wanted):
             return each
     return None
-
-
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Every value that is neither an object nor an array, with its path."""
-    if isinstance(value, dict):
-        for key, element in value.items():
-            yield from leaves(element, f"{path}.{key}" if path else key)
-    elif isinstance(value, list):
-        for index, element in enumerate(value):
-            yield from leaves(element, f"{path}[{index}]")
-    else:
-        yield path, value

@@ -8,7 +8,7 @@ from typing import Any
 from sensor_adapters.decoders.json import decode_json
 from sensor_adapters.decoders.values import to_text, to_time
 from sensor_adapters.errors import BadPayload
-from sensor_adapters.readings import BareLabel, Label, NotedLabel
+from sensor_adapters.readings import BareLabel, Label
 from sensor_adapters.value_types import is_name, parse_duration
 
 _KEYS = {
@@ -23,9 +23,10 @@ _KEYS = {
 
 
 def decode_label(time: float, payload: bytes) -> Label:
-    """
+    """The label in a payload that arrived at `time`. Raises BadPayload.
+
     >>> decode_label(1000.0, b'{"label": "bearing", "from": "-10m", "to": "now"}')
-    Label(time=1000.0, name='bearing', start=400.0, end=1000.0)
+    Label(time=1000.0, name='bearing', start=400.0, end=1000.0, note=None, episode=None)
     """
     text = to_text(payload)
     if not text.startswith(("{", '"')):
@@ -48,26 +49,12 @@ def decode_label(time: float, payload: bytes) -> Label:
         end = time  # as with `label --from`
     if end is not None and (start is None or start > end):
         raise BadPayload("`to` needs a `from` at or before it")
-    label = Label(time, None if known["label"] is None else _name(known["label"]), start, end)
-    note, episode = message.get("note"), known.get("episode")
+    name = None if known["label"] is None else _name(known["label"])
+    note = message["note"] if isinstance(message.get("note"), str) else None
+    episode = None if known.get("episode") is None else str(known["episode"])
     if episode is not None and start is not None:
         raise BadPayload("give either `episode` or times")
-    if isinstance(note, str) or episode is not None:
-        label = NotedLabel(*label)
-        label.note, label.episode = note if isinstance(note, str) else None, None if episode is None else str(episode)
-    return label
-
-
-def note_of(label: Label) -> str | None:
-    return label.note if isinstance(label, NotedLabel) else None
-
-
-def episode_of(label: Label) -> str | None:
-    return label.episode if isinstance(label, NotedLabel) else None
-
-
-def is_for_now(label: Label) -> bool:
-    return label.start is None and episode_of(label) is None
+    return Label(time, name, start, end, note, episode)
 
 
 def _name(value: Any) -> str:

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
 
 from sensor_adapters.decoders.binary import PacketDecoder
-from sensor_adapters.decoders.json import decode_json, leaves, split_after_words
+from sensor_adapters.decoders.json import decode_json, split_after_words
 from sensor_adapters.decoders.nmea import decode_nmea
 from sensor_adapters.decoders.pairs import decode_pairs, has_pairs
 from sensor_adapters.decoders.text import decode_delimited, decode_pattern
 from sensor_adapters.decoders.values import to_number, to_text
-from sensor_adapters.errors import BadPayload
 from sensor_adapters.plugins import load_plugin
 from sensor_adapters.sensors import SensorSettings
 
@@ -38,21 +36,6 @@ def _decode_any(text: str, separator: str | None, decimal: str) -> Any:
     if kind == "kv":
         return decode_pairs(text, separator)
     return text if kind == "number" else decode_delimited(text, separator, decimal)
-
-
-def fields(text: str) -> dict[str, float]:
-    """The finite numbers and states in a payload of any usual kind, by what a channel's `field` would be."""
-    try:
-        decoded = _decode_any(to_text(text.encode(errors="replace")), None, ".")
-    except BadPayload:
-        return {}
-    found = (
-        leaves(decoded)
-        if isinstance(decoded, dict)
-        else enumerate(decoded if isinstance(decoded, list) else [decoded], 1)
-    )
-    numbers = ((str(field), to_number(value)) for field, value in found if not str(field).endswith("#1"))
-    return {field: number for field, number in numbers if number is not None and math.isfinite(number)}
 
 
 def _decode_json_in_text(payload: bytes) -> Any:

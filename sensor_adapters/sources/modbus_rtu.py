@@ -9,7 +9,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from sensor_adapters.checksums import crc16_modbus
+from sensor_adapters.decoders.checksums import crc16_modbus
 from sensor_adapters.sources.modbus_messages import FUNCTIONS, REFUSAL, NoAnswer, Request
 from sensor_adapters.sources.ports import USB_LATENCY, open_port
 from sensor_adapters.sources.settings import ModbusRtuSettings

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 from paho.mqtt.client import Client, MQTTMessage
 
-from sensor_adapters.decoders.labels import decode_label, episode_of, is_for_now
+from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
@@ -97,7 +97,7 @@ class LabelSession(MqttConnection):
     def takes(self, label: Label) -> bool:
         """Whether the shared connection should leave it out."""
         with self._holding:
-            if self.refused or is_for_now(label):
+            if self.refused or label.is_for_now:
                 return False
             if not self._hears:
                 self._held_since = self._held_since if self._held else time.monotonic()
@@ -213,7 +213,7 @@ class LabelSession(MqttConnection):
         try:
             label = decode_label(arrived, payload)
             if fresh:
-                return None if is_for_now(label) else label
+                return None if label.is_for_now else label
             if _says_its_time(label, decode_label(arrived - 1, payload)):
                 return label
             raise BadPayload(STALE)
@@ -250,4 +250,4 @@ class LabelSession(MqttConnection):
 
 def _says_its_time(label: Label, if_earlier: Label) -> bool:
     """Whether it is for the same frames whenever it arrives."""
-    return not is_for_now(label) and episode_of(label) != "last" and label[1:] == if_earlier[1:]
+    return not label.is_for_now and label.episode != "last" and label[1:] == if_earlier[1:]

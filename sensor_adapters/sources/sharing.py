@@ -57,17 +57,17 @@ class SharedRouter(Router):
         )
 
     def feed(self, time: float, payload: bytes, topic: str | None = None, retained: bool = False) -> None:
-        outcomes = []
+        deliveries = []
         for task in self._tasks(topic):
             share = self._shares[task]
             try:
-                outcomes.append((share, share.router.offer(share.clock(), payload, topic, retained)))
+                deliveries.append((share, share.router.offer(share.clock(), payload, topic, retained)))
                 self.faults.pop(task, None)
             except Exception as error:
                 self._blame(task, error)
-        if not any(outcome.taken for _, outcome in outcomes):  # One machine's line is unreadable to the others.
-            for share, outcome in outcomes:
-                share.router.count(outcome, payload)
+        if not any(delivery.taken for _, delivery in deliveries):  # One machine's line is unreadable to the others.
+            for share, delivery in deliveries:
+                share.router.count(delivery, payload)
 
     def feed_fields(self, time: float, sensor: str, fields: dict[str, Any]) -> None:
         task, _, name = sensor.partition("/")

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from edge_runtime.commands._log_options import FLAGS
+from edge_runtime.commands.options.logs import FLAGS
 from edge_runtime.recording.recorder import Recorder
 from edge_runtime.sensor_map import load_map, parse_map
 from sensor_adapters.logs.options import LogOptions

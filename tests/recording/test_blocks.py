@@ -80,7 +80,8 @@ def test_blocks_that_wait_are_bounded_by_their_samples(tmp_path, monkeypatch):
 @pytest.mark.parametrize("version", [1, 2])
 def test_recordings_of_every_version_open(version):
     rejects = Rejects()
-    assert list(read_recordings([FIXTURES / f"version-{version}.rec.gz"], rejects)) == [
+    entries = read_recordings([FIXTURES / f"version-{version}.rec.gz"], rejects)
+    assert [each for entry in entries for each in (entry.readings() if isinstance(entry, Block) else [entry])] == [
         Mark(START, "start"),
         *(Reading(START + n / 4, "a", {"x": n * 0.1 + 1}) for n in range(1, 9)),
         Label(START + 3, "ok", START, START + 2),
@@ -120,7 +121,7 @@ def test_a_full_recording_keeps_the_samples_around_labels_and_events_and_replays
         writer.flush(sync=second % 200 == 0)
     writer.close()
     assert 0.8 * limit < sum(path.stat().st_size for path in tmp_path.iterdir()) <= limit
-    entries = list(read_recordings([tmp_path], blocks=True))
+    entries = list(read_recordings([tmp_path]))
     kept = {entry.time - START for entry in entries if isinstance(entry, Block)}
     assert kept >= {*range(1, 16), *range(80, 101), *range(390, 431), *range(1600, 1801)}
     assert len(kept.intersection([*range(20, 59), *range(102, 380), *range(440, 530)])) <= 4  # the last of a file

@@ -38,7 +38,7 @@ def record(folder, entries, limit=10**6, sync_every=1):
 def test_entries_come_back_exactly_from_a_plain_gzip_file(tmp_path):
     record(tmp_path / "recordings", ENTRIES).close()
     (path,) = (tmp_path / "recordings").iterdir()
-    assert json.loads(gzip.decompress(path.read_bytes()).splitlines()[0]) == {"edge_runtime_recording": 1}
+    assert json.loads(gzip.decompress(path.read_bytes()).splitlines()[0]) == {"edge_runtime_recording": 2}
     (tmp_path / "renamed").write_bytes(path.read_bytes())
     for given in (path, path.parent, tmp_path, tmp_path / "renamed"):
         assert is_recording(given)

@@ -6,7 +6,7 @@ import sys
 from hypothesis import given, strategies
 from pymodbus.framer import FramerRTU
 
-from sensor_adapters.checksums import crc16_modbus
+from sensor_adapters.decoders.checksums import crc16_modbus
 
 
 def test_the_catalogue_value_goes_low_byte_first():

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from sensor_adapters.decoders import fields, sniff
 from sensor_adapters.decoders.pairs import decode_pairs
+from sensor_adapters.decoders.registry import sniff
 from sensor_adapters.readings import Availability, Label, Reading
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.routing import Router
@@ -262,11 +262,6 @@ def test_any_payload_gives_only_finite_readings_of_known_channels(payload):
         assert all(type(value) is float and math.isfinite(value) for value in reading.values.values())
         assert reading.time <= NOW
     assert all(label.name is None or label.name.isprintable() for label in Bench(LabelSettings()).feed(payload))
-
-
-def test_the_fields_of_a_payload():
-    assert fields('{"a": {"b": [1, "on"]}, "c": "text", "d": nan}') == {"a.b[0]": 1, "a.b[1]": 1}
-    assert fields("x,1.5") == {"2": 1.5}
 
 
 _PAIRS = st.tuples(

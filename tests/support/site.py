@@ -8,7 +8,7 @@ import struct
 import threading
 
 from edge_runtime.service.control import ask
-from sensor_adapters.checksums import crc16_modbus
+from sensor_adapters.decoders.checksums import crc16_modbus
 from tests.support.gateway import LEVELS, Gateway
 
 

@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensor_adapters import limits
-from sensor_adapters.channels import Channel, Field, fields_of
-from sensor_adapters.copies import Copies
 from sensor_adapters.decoders.registry import make_decoder
 from sensor_adapters.decoders.text import decode_delimited
 from sensor_adapters.decoders.values import same_name, to_time, to_times
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.readings import Block, Reading
 from sensor_adapters.rejects import Rejects
+from sensor_adapters.routing.channels import Channel, Field, fields_of
+from sensor_adapters.routing.copies import Copies
 from sensor_adapters.samples import adjusted, ages_at, as_numbers, without
 from sensor_adapters.sensors import SensorSettings
 from sensor_adapters.value_types import find_zone

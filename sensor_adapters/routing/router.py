@@ -14,9 +14,9 @@ from sensor_adapters.decoders.json import decode_json
 from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.decoders.values import to_text
 from sensor_adapters.errors import BadPayload
-from sensor_adapters.reader import Readings, SensorReader
 from sensor_adapters.readings import Availability, BareLabel, Block, Item, Label, Reading
 from sensor_adapters.rejects import Rejects
+from sensor_adapters.routing.sensor_reader import Readings, SensorReader
 from sensor_adapters.sensors import ENROLLED_MARK, AvailabilitySettings, LabelSettings, SensorSettings
 from sensor_adapters.topics import wildcard_levels
 from sensor_adapters.value_types import LONGEST_NAME
@@ -34,8 +34,8 @@ class _Route(NamedTuple):
     readers: list[tuple[SensorReader, str, str]]
 
 
-class Outcome(NamedTuple):
-    """Of offering a payload."""
+class Delivery(NamedTuple):
+    """What came of offering a payload to the sensors."""
 
     taken: bool = False
     failure: tuple[str, str] | None = None  # a sensor that could not read it, and why
@@ -90,10 +90,10 @@ class Router:
         """Emit what a payload holds, and count it if it is bad."""
         self.count(self.offer(time, payload, topic, retained), payload)
 
-    def count(self, outcome: Outcome, payload: bytes) -> None:
+    def count(self, delivery: Delivery, payload: bytes) -> None:
         # On a shared port or topic, one sensor's payload is bound to be unreadable to the others.
-        if outcome.failure and not outcome.taken:
-            self._rejects.add(*outcome.failure, to_text(payload))
+        if delivery.failure and not delivery.taken:
+            self._rejects.add(*delivery.failure, to_text(payload))
 
     def hears(self, topic: str | None) -> bool:
         """Whether anything here listens to the topic. Only the topics that it hears are remembered."""
@@ -101,13 +101,13 @@ class Router:
             self._routes.pop(topic, None)
         return heard
 
-    def offer(self, time: float, payload: bytes, topic: str | None, retained: bool) -> Outcome:
+    def offer(self, time: float, payload: bytes, topic: str | None, retained: bool) -> Delivery:
         """Like `feed`, but it leaves a payload that no sensor could read for `count`."""
         if not payload:
-            return Outcome()
+            return Delivery()
         route = self._routes.get(topic) or self._find_route(topic)
         if route.availability and self._feed_availability(route, time, payload, retained):
-            return Outcome(taken=True)
+            return Delivery(taken=True)
         # A retained message may be months old: it is no proof of life, and its label was for another moment.
         if retained:
             self._feed_retained(route, time, payload, topic)
@@ -121,7 +121,7 @@ class Router:
                 self._emit(Label(*label) if self._label_prefix and isinstance(label, BareLabel) else label)
         else:
             return self._feed_readers(route, time, payload, topic)
-        return Outcome(taken=True)
+        return Delivery(taken=True)
 
     def feed_fields(self, time: float, sensor: str, fields: dict[str, Any]) -> None:
         """Emit a sensor's reading from fields that its source has decoded already."""
@@ -142,7 +142,7 @@ class Router:
                     for reading in readings:
                         self._refresh(reading)
 
-    def _feed_readers(self, route: _Route, time: float, payload: bytes, topic: str | None) -> Outcome:
+    def _feed_readers(self, route: _Route, time: float, payload: bytes, topic: str | None) -> Delivery:
         taken = False
         failure: tuple[str, str] | None = None
         for reader, name, key in route.readers:
@@ -158,7 +158,7 @@ class Router:
                 taken = True
                 self._retained.get(name, {}).pop(topic, None)
                 self._deliver(readings, enrolling)
-        return Outcome(taken, failure)
+        return Delivery(taken, failure)
 
     def _deliver(self, readings: Readings, enrolling: bool) -> None:
         if enrolling and readings and readings[0].sensor not in self._enrolled:
