@@ -33,7 +33,7 @@ def fill(history: History, first: int, last: int, live: bool) -> None:
     random = np.random.default_rng(first)
     for start in range(first, last, HOUR):
         for second, row in enumerate(random.normal(20, 1, (HOUR, FEATURES + 1)).astype(np.float32), start):
-            said = Prediction(second, "ok", row[0] / 30, 1, "steady", 1).with_novelty(row[0] / 50)
+            said = Prediction(second, "ok", row[0] / 30, 1, "steady", 1, row[0] / 50)
             history.add(micros(second), Frame(second, {"a": row[1:]}), said, learnable=True)
             if live:
                 history.flush(micros(second))

@@ -89,36 +89,21 @@ class PredictionJson(TypedDict):
     reason: Reason | Literal[""]
 
 
-class _Said(NamedTuple):
+class Prediction(NamedTuple):
+    """What is published for one frame."""
+
     time: float
     prediction: str
     confidence: float
     generation: int
     phase: Phase
     model_version: int
-
-
-class Prediction(_Said):
-    """Programs unpack it into six values, so its novelty and its reason are attributes beside those."""
-
     novelty: float | None = None  # where the predictor can say. 1 is the alarm level.
     reason: Reason | None = None
 
     @property
     def unfamiliar(self) -> bool:
         return self.novelty is not None and self.novelty >= 1
-
-    def with_novelty(self, novelty: float | None, reason: Reason | None = None) -> Prediction:
-        judged = Prediction(*self)
-        judged.novelty, judged.reason = novelty, reason
-        return judged
-
-    def _replace(self, **changes: Any) -> Prediction:
-        """
-        >>> Prediction(0, "ok", 1, 1, "steady", 1).with_novelty(2)._replace(time=5).unfamiliar
-        True
-        """
-        return super()._replace(**changes).with_novelty(self.novelty, self.reason)
 
     def as_json(self, show: ShowTime = iso_time) -> PredictionJson:
         return {

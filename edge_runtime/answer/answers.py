@@ -158,8 +158,7 @@ class Answers:
             return None
         name, confidence, reason = decision
         made = self._liveness.generation, phase or self.phase, self._predictors.version
-        self.last = last = Prediction(seconds(time), name, confidence, *made)
-        last.novelty, last.reason = self._watch.novelty, reason
+        self.last = last = Prediction(seconds(time), name, confidence, *made, self._watch.novelty, reason)
         self._emit(last)
         return last
 

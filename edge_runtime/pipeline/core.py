@@ -411,7 +411,9 @@ class Pipeline:
             self.watch.restore(state.part("watch"))
         self._keeper.frames = own["frames"]
         if own["last"]:
-            self._answers.last = Prediction(*own["last"]).with_novelty(self.watch.novelty, own.get("reason"))
+            self._answers.last = Prediction(*own["last"][:6])._replace(
+                novelty=self.watch.novelty, reason=own.get("reason")
+            )
         self._review(state.meta["map"], self._map)
         restore(self._scoreboard, state.part("own").part("scores"))
         self.labels.restore(state.part("labels"))

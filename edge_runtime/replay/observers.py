@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TextIO
 
 from edge_runtime.common.tables import as_text
-from edge_runtime.records import Estimate, Event, Outcome, Prediction, Record, iso_time
+from edge_runtime.records import Estimate, Event, Outcome, Prediction, PredictionJson, Record, iso_time
 from edge_runtime.status.snapshot import PipelineStatus
 from edge_runtime.store.history import Past
 from sensor_adapters.errors import InputError
@@ -82,15 +82,14 @@ class PredictionFile(_File):
 
     def start(self) -> None:
         super().start()
-        self._file.write(_cells(*Prediction._fields, "novelty", "unfamiliar", "reason") + "\n")
+        self._file.write(_cells(*PredictionJson.__annotations__) + "\n")
 
     def record(self, record: Record) -> None:
         if isinstance(record, Prediction):
-            time, name, confidence, generation, phase, version = record
-            novelty = record.novelty
+            time, name, confidence, generation, phase, version, novelty, reason = record
             novel = ",false" if novelty is None else f"{novelty:.4f},{'true' if novelty >= 1 else 'false'}"
             said = f"{iso_time(time)},{_cells(name)},{confidence:.4f}"
-            self._file.write(f"{said},{generation},{phase},{version},{novel},{record.reason or ''}\n")
+            self._file.write(f"{said},{generation},{phase},{version},{novel},{reason or ''}\n")
 
 
 @lru_cache(maxsize=1024)

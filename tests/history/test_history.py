@@ -28,7 +28,7 @@ def filled(path, values, every=1, limit=10**9, start=START, history=None):
     history.declare(SENSORS)
     for number, row in enumerate(np.float32(values)):
         time = start + number * every
-        said = Prediction(time, "worn" if row[0] > 50 else "ok", 0.9, 1, "steady", 3).with_novelty(0.25)
+        said = Prediction(time, "worn" if row[0] > 50 else "ok", 0.9, 1, "steady", 3, 0.25)
         features = {"a": row[:2]} | ({} if np.isnan(row[2]) else {"b": row[2:]})
         history.add(micros(time), Frame(time, features), said, learnable=number % 100 != 7)
     return history

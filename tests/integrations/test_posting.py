@@ -97,14 +97,14 @@ def outputs_for(tmp_path, monkeypatch):
 
 
 def test_a_prediction_that_is_not_the_model_s_own_has_its_reason():
-    assert ['reason="frozen"' in next(lines(PREDICTION.with_novelty(None, x), {})) for x in ("frozen", None)] == [
+    assert ['reason="frozen"' in next(lines(PREDICTION._replace(reason=x), {})) for x in ("frozen", None)] == [
         True,
         False,
     ]
 
 
 def test_a_judged_prediction_has_its_novelty():
-    [line] = lines(PREDICTION.with_novelty(2.0), {})
+    [line] = lines(PREDICTION._replace(novelty=2.0), {})
     assert ",novelty=2.0,unfamiliar=true " in line
 
 
