@@ -171,7 +171,7 @@ def predictor(_: Path, rounds: int) -> Figures:
         warnings.simplefilter("ignore")
         swaps = race(swap, trace, rounds + 1)[:, 1:]  # the exporter's first call also imports it
         frame, row = {name: probe[0, span] for name, span in layout.slices.items()}, table.values[:1]
-        answers = race(lambda: predictors.predict(frame), lambda: eager(row), rounds, 2000)
+        answers = race(lambda: predictors.answer([frame]), lambda: eager(row), rounds, 2000)
     return {
         "one prediction, beside eager torch": compared(answers, "µs"),
         "freezing, checking and swapping, beside torch.onnx.export": compared(swaps, "ms"),

@@ -101,7 +101,9 @@ class ExportedPredictor:
     repeated: bool = False  # by `Learner.latest`, with the stamp that it first had
     stamp: float | None = None  # of the newest frame that the learner had seen when it made this
     borrowed: tuple[str, ...] = ()  # the classes that have frames from another machine
-    carried: tuple[str, ...] = ()  # those of them that have too few labels from this one
+    only_borrowed: tuple[str, ...] = ()  # those of them that have too few labels from this one
+    needs_its_sensors: bool = False  # It must not answer once one is lost, unless its examples show that it can.
+    judges_novelty: bool = False  # Its method does, although this one may have had too few frames for that.
 
 
 @dataclass(frozen=True)
@@ -119,7 +121,7 @@ class VirtualSensorModel:
 class Notice:
     """Something that a learner found out. `details` can be written as JSON."""
 
-    event: Literal["handover_ready", "handover_withdrawn", "drift", "sensor_changed"]
+    event: Literal["drift", "sensor_changed"]
     sensor: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
 

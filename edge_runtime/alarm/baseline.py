@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from edge_runtime.common.micros import seconds
 from edge_runtime.records import Event
@@ -10,23 +11,28 @@ from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.snapshot import BaselineStatus
 from edge_runtime.store.ledger import Ledger
 from edge_runtime.store.ledger.entries import BASELINE
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 MOSTLY = 0.75
 LONGEST_STEP = 600.0  # seconds between two messages that count as running
 
 
-class Baseline(Stored):
-    """Its frames are in the ledger as one entry, so it outlasts the learner's state. Times are microseconds."""
+@dataclass
+class Baseline:
+    """How much of the baseline has been learned. Times are microseconds.
 
-    KEYS = keys("learned", "done", "last", "mostly")
+    Its frames are in the ledger as one entry, so it outlasts the learner's state.
+    """
 
-    def __init__(self, ledger: Ledger, emit: Callable[[Event], None]) -> None:
-        self._ledger, self._emit = ledger, emit
-        self.learned = 0.0  # seconds
+    _ledger: Unsaved[Ledger]
+    _emit: Unsaved[Callable[[Event], None]]
+    learned: float = 0.0  # seconds
+    done: bool = False
+    last: int | None = None
+    mostly: float | None = None  # the stamp from which a predictor has seen enough of it
+
+    def __post_init__(self) -> None:
         self.done = bool(self.entries())  # if the runtime's state is lost, what runs now may not be normal
-        self.last: int | None = None
-        self.mostly: float | None = None  # the stamp from which a predictor has seen enough of it
 
     def entries(self) -> list[int]:
         return [each.id for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]

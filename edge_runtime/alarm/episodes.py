@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from edge_runtime.common.micros import seconds
 from edge_runtime.labels.limits import BadLabel
@@ -12,6 +11,7 @@ from edge_runtime.records import Event, ShowTime
 from edge_runtime.status.snapshot import EpisodeStatus, Standing
 from edge_runtime.store.ledger import LabelEntry, Ledger
 from edge_runtime.store.ledger.entries import BASELINE, EPISODE, resolve
+from trainer.saving import Unsaved
 
 START = 5  # unfamiliar frames. Each familiar one takes half of one back.
 END = 20  # familiar frames in a row
@@ -41,14 +41,20 @@ def _label(episode: _Episode, given: list[LabelEntry], ledger: Ledger) -> str | 
     return runs[0].name if whole else None
 
 
+@dataclass
 class Episodes:
-    """Times are microseconds."""
+    """The open episode and the last few before it. Times are microseconds."""
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
-        self._emit = emit
-        self._episodes: list[_Episode] = []  # that were announced, oldest first
-        self._open: _Episode | None = None
-        self._count = 0.0  # towards `START`, and then towards `END`
+    _emit: Unsaved[Callable[[Event], None]]
+    _announced: list[_Episode] = field(default_factory=list)  # oldest first
+    _unannounced: _Episode | None = None  # an open one that is still too short
+    _count: float = 0.0  # towards `START`, and then towards `END`
+
+    @property
+    def _open(self) -> _Episode | None:
+        if self._announced and not self._announced[-1].ended:
+            return self._announced[-1]
+        return self._unannounced
 
     @property
     def under_way(self) -> bool:
@@ -58,12 +64,13 @@ class Episodes:
     def follow(self, time: int, novelty: float, channels: Callable[[], dict[str, Standing]]) -> None:
         episode = self._open
         if novelty >= 1:
-            episode = self._open = episode or _Episode(time, time)
+            if episode is None:
+                episode = self._unannounced = _Episode(time, time)
             episode.last, episode.peak = time, max(episode.peak, round(novelty, 2))
             self._count = 0 if episode.id else self._count + 1
             if self._count >= START:
                 episode.id, episode.channels, self._count = self._newest_id + 1, channels(), 0
-                self._episodes = [*self._episodes[1 - KEPT :], episode]
+                self._announced, self._unannounced = [*self._announced[1 - KEPT :], episode], None
                 self._announce(time, episode)
         elif episode:
             self._count += 1 if episode.id else -0.5
@@ -71,14 +78,14 @@ class Episodes:
                 self.end(time)
 
     def end(self, time: int) -> None:
-        episode, self._open, self._count = self._open, None, 0
+        episode, self._unannounced, self._count = self._open, None, 0
         if episode and episode.id:
             episode.ended = True
             self._announce(time, episode)
 
     @property
     def _newest_id(self) -> int:
-        return self._episodes[-1].id if self._episodes else 0
+        return self._announced[-1].id if self._announced else 0
 
     def _announce(self, time: int, episode: _Episode) -> None:
         details = {"episode": episode.id, "channels": episode.channels, "novelty": episode.peak}
@@ -89,16 +96,16 @@ class Episodes:
 
     def span(self, number: str) -> tuple[float, float]:
         """In seconds. `last` is the newest. Raises BadLabel."""
-        for episode in self._episodes:
+        for episode in self._announced:
             if str(episode.id) == (str(self._newest_id) if number == "last" else number):
                 return seconds(episode.first), seconds(episode.last)
-        kept = f"those from {self._episodes[0].id} to {self._newest_id} are" if self._episodes else "none is"
+        kept = f"those from {self._announced[0].id} to {self._newest_id} are" if self._announced else "none is"
         raise BadLabel("unknown episode", f"there is no episode {number[:20]!r}; {kept} kept")
 
     def listed(self, ledger: Ledger, show: ShowTime) -> list[EpisodeStatus]:
-        if not self._episodes:
+        if not self._announced:
             return []
-        since = self._episodes[0].first
+        since = self._announced[0].first
         given = [each for each in ledger.entries() if each.last >= since and each.origin != BASELINE]
         return [
             {
@@ -110,14 +117,5 @@ class Episodes:
                 "channels": each.channels,
                 "label": _label(each, given, ledger),
             }
-            for each in self._episodes
+            for each in self._announced
         ]
-
-    def state(self) -> dict[str, Any]:
-        waiting = [self._open] if self._open and not self._open.id else []
-        return {"episodes": [asdict(each) for each in (*self._episodes, *waiting)], "count": self._count}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        episodes, self._count = [_Episode(**each) for each in state["episodes"]], state["count"]
-        self._episodes = [each for each in episodes if each.id]
-        self._open = next((each for each in episodes if not each.ended), None)

@@ -21,7 +21,7 @@ class _Known:
         self.features, names = self.session.metadata("features"), np.array(self.session.metadata("classes"))[classes]
         self.classes, self.frames = classes, examples.frames.astype(np.float64)
         self.own, self.borrowed = (
-            ~np.isin(names, predictor.exported.carried),
+            ~np.isin(names, predictor.exported.only_borrowed),
             np.isin(names, predictor.exported.borrowed),
         )
         overall = self.frames.var(axis=0)

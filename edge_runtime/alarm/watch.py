@@ -15,13 +15,13 @@ from edge_runtime.alarm.resemblance import Resemblance
 from edge_runtime.alarm.rules import Rules
 from edge_runtime.common.micros import seconds
 from edge_runtime.predictor import Answer, Predictor, Predictors
-from edge_runtime.predictor.first_format import OWN_PRODUCER
 from edge_runtime.records import OFF, UNFAMILIAR, Event, ShowTime
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.snapshot import WatchStatus
 from edge_runtime.store.ledger import Ledger
 from trainer.interface import Features, Sensor, State
 from trainer.novelty.reference import LEARNED, NEWCOMERS_LEVEL, OVERLAP
+from trainer.saving import restore, snapshot
 
 
 class _Served:
@@ -34,9 +34,7 @@ class _Served:
         self.watched = predictor.watched if predictor else set()
         self.established = set(predictor.session.listed("novelty_features") if predictor else ())  # without newcomers
         #: Whether it is of a method that judges novelty, although this one may have had too few frames for that.
-        self.should_judge = bool(
-            predictor and predictor.exported.examples and predictor.session.producer == OWN_PRODUCER
-        )
+        self.should_judge = predictor is not None and predictor.exported.judges_novelty
 
 
 class Watch:
@@ -156,7 +154,7 @@ class Watch:
         task, serving, until = self._task, self._predictors.serving, self.rules.silent_until
         known = classes if serving and serving.known is None else serving.known or () if serving else ()
         learned = {task.renamed.get(name, name) for name in known}
-        carried = {task.renamed.get(name, name) for name in (serving.exported.carried if serving else ())}
+        carried = {task.renamed.get(name, name) for name in (serving.exported.only_borrowed if serving else ())}
         carried |= set(self._ledger.lessons.names()) - learned  # which the next predictor will have
         return {
             **task.meanings(classes),
@@ -172,15 +170,18 @@ class Watch:
         }
 
     def state(self) -> State:
-        own = {"rules": self.rules.as_json(), "baseline": self.baseline.as_json(), "episodes": self.episodes.state()}
+        own = {"rules": self.rules.as_json()}
+        parts = {"baseline": snapshot(self.baseline), "episodes": snapshot(self.episodes)}
         means = {"novelty": self._novelty.state(), "fault_novelty": self._fault_novelty.state()}
-        return State.join({"own": State({}, own | {"novelty": self.novelty, "in_fault": self._in_fault}), **means})
+        return State.join(
+            {"own": State({}, own | {"novelty": self.novelty, "in_fault": self._in_fault}), **parts, **means}
+        )
 
     def restore(self, state: State) -> None:
         own = state.meta["own"]
         self.rules.load_json(own["rules"])
-        self.baseline.load_json(own["baseline"])
-        self.episodes.restore(own["episodes"])
+        restore(self.baseline, state.part("baseline"))
+        restore(self.episodes, state.part("episodes"))
         self.novelty = own["novelty"]
         self._novelty.restore(state.part("novelty"))
         if "fault_novelty" in state.meta:

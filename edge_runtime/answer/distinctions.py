@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import product
 from types import MappingProxyType
@@ -13,13 +14,13 @@ import numpy as np
 from edge_runtime.handover.expected_sensors import ExpectedSensors
 from edge_runtime.handover.unproven import Pair, Unproven
 from edge_runtime.predictor import Predictor, Predictors
-from edge_runtime.predictor.first_format import OWN_PRODUCER
 from edge_runtime.predictor.mistakes import TOLD_APART, Mistakes, Trial
 from edge_runtime.readings.liveness import Liveness
 from edge_runtime.records import UNKNOWN, Event, Reason
 from edge_runtime.sensor_map.task import TaskSettings
 from trainer.interface import Handover, Sensor, State
 from trainer.layout import Bools
+from trainer.saving import restore, snapshot
 
 LOST = 1 / 3  # the growth of the `Mistakes` with which two classes are no longer told apart
 NEARLY_GUESSING = 0.7  # The plain rule misses subtle signs, so it is believed only from so many `Mistakes`.
@@ -43,6 +44,15 @@ class Table(NamedTuple):
     def indistinguishable(self, healthy: Collection[str]) -> set[str]:
         """The classes that are withheld, and the faults for whose sake a healthy one is."""
         return {*self.withheld, *(true for true, said in self.confused if said in healthy)}
+
+
+@dataclass
+class _Saved:
+    unproven: Unproven
+    expected: ExpectedSensors
+    table: Table = field(default_factory=Table)
+    complete: State | None = None  # the last predictor that had all that it read, unless that is the newest
+    complete_is_newest: bool = False
 
 
 class Distinctions:
@@ -168,7 +178,7 @@ class Distinctions:
         return found
 
     def _without_examples(self, serving: Predictor, absent: Bools, missing: frozenset[str]) -> Table:
-        """Nothing shows what it can do without. Another method's predictor would be no use after the first death."""
+        """With no examples, nothing shows which readings the predictor can do without."""
         features, online = np.array(serving.session.metadata("features")), set(self._liveness.online)
         outdated = not all(map(self._predictors.uses, online - self._liveness.newcomers))
         unknown = {name for name in serving.sensors if outdated or not self._liveness.knows(name)}
@@ -177,7 +187,7 @@ class Distinctions:
             tuple(f"{name}." for name in each) for each in ((self.expected.names | unknown) - online, online)
         )
         gone = any(x.startswith(dead) or (x.startswith(alive) and x not in declared) for x in features[absent].tolist())
-        if missing.isdisjoint(features.tolist()) and not (gone and serving.session.producer == OWN_PRODUCER):
+        if missing.isdisjoint(features.tolist()) and not (gone and serving.exported.needs_its_sensors):
             return Table()
         return Table({(name, name): "indistinguishable" for name in self._predictors.classes if name != UNKNOWN})
 
@@ -193,32 +203,18 @@ class Distinctions:
     def state(self, newest: Table) -> State:
         served, whole = self._predictors.newest, self._whole
         is_newest = bool(whole and served and whole.version == served.version)
-        own = {
-            "confused": [[*pair, reason] for pair, reason in sorted(newest.confused.items())],
-            "unseen": sorted(newest.unseen),
-            **self.expected.state(),
-            "newest": is_newest,
-            "unproven": self.unproven.state(),
-        }
-        return State.join({"own": State({}, own), "whole": whole.state() if whole and not is_newest else State({}, {})})
+        other = snapshot(whole) if whole and not is_newest else None
+        return snapshot(_Saved(self.unproven, self.expected, newest, other, is_newest))
 
-    def restore(self, state: State | None, sensors: Collection[str]) -> Table:
-        """After the predictors and the liveness of these sensors. The first format has no state of this."""
-        self.expected.restore(state and state.meta["own"], sensors)
-        if state is None:
-            return Table()
-        own = state.meta["own"]
-        self.unproven.restore(own.get("unproven", {}))
+    def restore(self, state: State) -> Table:
+        """Call it after the predictors are restored."""
+        restore(saved := _Saved(self.unproven, self.expected), state)
         self.unproven.rename(self._task.renamed)
-        if state.meta["whole"]:
-            self._whole = self._predictors.reload(state.part("whole"))
-        elif own["newest"]:
+        if saved.complete:
+            self._whole = self._predictors.reload(saved.complete)
+        elif saved.complete_is_newest:
             self._whole = self._predictors.newest
-        earlier = [(true, said, "indistinguishable") for true, said in product(own.get("classes", ()), repeat=2)]
-        confused = {(true, said): reason for true, said, reason in own.get("confused", earlier)}
-        if own.get("untaught"):
-            self.unproven.untaught = {pair for pair in confused if pair[0] != pair[1]}
-        return Table(confused, frozenset(own.get("unseen", ())))
+        return saved.table
 
 
 def _both_ways(pairs: set[Pair], mistakes: Mistakes) -> set[Pair]:

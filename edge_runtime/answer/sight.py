@@ -137,5 +137,5 @@ class Sights:
     def state(self) -> State:
         return self.distinctions.state(self.newest.table)
 
-    def restore(self, state: State | None, sensors: Collection[str]) -> None:
-        self.newest, self._subject = Seen(table=self.distinctions.restore(state, sensors)), ()
+    def restore(self, state: State) -> None:
+        self.newest, self._subject = Seen(table=self.distinctions.restore(state)), ()

@@ -34,7 +34,7 @@ def export(
         raise InputError(
             f"{folder.path} holds no predictor. `run` or `replay` makes one from labels, if its method exports ONNX."
         )
-    model = _described(predictor.arrays["model"].tobytes(), folder.load(RUNTIME, repair=False))
+    model = _described(predictor.arrays["exported/model"].tobytes(), folder.load(RUNTIME, repair=False))
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(model)

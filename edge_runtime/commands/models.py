@@ -32,7 +32,7 @@ def list_(
     kept = {each.meta["version"]: each.meta for each in [shelf.pinned(), *map(shelf.get, shelf.versions())] if each}
     rows = [
         {
-            **meta,
+            **{key: value for key, value in meta.items() if key != "exported"},
             "time": iso_time(meta["time"]),
             "served": n == status["model_version"],
             "pinned": n == status["pinned"],
@@ -42,7 +42,7 @@ def list_(
     if as_json:
         print(json.dumps(rows, indent=2))
         return
-    notes = [", ".join(key for key in ("served", "pinned", "overlap") if row.get(key)) for row in rows]
+    notes = [", ".join(key for key in ("served", "pinned", "overlap") if row[key]) for row in rows]
     cells = [
         [row["version"], row["generation"], row["time"], ", ".join(row["sensors"]), note]
         for row, note in zip(rows, notes, strict=True)

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
 from edge_runtime.readings.liveness import Liveness
 from edge_runtime.records import Event, iso_time
 from trainer.interface import Handover, Sensor
+from trainer.saving import Unsaved
 
 
+@dataclass
 class ExpectedSensors:
-    def __init__(self, liveness: Liveness) -> None:
-        self.names: set[str] = set()  # whether they are in the map or not
-        self.kept: set[str] = set()  # the old sensors that the last handover has not made up for
-        self._released: dict[str, list[str]] = {}  # those that it let go, each with the sensors that took over
-        self._liveness = liveness
+    _liveness: Unsaved[Liveness]
+    names: set[str] = field(default_factory=set)  # whether they are in the map or not
+    kept: set[str] = field(default_factory=set)  # the old sensors that the last handover has not made up for
+    #: The old sensors that it has made up for, each with the sensors that took over.
+    _released: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def prefixes(self) -> tuple[str, ...]:
@@ -51,17 +53,6 @@ class ExpectedSensors:
 
     def _retired(self, sensors: Iterable[str]) -> set[str]:
         return {name for name in sensors if self._liveness.sensor_status(name, iso_time)["role"] in ("retired", None)}
-
-    def state(self) -> dict[str, Any]:
-        return {"expected": sorted(self.names), "kept": sorted(self.kept), "released": dict(self._released)}
-
-    def restore(self, state: Mapping[str, Any] | None, sensors: Iterable[str]) -> None:
-        """After the liveness of these sensors. Format 1 has no state of this. Format 2 lists some as `untaught`."""
-        if state is None:
-            self.names = set(sensors) - self._retired(sensors)
-        else:
-            self.names |= set(state["expected"]).difference(state.get("untaught", ()))
-            self.kept, self._released = set(state.get("kept", ())), dict(state.get("released", {}))
 
 
 def _differ(new: Sensor, old: Sensor | None) -> bool:

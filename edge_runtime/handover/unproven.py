@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
 from edge_runtime.records import Outcome
 from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, Handover
@@ -31,17 +30,19 @@ class _Doubt:
         return self.carried and sum(not right for _, right in self.results) < CLASS_FRAMES
 
 
+@dataclass
 class Unproven:
-    def __init__(self) -> None:
-        self.teachers_confuse: set[Pair] = set()  # in the overlap under way
-        self.untaught: set[Pair] = set()  # the same, at the last handover
-        self.proved: set[str] = set()  # by the last handover, and with no label since
-        self._doubts: dict[str, _Doubt] = {}
+    """What is known of each class since a handover: that it was proved, or why it is in doubt."""
+
+    teachers_confuse: set[Pair] = field(default_factory=set)  # in the overlap under way
+    untaught: set[Pair] = field(default_factory=set)  # the same, at the last handover
+    proved: set[str] = field(default_factory=set)  # by the last handover, and with no label since
+    _doubts: dict[str, _Doubt] = field(default_factory=dict)
 
     def hand_over(
         self, generation: int, retired: Collection[str], evidence: Handover | None, classes: Iterable[str]
     ) -> None:
-        """To agree with a teacher proves nothing where that only guessed."""
+        """At a change of generation. A class that the old sensors confused is not proved by agreeing with them."""
         self.untaught = set(self.teachers_confuse)
         guessed = {name for pair in self.untaught for name in pair}
         states = (
@@ -86,21 +87,3 @@ class Unproven:
         self.proved = {renamed.get(name, name) for name in self.proved}
         pairs = ((renamed.get(true, true), renamed.get(said, said)) for true, said in self.untaught)
         self.untaught = {(true, said) for true, said in pairs if true != said}
-
-    def state(self) -> dict[str, Any]:
-        doubts = {name: asdict(doubt) for name, doubt in sorted(self._doubts.items())}
-        pairs = {"untaught": sorted(self.untaught), "teachers_confuse": sorted(self.teachers_confuse)}
-        return {"doubts": doubts, **pairs, "proved": sorted(self.proved)}
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        self.untaught = {(true, said) for true, said in state.get("untaught", ())}
-        self.teachers_confuse = {(true, said) for true, said in state.get("teachers_confuse", ())}
-        self.proved = set(state.get("proved", ()))
-        self._doubts = {name: _restored(doubt) for name, doubt in state.get("doubts", {}).items()}
-
-
-def _restored(stored: Mapping[str, Any]) -> _Doubt:
-    """Format 2 has counts of the labelled frames, and not their times."""
-    results = stored.get("results") or [(0.0, n < stored.get("right", 0)) for n in range(stored.get("answered", 0))]
-    flags = stored["carried"], stored.get("agreed", False)
-    return _Doubt(stored["generation"], stored["sensors"], *flags, [(time, right) for time, right in results])

@@ -328,7 +328,7 @@ class Pipeline:
         intake, jumped = self._timeline.intakes.get(notice.sensor or ""), notice.details.get("features")
         if notice.event == "sensor_changed" and intake and jumped and not notice.details.get("corrected"):
             return not intake.rate.explains(jumped, self._timeline.now)
-        return not notice.event.startswith("handover_")  # those may be about sensors that are dead or long gone
+        return not notice.event.startswith("handover_")  # Only the verdict may say so, whatever the method is.
 
     def _offer(self, predictor: Predictor | None) -> None:
         if predictor:
@@ -390,9 +390,9 @@ class Pipeline:
             "timeline": self._timeline.state(),
             "labels": self.labels.state(self.watch.learning),
             "decisions": self._decisions,
-            "predictor": newest.state() if newest else State({}, {}),
+            "predictor": newest or {},
             "succession": self.predictors.succession,
-            "virtual": self._virtual.state(),
+            "virtual": self._virtual,
             "verdict": self._judge,
             "missing": self._missing.state(),
             "stuck": State({}, self._stuck.state()),
@@ -411,9 +411,7 @@ class Pipeline:
             self.watch.restore(state.part("watch"))
         self._keeper.frames = own["frames"]
         if own["last"]:
-            self._answers.last = Prediction(*own["last"][:6])._replace(
-                novelty=self.watch.novelty, reason=own.get("reason")
-            )
+            self._answers.last = Prediction(*own["last"][:6])._replace(novelty=self.watch.novelty, reason=own["reason"])
         self._review(state.meta["map"], self._map)
         restore(self._scoreboard, state.part("own").part("scores"))
         self.labels.restore(state.part("labels"))
@@ -421,17 +419,15 @@ class Pipeline:
         if "freshness" in state.meta:
             self._answers.freshness.restore(state.part("freshness"))
         self._timeline.restore(state.part("timeline"))
-        self._virtual.restore(state.part("virtual"))
+        restore(self._virtual, state.part("virtual"))
         restore(self.predictors.succession, state.part("succession"))
         self.predictors.succession.configure(
             self._classes, self.task.renamed, state.meta["predictor"].get("version", 0)
         )
         if state.meta["predictor"]:
-            # In format 1 only the learner's report says which classes a predictor knows.
-            labels, (arrays, meta) = state.meta["status"]["learner"].get("kept_labels", {}), state.part("predictor")
-            self.predictors.restore(State(arrays, {"known": [name for name in labels if labels[name]], **meta}))
+            self.predictors.restore(state.part("predictor"))
         restore(self._judge, state.part("verdict"))
-        self._sights.restore(state.part("blind") if "blind" in state.meta else None, self._timeline.intakes)
+        self._sights.restore(state.part("blind"))
         intakes = self._timeline.intakes
         if any(name not in self._sensors or intakes.counters(name) for name in {*intakes, *self._sensors}):
             self._declare()

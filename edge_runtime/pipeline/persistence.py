@@ -45,7 +45,7 @@ def follow_pin(pipeline: Pipeline, state_dir: StateDir) -> None:
     """Do what the `models` commands have asked for."""
     shelf = Shelf(state_dir)
     if newest := pipeline.predictors.newest:
-        pipeline.accept(shelf.accepted(newest.state().meta))
+        pipeline.accept(shelf.accepted(newest._asdict()))
     pipeline.predictors.pin(shelf.pinned())
     if version := pipeline.predictors.pinned:
         log.warning("predictor %d is pinned: nothing newer is served until `edge-runtime models unpin`", version)

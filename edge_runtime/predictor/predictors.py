@@ -6,33 +6,29 @@ import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from edge_runtime.predictor.answer import Answer
-from edge_runtime.predictor.first_format import without_correction
 from edge_runtime.predictor.providers import choose_provider, first_line, open_checked
 from edge_runtime.predictor.session import Outputs, Session
 from edge_runtime.predictor.succession import Succession
 from edge_runtime.records import UNKNOWN
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Examples, ExportedPredictor, Features, Floats, Sensor, State
+from trainer.interface import ExportedPredictor, Features, Floats, Sensor, State
 from trainer.novelty.reference import HEALTHY, LEARNED, OVERLAP
+from trainer.saving import Unsaved, rebuild, snapshot
 
 log = logging.getLogger(__name__)
-
-_FLAGS = ("borrowed", "carried")  # lists of classes, which are saved as a flag for each
-_GAPS = ("estimated", "unvouched")  # of the examples
 
 
 class Predictor(NamedTuple):
     """A model that has passed its check, ready to be swapped in."""
 
     exported: ExportedPredictor
-    session: Session
+    session: Unsaved[Session]
     version: int = 0
     time: float = 0.0  # of the swap
     generation: int = 0
@@ -48,8 +44,8 @@ class Predictor(NamedTuple):
 
     @property
     def knows_one_class(self) -> bool:
-        """From this machine. What another has taught says too little of what else may happen here."""
-        return len(set(self.known or ()).difference(self.exported.carried)) == 1
+        """Whether it has learned just one class on this machine. Classes from another machine do not count."""
+        return len(set(self.known or ()).difference(self.exported.only_borrowed)) == 1
 
     @property
     def watched(self) -> set[str]:
@@ -61,24 +57,7 @@ class Predictor(NamedTuple):
         """The kind of novelty that says how unlike the healthy frames a frame is, if it has any."""
         if self.session.listed(f"{HEALTHY}novelty_features"):
             return HEALTHY
-        kinds = self.session.listed("references")  # An earlier release's has only one, which is better than none.
-        return LEARNED if HEALTHY in kinds or (not kinds and self.session.listed("novelty_features")) else None
-
-    def state(self) -> State:
-        exported = self.exported
-        arrays: dict[str, np.ndarray] = {f"also/{name}": values for name, values in exported.also_expected.items()}
-        arrays |= {"probe": exported.probe, "expected": exported.expected}
-        examples = exported.examples or Examples(exported.probe[:0], np.zeros(0, np.int64))
-        arrays |= {"examples": examples.frames, "example_classes": examples.classes}
-        arrays |= {key: flags for key in _GAPS if (flags := getattr(examples, key)) is not None}
-        if exported.borrowed:
-            classes = self.session.metadata("classes")
-            arrays |= {key: np.isin(classes, getattr(exported, key)) for key in _FLAGS}
-        if exported.stamp is not None:
-            arrays["stamp"] = np.array([exported.stamp])
-        meta = {"version": self.version, "time": self.time, "generation": self.generation, "sensors": [*self.sensors]}
-        more = {"known": self.known, "overlap": self.overlap}
-        return State({"model": np.frombuffer(exported.model, np.uint8), **arrays}, {**meta, **more})
+        return LEARNED if HEALTHY in self.session.listed("references") else None
 
 
 def _made(exported: ExportedPredictor) -> float:
@@ -86,13 +65,16 @@ def _made(exported: ExportedPredictor) -> float:
 
 
 def _is_news(exported: ExportedPredictor, last: ExportedPredictor) -> bool:
-    """A lesson can be learned or forgotten with no frame between."""
+    """Whether it differs from the last one. Two with the same stamp do if a lesson came or went between them."""
     same_lessons = set(exported.borrowed) == set(last.borrowed)
     return _made(exported) > _made(last) or (_made(exported) == _made(last) and not same_lessons)
 
 
 class Predictors:
-    """`prepare` may be called from any thread, and the rest from the one that serves."""
+    """The newest predictor and the served one.
+
+    `prepare` may be called from any thread, and the rest from the one that serves.
+    """
 
     def __init__(self, provider: str, rejects: Rejects, taught: Callable[[], Sequence[str]] = tuple) -> None:
         """`taught` gives the classes of the lessons from other machines."""
@@ -138,10 +120,9 @@ class Predictors:
         self.succession.configure(classes, renamed or {}, self.last_version)
         self._serve()
 
-    def prepare(self, exported: ExportedPredictor, *, first_format: bool = False) -> Predictor | None:
+    def prepare(self, exported: ExportedPredictor) -> Predictor | None:
         """Load a model and check it. None, with a message, if it must not be served."""
         try:
-            exported = without_correction(exported) if first_format else exported
             return Predictor(exported, self._open(exported))
         except Exception as error:
             self.refused += 1
@@ -178,13 +159,13 @@ class Predictors:
 
     def _needed(self, last: Predictor) -> list[str]:
         """Its classes, without those that rested on a lesson which is undone."""
-        carried, taught = last.exported.carried, self._taught()
-        names = zip(carried, self.succession.names(carried, last.version), strict=True)
+        borrowed, taught = last.exported.only_borrowed, self._taught()
+        names = zip(borrowed, self.succession.names(borrowed, last.version), strict=True)
         undone = {then for then, now in names if now not in taught}
         return [name for name in last.known or () if name not in undone]
 
     def restore(self, saved: State) -> None:
-        """Make what `Predictor.state` returned the newest, if it passes the check again."""
+        """Make a saved predictor the newest, if it passes the check again."""
         self.last_version = max(self.last_version, saved.meta["version"])
         self.newest = self.reload(saved)
         self._serve()
@@ -195,21 +176,9 @@ class Predictors:
         self._serve()
 
     def reload(self, saved: State) -> Predictor | None:
-        """What `Predictor.state` returned, if it passes the check again."""
-        model, probe, expected = (saved.arrays[name] for name in ("model", "probe", "expected"))
-        frames = saved.arrays.get("examples")
-        examples = None
-        if frames is not None and len(frames):
-            examples = Examples(frames, saved.arrays["example_classes"], *map(saved.arrays.get, _GAPS))
-        stamp = saved.arrays["stamp"].item() if "stamp" in saved.arrays else None
-        exported = ExportedPredictor(model.tobytes(), probe, expected, saved.arrays_of("also"), examples, stamp=stamp)
-        predictor = self.prepare(exported, first_format=frames is None)
-        if predictor and _FLAGS[0] in saved.arrays:
-            borrowed, carried = (
-                tuple(compress(predictor.session.metadata("classes"), saved.arrays[x])) for x in _FLAGS
-            )
-            predictor = predictor._replace(exported=replace(predictor.exported, borrowed=borrowed, carried=carried))
-        return predictor._replace(**saved.meta) if predictor else None
+        """The predictor of which this is a snapshot, if it passes the check again."""
+        predictor = self.prepare(rebuild(ExportedPredictor, saved.part("exported")))
+        return predictor and predictor._replace(**{**saved.meta, "exported": predictor.exported})
 
     def _serve(self) -> None:
         self._serving = self._pinned or self.newest
@@ -258,11 +227,6 @@ class Predictors:
                 return self._as_answer(outputs)
         return None
 
-    def predict(self, features: Features) -> Floats | None:
-        """One frame's probabilities, in the order of `classes`."""
-        [answer] = self.answer([features])
-        return answer.probabilities if answer else None
-
     def _as_answer(self, outputs: Outputs) -> Answer:
         probabilities = outputs.pop("probabilities")
         merged = probabilities if self._merging is None else probabilities @ self._merging
@@ -271,5 +235,5 @@ class Predictors:
     def _leave_gpu(self, error: Exception) -> None:
         log.warning("predicting with %s failed (%s); using cpu", self.provider, first_line(error))
         self._chosen = "cpu"
-        self.newest, self._pinned = (each and self.reload(each.state()) for each in (self.newest, self._pinned))
+        self.newest, self._pinned = (each and self.reload(snapshot(each)) for each in (self.newest, self._pinned))
         self._serve()

@@ -58,7 +58,6 @@ class Session:
             raise RuntimeError("its libraries or its GPU could not be loaded")
         self._outputs = list(outputs)
         self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        self.producer: str = self._session.get_modelmeta().producer_name
         self.provider = provider
         self._positions = {feature: position for position, feature in enumerate(self.metadata("features"))}
         self._sensors: Mapping[str, Sensor] = {}
@@ -68,7 +67,7 @@ class Session:
         return list(json.loads(self._metadata[key]))
 
     def listed(self, key: str) -> list[Any]:
-        """Empty where the model does not say, as with other methods and the first release."""
+        """Empty where the model does not say, as with other methods."""
         return self.metadata(key) if key in self._metadata else []
 
     def run(self, rows: Floats) -> Outputs:

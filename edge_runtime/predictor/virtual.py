@@ -4,25 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from edge_runtime.predictor.providers import first_line
 from edge_runtime.predictor.session import Session
 from edge_runtime.records import Estimate
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Features, Sensor, State
+from trainer.interface import Features, Sensor
+from trainer.saving import Unsaved
 
 
+@dataclass
 class VirtualSensors:
     """Keeps the learner's newest model of them, and loads it only when estimates are asked for."""
 
-    def __init__(self, rejects: Rejects) -> None:
-        self._rejects = rejects
-        self._model = b""
-        self._sensors: Mapping[str, Sensor] = {}
-        self._session: Session | None = None
-        self._outputs: dict[str, list[tuple[int, str, float]]] = {}  # position, name and error, by sensor
+    _rejects: Unsaved[Rejects]
+    _model: bytes = b""
+    _sensors: Unsaved[Mapping[str, Sensor]] = field(default_factory=dict)
+    _session: Unsaved[Session | None] = None
+    #: The position, name and error of each estimate, by sensor.
+    _outputs: Unsaved[dict[str, list[tuple[int, str, float]]]] = field(default_factory=dict)
 
     def configure(self, sensors: Mapping[str, Sensor]) -> None:
         self._sensors, self._session = sensors, None
@@ -64,12 +65,6 @@ class VirtualSensors:
                 )
         self._session = session
         return session
-
-    def state(self) -> State:
-        return State({"model": np.frombuffer(self._model, np.uint8)}, {})
-
-    def restore(self, state: State) -> None:
-        self.take(state.arrays["model"].tobytes())
 
 
 def _rounded(value: float) -> float:

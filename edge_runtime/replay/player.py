@@ -29,6 +29,7 @@ from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
 from trainer.interface import Frame, Frames, Handover, Learner, State
+from trainer.saving import snapshot
 
 log = logging.getLogger(__name__)
 
@@ -259,7 +260,7 @@ class _Player:
         for hear in self._listeners:
             hear(record)
         if (newest := self.pipeline.predictors.newest) and newest.version not in self.served:
-            self.served[newest.version] = newest.state()
+            self.served[newest.version] = snapshot(newest)
             for version in surplus({version: stage(each) for version, each in self.served.items()}):
                 del self.served[version]
         if self.link.reporting and isinstance(record, Event) and record.event == "generation_changed":

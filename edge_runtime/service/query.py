@@ -7,7 +7,7 @@ import time
 from typing import cast
 
 from edge_runtime.service.control import ask
-from edge_runtime.status.handover import refused, under_verdict, untested
+from edge_runtime.status.handover import refused, under_verdict
 from edge_runtime.status.site import SiteStatus
 from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Status, Verdict
 from edge_runtime.store.state.directory import StateDir
@@ -41,17 +41,9 @@ def read_status(state_dir: StateDir) -> Status | SavedStatus:
     saved: PipelineStatus = state.meta["status"]
     saved["handover"] = _saved_verdict(saved, served.get("version", 0))
     saved["learner"] = under_verdict(saved["learner"], saved["handover"])
-    saved.setdefault("missing_channels", {})
-    saved.setdefault("indistinguishable", [])
-    saved.setdefault("unproven", [])
-    saved.setdefault("untested", saved["learner"].get("untested", []))
-    saved.setdefault("unread", [])
-    saved.setdefault("carried", [])
-    saved.setdefault("copied_from", None)
-    saved.setdefault("labels_ahead", [])  # format 1 had none of these
     saved["model_version"], saved["pinned"] = served.get("version", 0), served["version"] if pinned else None
     accepted = Shelf(state_dir).accepted(state.meta["predictor"])
-    saved["lost_classes"] = [name for name in saved.get("lost_classes", ()) if name not in accepted]
+    saved["lost_classes"] = [name for name in saved["lost_classes"] if name not in accepted]
     return {"running": running, **saved, "current": None, "behind": []}
 
 
@@ -73,12 +65,11 @@ def why_not_running(folder: SiteDir, task: str) -> str | None:
 
 
 def _saved_verdict(saved: PipelineStatus, version: int) -> Verdict | None:
-    """It holds only for the predictor that was served then. Format 1 has none."""
-    if not saved["overlap"]:
-        return None
-    members = sorted(name for name, each in saved["sensors"].items() if each["role"] == "member")
-    verdict = saved.get("handover") or untested(saved["overlap"]["newcomers"], members)
-    return refused(verdict, "predictor") if verdict["ready"] and version != saved["model_version"] else verdict
+    """It holds only for the predictor that was served then."""
+    verdict = saved["handover"]
+    if verdict and verdict["ready"] and version != saved["model_version"]:
+        return refused(verdict, "predictor")
+    return verdict
 
 
 def save_if_running(state_dir: StateDir) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, Literal, TypedDict, get_args
 
 from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN
 from edge_runtime.sensor_map.meanings import Meanings, meanings
 from edge_runtime.status.handover import verdict_words
+from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import WORDS
 from edge_runtime.status.snapshot import SavedStatus, Status
 from sensor_adapters.decoders.values import to_time
@@ -16,12 +18,13 @@ Level = Literal["alarm", "blind", "attention", "ok"]
 LEVELS: tuple[Level, ...] = get_args(Level)  # the worst first
 UNREADABLE = "its status cannot be read"
 LONG_OVERLAP = 3600.0  # seconds, after which a handover that is not ready counts as stuck
-SHOWN_NAMES = 3
 
 _PASSING = ("untested", "unheard", "unproven")  # obstacles to a handover that more frames may remove
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
-_Json = Mapping[str, Any]  # An earlier release's status lacks keys, and one from a broker may hold anything.
+_abridged = partial(abridged, most=3)  # A note is short.
+
+_Json = Mapping[str, Any]  # A status from a broker may be of an earlier release, and may hold anything.
 _Findings = Iterator[tuple[Level, str]]
 
 
@@ -72,11 +75,6 @@ def assess(status: Status | SavedStatus) -> Condition:
     return condition
 
 
-def _some(names: Iterable[str]) -> str:
-    listed = list(names)
-    return ", ".join(listed[:SHOWN_NAMES]) + f" and {len(listed) - SHOWN_NAMES} more" * (len(listed) > SHOWN_NAMES)
-
-
 def _current(status: _Json) -> tuple[str | None, float | None]:
     if (current := status.get("current")) is None:
         return None, None
@@ -116,28 +114,28 @@ def _alarms(status: _Json) -> _Findings:
     in_episode = any(not each["ended"] for each in status.get("episodes", ()))
     if in_episode or current.get("unfamiliar") or current.get("prediction") == UNFAMILIAR:
         yield "alarm", "unfamiliar readings"
-    if beyond := _some(each["channel"] for each in status.get("limits", ()) if each["since"]):
+    if beyond := _abridged(each["channel"] for each in status.get("limits", ()) if each["since"]):
         yield "alarm", f"limit exceeded: {beyond}"
 
 
 def _sensors(status: _Json) -> _Findings:
     if status["outage"] or not _count_sensors(status)[0]:
         yield "blind", "no sensor online"
-    if behind := _some(status.get("behind", ())):
+    if behind := _abridged(status.get("behind", ())):
         yield "blind", f"readings are behind: {behind}"
     sensors = _in_use(status)
     if dead := [name for name, each in sensors.items() if each["state"] == "dead"]:
-        yield "attention", f"{_some(dead)} {'is' if len(dead) == 1 else 'are'} dead"
-    if waiting := _some(name for name, each in sensors.items() if each["state"] not in ("online", "dead")):
+        yield "attention", f"{_abridged(dead)} {'is' if len(dead) == 1 else 'are'} dead"
+    if waiting := _abridged(name for name, each in sensors.items() if each["state"] not in ("online", "dead")):
         yield "attention", f"no reading yet from {waiting}"
     missing = status.get("missing_channels", {})
-    if channels := _some(f"{name}.{channel}" for name in missing for channel in missing[name]):
+    if channels := _abridged(f"{name}.{channel}" for name in missing for channel in missing[name]):
         yield "attention", f"channels are missing: {channels}"
 
 
 def _sight(status: _Json) -> _Findings:
     name, baseline, silenced = _current(status)[0], status.get("baseline"), status.get("silent_until")
-    if lost := _some(status.get("indistinguishable", ())):
+    if lost := _abridged(status.get("indistinguishable", ())):
         yield "blind", f"cannot tell apart: {lost}"
     if baseline and not baseline["done"]:
         yield "blind", "still learning what is normal"
@@ -170,9 +168,9 @@ def _handover(status: _Json) -> _Findings:
 
 def _model(status: _Json) -> _Findings:
     untested = () if status["overlap"] or status["generation"] == 1 else status["learner"].get("untested", ())
-    if unproven := _some(dict.fromkeys([*status.get("unproven", ()), *untested])):
+    if unproven := _abridged(dict.fromkeys([*status.get("unproven", ()), *untested])):
         yield "attention", f"not proven with these sensors: {unproven}"
-    if carried := _some(status.get("carried", ())):
+    if carried := _abridged(status.get("carried", ())):
         yield "ok", f"known only from another machine: {carried}"
     if status["label_requests"]:
         yield "attention", "labels wanted"
@@ -183,15 +181,15 @@ def _model(status: _Json) -> _Findings:
         "a rule does nothing, as no sensor has": status.get("unknown_features", ()),
         "coming frames are already labelled": [each["label"] or "-" for each in status.get("labels_ahead", ())],
     }
-    yield from (("attention", f"{words} {_some(names)}") for words, names in lists.items() if names)
+    yield from (("attention", f"{words} {_abridged(names)}") for words, names in lists.items() if names)
 
 
 def _service(status: _Json) -> _Findings:
     problems = status.get("problems", {})
-    if down := _some(name for name, each in status.get("sources", {}).items() if not each["connected"]):
+    if down := _abridged(name for name, each in status.get("sources", {}).items() if not each["connected"]):
         yield "attention", f"not connected: {down}"
         problems = {part: text for part, text in problems.items() if part != "sources"}
     if problems:
-        yield "attention", f"problem with the {_some(problems)}"
+        yield "attention", f"problem with the {_abridged(problems)}"
     if status.get("trainer", {}).get("state") == "down" and "trainer" not in problems:
         yield "attention", "the trainer is down"

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from edge_runtime.common.tables import table
 from edge_runtime.records import NO_MODEL, UNFAMILIAR
 from edge_runtime.status.handover import classes_by_state, verdict_words
+from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Score, Status, Verdict
-from edge_runtime.status.watch_text import episode_lines, some, watch_lines
+from edge_runtime.status.watch_text import episode_lines, watch_lines
 
 SHOWN_GENERATIONS = 20
 
@@ -60,7 +61,7 @@ def overlap_lines(status: PipelineStatus) -> Iterator[str]:
 def _sight_lines(status: PipelineStatus) -> Iterator[str]:
     for sensor, channels in status["missing_channels"].items():
         yield f"{sensor} still reports, but without {', '.join(channels)}: silent or stuck. Check wiring and map."
-    if unread := some(status.get("unread", ())):
+    if unread := abridged(status["unread"]):
         yield (
             f"The machine is not called healthy without a live reading of {unread}. "
             "Bring that back, replace the sensor, or take it out of the map."
@@ -71,7 +72,7 @@ def _sight_lines(status: PipelineStatus) -> Iterator[str]:
             "Bring any missing readings back, check the labels, or label these classes if the present sensors can "
             "tell them. To go on without a fault, list it in task.give_up."
         )
-    if unproven := ", ".join(status.get("unproven", ())):  # an earlier release's status has none
+    if unproven := ", ".join(status["unproven"]):
         yield (
             f"The handover did not prove that the present sensors can tell: {unproven}. Answers may be wrong. "
             "Label these classes when they occur, or plug the old sensor in again."
@@ -87,7 +88,7 @@ def model_lines(status: PipelineStatus) -> Iterator[str]:
     yield from watch_lines(status)
     yield from _copy_lines(status)
     yield from _sight_lines(status)
-    if not status["labels"] and not status["model_version"] and not status.get("baseline"):
+    if not status["labels"] and not status["model_version"] and not status["baseline"]:
         yield "There is no model yet, as no label has come."
     if any(request["reason"] == NO_MODEL for request in status["label_requests"]):
         yield "The model knows none of the live sensors, and predicts unknown until it gets labels."
@@ -98,7 +99,7 @@ def model_lines(status: PipelineStatus) -> Iterator[str]:
         )
     if status["pinned"]:
         yield f"Predictor {status['pinned']} is pinned: nothing newer is served until `edge-runtime models unpin`."
-    if lost := ", ".join(status.get("lost_classes", ())):  # an earlier release's status has none
+    if lost := ", ".join(status["lost_classes"]):
         yield (
             f"The newest predictor does not know {lost}, so the last good one stays. "
             f"Label some frames of {lost}, or go on without: `edge-runtime models accept`."
@@ -116,7 +117,7 @@ def copy_text(task: str) -> str:
 
 
 def _copy_lines(status: PipelineStatus) -> Iterator[str]:
-    if (task := status.get("copied_from")) and not status["labels"]:  # an earlier release's status has none
+    if (task := status["copied_from"]) and not status["labels"]:
         yield copy_text(task)
 
 
@@ -139,11 +140,10 @@ def status_text(status: Status | SavedStatus) -> str:
         f"{status['readings']} readings, {status['frames']} frames, {status['labels']} labels.",
     ]
     if last := status["prediction"]:
-        # A service of an earlier release may still be running, and does not say what is current.
         start = "Prediction:" if status.get("current") else "No current prediction. The last was"
-        novelty = "" if last.get("novelty") is None else f" Novelty {last['novelty']:.2f}; 1 is the alarm level."
+        novelty = "" if last["novelty"] is None else f" Novelty {last['novelty']:.2f}; 1 is the alarm level."
         confidence = f" ({last['confidence']:.0%})" if last["confidence"] else ""
-        why = "" if last["prediction"] == UNFAMILIAR else f" {reason_text(last.get('reason'))}".rstrip()
+        why = "" if last["prediction"] == UNFAMILIAR else f" {reason_text(last['reason'])}".rstrip()
         lines.append(f"{start} {last['prediction']}{confidence} at {last['time']}.{why}{novelty}")
     if "outputs" in status and (url := dashboard_url(status)):
         lines.append(f"Dashboard: {url}")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.snapshot import PipelineStatus, Standing
 from sensor_adapters.value_types import format_duration
 
@@ -25,35 +26,30 @@ def limit_text(limit: Mapping[str, Any]) -> str:
     return f"{limit['channel']} is {' or '.join(bounds)}{now}."
 
 
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:SHOWN]) + f" and {len(names) - SHOWN} more" * (len(names) > SHOWN)
-
-
 def baseline_share(status: PipelineStatus) -> float | None:
     baseline = status["baseline"]
     return None if baseline is None else 1.0 if baseline["done"] else baseline["learned"] / baseline["needed"]
 
 
 def watch_lines(status: PipelineStatus) -> Iterator[str]:
-    """An earlier release's status has none of these keys."""
-    if (baseline := status.get("baseline")) and not baseline["done"]:
+    if (baseline := status["baseline"]) and not baseline["done"]:
         learned, needed = (format_duration(round(each)) for each in (baseline["learned"], baseline["needed"]))
         yield f"Learning what is normal: {learned} of {needed}. Keep the machine running as usual."
-    if until := status.get("silent_until"):
+    if until := status["silent_until"]:
         yield f"Silenced until {until:.19}Z: nothing is learned or alarmed. `edge-runtime silence --end` ends that."
-    for limit in status.get("limits", ()):
+    for limit in status["limits"]:
         if limit["since"]:
             yield f"Limit exceeded since {limit['since']:.19}Z: {limit_text(limit)}"
-    if unknown := ", ".join(status.get("unknown_features", ())):
+    if unknown := ", ".join(status["unknown_features"]):
         yield f"No sensor has the feature {unknown}, so its rule in the map does nothing."
-    if unwatched := status.get("unwatched"):
+    if unwatched := status["unwatched"]:
         remedy = "Learn the baseline again" if baseline else "Label some frames"
-        yield f"No fault is flagged in {some(unwatched)}, since nothing normal is known of it. {remedy}."
-    if baseline and (wandering := status.get("wandering")):
-        yield f"Only a large change is flagged in {some(wandering)}, which wandered. Give it a limit if it matters."
-    if status["model_version"] and (unlabelled := ", ".join(status.get("unlabelled", ()))):
+        yield f"No fault is flagged in {abridged(unwatched)}, since nothing normal is known of it. {remedy}."
+    if baseline and (wandering := status["wandering"]):
+        yield f"Only a large change is flagged in {abridged(wandering)}, which wandered. Give it a limit if it matters."
+    if status["model_version"] and (unlabelled := ", ".join(status["unlabelled"])):
         yield f"These classes have no labels yet, so they are never predicted: {unlabelled}."
-    if carried := ", ".join(status.get("carried", ())):
+    if carried := ", ".join(status["carried"]):
         yield (
             f"These classes are carried from another machine, and not proven on this one: {carried}. "
             "Label them when they occur."
@@ -61,7 +57,7 @@ def watch_lines(status: PipelineStatus) -> Iterator[str]:
 
 
 def episode_lines(status: PipelineStatus, answerable: bool) -> Iterator[str]:
-    unanswered = [each for each in status.get("episodes", ()) if not each["label"]]
+    unanswered = [each for each in status["episodes"] if not each["label"]]
     for each in unanswered[-SHOWN:]:
         when = f"from {each['from']:.19}Z to {each['to']:.19}Z" if each["ended"] else f"since {each['from']:.19}Z"
         yield f"Unfamiliar {when} (episode {each['id']}): {channels_text(each['channels'])}."

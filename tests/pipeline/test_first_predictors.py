@@ -2,11 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
 import onnx
 import pytest
 
+from edge_runtime.store.migrations.predictor import migrate_predictor
 from sensor_adapters.readings import Reading
 from tests.pipeline.parts import Bench, frozen, make_map
+from trainer.interface import State
+
+
+def in_format_1(exported):
+    arrays = {"model": np.frombuffer(exported.model, np.uint8), "probe": exported.probe, "expected": exported.expected}
+    return State(arrays, {"version": 1, "time": 0.0, "generation": 1, "sensors": ["a", "b"]})
 
 
 def bench(sensors, producer="edge-runtime"):
@@ -15,7 +23,7 @@ def bench(sensors, producer="edge-runtime"):
     model.producer_name = producer
     run = Bench(make_map(sensors, settle=3))
     said(run, 0, "ab")
-    run.updates.append(replace(exported, model=model.SerializeToString()))
+    run.pipeline.predictors.restore(migrate_predictor(in_format_1(replace(exported, model=model.SerializeToString()))))
     assert said(run, 10, "ab") == "high"
     return run
 

@@ -10,6 +10,7 @@ from edge_runtime.records import Estimate
 from sensor_adapters.readings import Label, Reading
 from tests.pipeline.parts import Bench, ClassMeans, frozen, linear_model, make_map, reports
 from trainer.interface import ExportedPredictor, Notice, VirtualSensorModel
+from trainer.saving import snapshot
 
 GOOD = frozen()
 
@@ -178,7 +179,7 @@ def test_further_outputs_are_checked_saved_and_answered_for_a_block_of_frames(ca
         ExportedPredictor(model.SerializeToString(), GOOD.probe, GOOD.expected, {"sums": np.float32([sums])})
         for sums in ([-0.01, 0.01], [0, 1])
     )
-    saved = Bench(updates=[right, wrong]).pipeline.predictors.newest.state()
+    saved = snapshot(Bench(updates=[right, wrong]).pipeline.predictors.newest)
     assert "its sums differ" in caplog.text
     predictors = Bench().pipeline.predictors
     predictors.restore(saved)

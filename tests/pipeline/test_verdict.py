@@ -14,6 +14,7 @@ from edge_runtime.store.state.runtime import save_runtime
 from edge_runtime.store.state.shelf import Shelf
 from tests.pipeline.parts import Bench, frozen, make_map, reports
 from trainer.interface import Notice
+from trainer.saving import snapshot
 
 HINTED = {"vib": {}, "temp": {}, "mic": {"replaces": "vib"}, "spare": {"replaces": "vib"}}
 
@@ -136,9 +137,9 @@ def test_evidence_that_leaves_out_a_sensor_that_stays_is_not_enough():
 def test_a_pinned_predictor_from_before_the_proof_withdraws_it(pinned):
     swap = Swap().begin()
     predictors = swap.pipeline.predictors
-    predictors.pin(predictors.prepare(pinned).state())
+    predictors.pin(snapshot(predictors.prepare(pinned)))
     assert not swap.run("vib temp mic", 2).verdict["ready"]
-    predictors.pin(predictors.newest.state())
+    predictors.pin(snapshot(predictors.newest))
     assert swap.run("vib temp mic", 2).said == ["ready", "predictor", "ready"]
 
 

@@ -56,7 +56,7 @@ def test_a_lesson_s_predictor_is_offered_again_after_a_kill_even_if_no_frame_cam
     predictors.swap(
         after._replace(exported=replace(after.exported, stamp=before.exported.stamp, repeated=True)), 0.0, 1
     )
-    assert predictors.serving.exported.carried == tuple(FAULTS)
+    assert predictors.serving.exported.only_borrowed == tuple(FAULTS)
 
 
 def test_undo_ends_a_lesson_that_is_served_and_that_the_saved_learner_never_had(taught):

@@ -31,6 +31,7 @@ class Plant:
         self.declare(classes)
         self.random = np.random.default_rng(1)
         self.stamp, self.generation = 0, 1
+        self.verdicts = []  # the result of the handover test, each time that it passed or ceased to
         self.truth, self.said, self.notices = [], [], []
         self.exported = self.served = self.virtual_sensors = None
         self.twins, self.distortions, self.shift = {}, {}, 0.0
@@ -88,6 +89,9 @@ class Plant:
                 self.virtual_sensors = session(update.model)
             elif isinstance(update, Notice):
                 self.notices.append(update)
+        handover = self.learner.handover()
+        if handover and handover["ready"] != bool(self.verdicts and self.verdicts[-1]["ready"]):
+            self.verdicts.append(handover)
 
     def swap(self, old, new, overlap=150, **how):
         """An overlap, and the few frames without the old sensors after which the generation changes."""

@@ -8,11 +8,19 @@ from tests.trainer.plant import commissioned, metadata
 pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
 
+def readiness(plant):
+    return [each["ready"] for each in plant.verdicts]
+
+
+def states(verdict):
+    return {name: each["state"] for name, each in verdict["classes"].items()}
+
+
 def test_a_good_replacement_is_declared_ready_once():
     plant = commissioned()
     plant.run("ab", 200, new="b")
-    (notice,) = plant.events("handover_ready")
-    assert notice.details["ready"] == plant.classes
+    (verdict,) = plant.verdicts
+    assert states(verdict) == dict.fromkeys(plant.classes, "ready")
     assert plant.learner.report()["handover"]["agreement"] > 0.9
 
 
@@ -21,12 +29,11 @@ def test_ready_is_withdrawn_when_the_newcomer_fails_and_given_again_once_it_work
     plant.run("ab", 120, new="b")
     plant.distortions["b"] = lambda _: 10 + plant.random.standard_normal(4)
     plant.run("ab", 150, new="b")
-    (notice,) = plant.events("handover_withdrawn")
-    assert notice.details["agreement"] < 0.65
+    assert readiness(plant) == [True, False]
+    assert plant.verdicts[-1]["agreement"] < 0.65
     plant.distortions.clear()
     plant.run("ab", 300, new="b")
-    said = [notice.event for notice in plant.notices if notice.event.startswith("handover")]
-    assert said == ["handover_ready", "handover_withdrawn", "handover_ready"]
+    assert readiness(plant) == [True, False, True]
 
 
 def test_ready_stands_while_the_unplugged_sensor_is_only_repeated():
@@ -34,15 +41,14 @@ def test_ready_stands_while_the_unplugged_sensor_is_only_repeated():
     plant.run("ab", 120, new="b")
     plant.stall("a")
     plant.run("ab", 150, new="b")
-    assert plant.events("handover_ready")
-    assert not plant.events("handover_withdrawn")
+    assert readiness(plant) == [True]
 
 
 def test_ready_names_the_classes_that_were_not_seen():
     plant = commissioned(recipe={"twins": False})
     plant.swap("a", "b", overlap=200, conditions=["ok", "worn"])
-    (notice,) = plant.events("handover_ready")
-    assert (notice.details["ready"], notice.details["untested"]) == (["ok", "worn"], ["dry"])
+    (verdict,) = plant.verdicts
+    assert states(verdict) == {"ok": "ready", "worn": "ready", "dry": "untested"}
     assert plant.learner.report()["untested"] == ["dry"]
 
 
@@ -51,7 +57,7 @@ def test_noise_is_never_ready(conditions):
     plant = commissioned(names=["a", "noise"])
     plant.run(["a", "noise"], 500, new=["noise"], conditions=conditions)
     assert plant.learner.report()["handover"]["frames"] > 400
-    assert not plant.events("handover_ready")
+    assert not plant.verdicts
 
 
 @pytest.mark.parametrize(("new", "ready"), [("b", True), ("noise", False)])
@@ -60,21 +66,21 @@ def test_long_spells_of_one_class_neither_hide_skill_nor_feign_it(new, ready):
     for name, frames in zip(plant.classes, (60, 200, 700), strict=True):
         plant.run(["a", new], frames, new=[new], conditions=[name])
     assert plant.learner.report()["handover"]["ready"] == ready
-    assert len(plant.events("handover_ready")) == ready
+    assert readiness(plant).count(True) == ready
 
 
 def test_survivors_cannot_vouch_for_noise():
     plant = commissioned("ab", names=["a", "b", "noise"], replaces={"noise": "a"})
     plant.run(["a", "b", "noise"], 300, new=["noise"])
     assert plant.learner.report()["handover"]["agreement"] > 0.9
-    assert not plant.events("handover_ready")
+    assert not plant.verdicts
 
 
 def test_one_class_is_never_ready_without_a_twin():
     plant = commissioned(recipe={"twins": False})
     plant.run("ab", 300, new="b", conditions=["ok"])
     assert plant.learner.report()["handover"]["classes"]["ok"]["frames"] > 200
-    assert not plant.events("handover_ready")
+    assert not plant.verdicts
 
 
 @pytest.mark.parametrize(("recipe", "shared"), [({}, True), ({"alignment": 0, "reconstruction": 0}, False)])
@@ -103,7 +109,7 @@ def test_a_change_in_the_mix_of_classes_is_no_news_and_wrecks_nothing():
     plant.swap("a", "b")
     assert plant.run("b", 900, conditions=["dry"]) > 0.95
     assert plant.run("b", 100) > 0.95
-    assert {notice.event for notice in plant.notices} == {"handover_ready"}
+    assert (plant.notices, readiness(plant)) == ([], [True])
 
 
 def test_slow_drift_is_reported_and_the_challenger_follows_it():

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from edge_runtime.status.event_text import event_text
+from edge_runtime.store.migrations.predictor import migrate_predictor
+from tests.pipeline.test_first_predictors import in_format_1
 from tests.trainer.machine import Machine
 from tests.trainer.plant import commissioned
 
@@ -135,8 +137,5 @@ def test_a_predictor_that_was_released_with_a_correction_built_in_is_served_with
     machine.bench.link = None
     machine.bench.updates.append(exported)
     assert machine.run("ok", 3, **temp(lambda t: t + 45))[-1] == "ok"
-    predictors = machine.bench.pipeline.predictors
-    saved = predictors.newest.state()
-    del saved.arrays["examples"], saved.arrays["example_classes"]
-    predictors.restore(saved)
+    machine.bench.pipeline.predictors.restore(migrate_predictor(in_format_1(exported)))
     assert machine.run("ok", 3, **temp(lambda t: t + 45)) + machine.run("ok", 1) == ["hot"] * 3 + ["ok"]

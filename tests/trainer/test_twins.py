@@ -8,6 +8,7 @@ from edge_runtime.status.text import warning_lines
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.shelf import KEPT, Shelf
 from tests.trainer.loop import Loop, same
+from trainer.saving import snapshot
 
 pytestmark = [pytest.mark.torch, pytest.mark.slow]
 
@@ -161,7 +162,7 @@ def test_the_last_predictor_from_before_the_overlap_stays_on_the_shelf(tmp_path)
     predictors = loop.bench.pipeline.predictors
     before = predictors.version
     for meters in [("old", "new")] * 40 + [("new",)] * 10:
-        shelf.put(predictors.newest.state())
+        shelf.put(snapshot(predictors.newest))
         loop.play("ok", 5, *meters)
     assert predictors.version > before + 2 * KEPT
     assert shelf.require(before).meta["sensors"] == ["old", "motor", "room"]

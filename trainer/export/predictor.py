@@ -77,7 +77,15 @@ def export(
         for kind, reference in distinct.items()
         for name, expected in reference.compare(probe[:, columns[kind]])._asdict().items()
     }
-    return ExportedPredictor(graph.model(outputs, metadata), reported, ensemble(probe, classes), further, examples)
+    return ExportedPredictor(
+        graph.model(outputs, metadata),
+        reported,
+        ensemble(probe, classes),
+        further,
+        examples,
+        needs_its_sensors=True,
+        judges_novelty=examples is not None,
+    )
 
 
 def corrected(graph: Graph, correction: Correction | None) -> str:

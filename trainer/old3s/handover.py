@@ -6,14 +6,14 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
 from trainer.additions import wholes
-from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, ClassReadiness, ClassState, Handover, Notice, Sensor
+from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, ClassReadiness, Handover, Sensor
 from trainer.layout import Ints
 from trainer.numerics.neighbours import nearest
 from trainer.old3s.handover_answers import Answers, Tested
@@ -118,10 +118,8 @@ class HandoverTest(Stored):
         self.answers.renumber(numbers)
         self._tested, self.relabelled = self._sightings(known), True
 
-    def judge(
-        self, readings: Readings, known: Sequence[str], classes: Sequence[str], predictor: float | None
-    ) -> Notice | None:
-        """Returns a notice if the lineup has passed or has ceased to.
+    def judge(self, readings: Readings, known: Sequence[str], classes: Sequence[str], predictor: float | None) -> None:
+        """Decide whether the lineup passes.
 
         `known` names the classes by their numbers, and `predictor` is the stamp of the newest one.
         """
@@ -141,20 +139,11 @@ class HandoverTest(Stored):
         self.passed = self._meets(lower if before else self.thresholds, self._tested, classes, owed) or (
             before and self._meets(lower, self._sightings(known, self.old_until), classes, owed)
         )
-        result = self.result(classes)
-        states = {
-            state: [name for name, entry in result["classes"].items() if entry["state"] == state]
-            for state in get_args(ClassState)
-        }
-        proven = [*states["ready"], *states["carried"]]
+        found = self.result(classes)["classes"]
+        proven = [name for state in ("ready", "carried") for name in found if found[name]["state"] == state]
         if self.passed and not (before and set(proven) <= set(self.proven)):
             self.predictor = predictor
         self.proven = proven
-        if self.passed == before:
-            return None
-        sensors = {"newcomers": wholes(self.newcomers), "unplug": wholes(self.unplug), "keep": wholes(self.keep)}
-        details = {**sensors, "agreement": round(result["agreement"] or 0, 3), **states}
-        return Notice("handover_ready" if self.passed else "handover_withdrawn", None, details)
 
     def _sightings(self, known: Sequence[str], taught_until: float | None = None) -> dict[str, Tested]:
         """A twin shares the teacher's false alarms, so a few frames that only the teacher vouches for are no test."""

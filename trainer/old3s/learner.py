@@ -248,8 +248,8 @@ class Old3s(Learner, Stored):
         correction = self._corrections.of(layout)
         exported = predictor.export(model.ensemble(), classes, probe, correction, chosen, memory.usual, references)
         borrowed = tuple(compress(memory.classes, memory.borrowed_labels()))
-        carried = tuple(name for name in borrowed if memory.own_frequency[memory.classes.index(name)] < PROOF)
-        exported = replace(exported, borrowed=borrowed, carried=carried)
+        only_borrowed = tuple(name for name in borrowed if memory.own_frequency[memory.classes.index(name)] < PROOF)
+        exported = replace(exported, borrowed=borrowed, only_borrowed=only_borrowed)
         return replace(exported, known=model.known, withdrawn=self._state.withdrawn())
 
     def _answerable(self, model: Model) -> tuple[str, ...]:
@@ -282,8 +282,7 @@ class Old3s(Learner, Stored):
     def _judge_handover(self, model: Model) -> None:
         memory, test = self._state.memory, self._handover
         readings = handover_evidence.readings(memory, model, test)
-        if news := test.judge(readings, memory.classes, self._state.classes, self._published_at):
-            self._updates.append(news)
+        test.judge(readings, memory.classes, self._state.classes, self._published_at)
 
     def _look_for_jumps(self, model: Model) -> None:
         state, memory, teachers = self._state, self._state.memory, self._state.roles.teachers

@@ -6,8 +6,11 @@ leave out a field that should keep its first value.
 
 from __future__ import annotations
 
+from itertools import product
 from typing import Any
 
+from edge_runtime.store.migrations.predictor import migrate_predictor
+from edge_runtime.store.migrations.status import migrate_status
 from trainer.interface import State
 from trainer.saving import snapshot
 
@@ -19,6 +22,11 @@ def migrate_runtime(old: State) -> State:
     return snapshot(
         {
             **unchanged,
+            "status": migrate_status(old.meta["status"]),
+            "predictor": _predictor(old),
+            "virtual": {"model": old.arrays["virtual/model"]},
+            "blind": _distinctions(old),
+            **({"watch": _watch(old)} if "watch" in old.meta else {}),
             "own": _own(old),
             "labels": _labels(old),
             "decisions": _decisions(old),
@@ -30,7 +38,7 @@ def migrate_runtime(old: State) -> State:
 
 def _own(old: State) -> _Part:
     own = old.meta["own"]
-    return {**own, "scores": _scores(own["scores"])}
+    return {**own, "reason": None, "scores": _scores(own["scores"])}
 
 
 def _scores(tallies: dict[str, Any]) -> _Part:
@@ -68,3 +76,49 @@ def _succession(old: State) -> _Part:
     saved = old.meta.get("succession", {"renames": [], "lacking": []})
     renames = [{"old": before, "new": after, "until": until} for before, after, until in saved["renames"]]
     return {"renames": renames, "lacking": saved["lacking"]}
+
+
+def _predictor(old: State) -> State:
+    arrays, meta = old.part("predictor")
+    if not meta:
+        return State({}, {})
+    # In format 1, only the learner's report says which classes a predictor knows.
+    labels = old.meta["status"]["learner"].get("kept_labels", {})
+    return migrate_predictor(State(arrays, {"known": [name for name in labels if labels[name]], **meta}))
+
+
+def _distinctions(old: State) -> _Part:
+    if "blind" not in old.meta:  # format 1
+        lives = old.meta["timeline"]["liveness"]["lives"]
+        return {"expected": {"names": [name for name, life in lives.items() if life["role"] != "retired"]}}
+    own, whole = old.meta["blind"]["own"], old.part("blind").part("whole")
+    # Format 2 lists the classes that are confused, and not the pairs. It lists `untaught` sensors among the expected.
+    pairs = list(product(own["classes"], repeat=2))
+    doubts = own.get("unproven", {}).get("doubts", {})
+    return {
+        "table": {"confused": dict.fromkeys(pairs, "indistinguishable")},
+        "expected": {"names": set(own["expected"]).difference(own["untaught"]), "kept": own.get("kept", [])},
+        "unproven": {
+            "doubts": {name: _doubt(each) for name, each in doubts.items()},
+            "untaught": [(true, said) for true, said in pairs if true != said and own["untaught"]],
+        },
+        "complete": migrate_predictor(whole) if whole.meta else None,
+        "complete_is_newest": own["newest"],
+    }
+
+
+def _doubt(old: dict[str, Any]) -> _Part:
+    """Format 2 has counts of the labelled frames, and not their times."""
+    results = [(0.0, number < old.get("right", 0)) for number in range(old.get("answered", 0))]
+    return {"generation": old["generation"], "sensors": old["sensors"], "carried": old["carried"], "results": results}
+
+
+def _watch(old: State) -> State:
+    arrays, meta = old.part("watch")
+    saved = meta["own"]["episodes"]
+    episodes = {
+        "announced": [each for each in saved["episodes"] if each["id"]],
+        "unannounced": next((each for each in saved["episodes"] if not each["id"]), None),
+        "count": saved["count"],
+    }
+    return State(arrays, {**meta, "episodes": episodes, "baseline": meta["own"]["baseline"]})

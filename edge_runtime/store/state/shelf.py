@@ -20,7 +20,7 @@ Stage = tuple[int, bool]  # a generation, and whether the overlap with the next 
 
 
 class Shelf:
-    """Holds what `Predictor.state` returns. The pinned predictor is a copy, so it outlasts the others."""
+    """Holds snapshots of predictors. The pinned predictor is a copy, so it outlasts the others."""
 
     def __init__(self, state_dir: StateDir) -> None:
         self._state_dir = state_dir
@@ -75,7 +75,7 @@ class Shelf:
 
 
 def stage(predictor: State) -> Stage:
-    return predictor.meta["generation"], predictor.meta.get("overlap", False)
+    return predictor.meta["generation"], predictor.meta["overlap"]
 
 
 def surplus(stages: Mapping[int, Stage]) -> set[int]:
