@@ -43,12 +43,10 @@ def lines(record: Record, tags: Mapping[str, str]) -> Iterator[str]:
     edge_runtime_event,event=sensor_dead,sensor=vib\\ a,task=pump text="vib a went silent." 1500000000
     """
     if isinstance(record, Prediction):
-        fields = {**record._asdict(), "confidence": round(float(record.confidence), 4)}
-        del fields["time"]
+        fields = {key: value for key, value in record._asdict().items() if key != "time" and value is not None}
+        fields["confidence"] = round(float(record.confidence), 4)
         if record.novelty is not None:
-            fields |= {"novelty": record.novelty, "unfamiliar": record.unfamiliar}
-        if record.reason:
-            fields["reason"] = record.reason
+            fields["unfamiliar"] = record.unfamiliar
         yield _line("prediction", tags, fields, record.time)
     elif isinstance(record, Event):
         own = {"event": record.event, "sensor": record.sensor}
