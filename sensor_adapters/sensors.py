@@ -82,7 +82,7 @@ class ChannelSettings(Settings):
     wrap: Annotated[FiniteFloat, Field(gt=0)] | None = None
     """The reading at which it is 0 again, after scaling: 360 for an angle in degrees, 65536 for a 16-bit counter."""
     rests: bool = False
-    """It may stay at full scale, as a valve does, so it is never taken for [stuck](events.md#a-stuck-channel)."""
+    """It may stay at one value, as a valve does, so it is never taken for [stuck](events.md#a-stuck-channel)."""
     type: NumberType = "uint16"
     """Binary and Modbus: how the number is stored."""
     address: Annotated[int, Field(ge=0, le=65535), _Hex] | None = None
@@ -110,7 +110,7 @@ class AvailabilitySettings(Settings):
     online: Name = "online"
     """The payload, or the `state` in a JSON payload, that means present. Case is ignored."""
     offline: Name = "offline"
-    """Likewise for absent."""
+    """The one that means absent."""
 
 
 class TimeSettings(Settings):
@@ -172,13 +172,13 @@ class SensorSettings(Settings):
     timeout: Timeout = 60.0
     """It is dead after this long without a reading. Use `never` with `availability` if it reports only on change."""
     replaces: Name | None = None
-    """A hint that it takes over from that sensor."""
+    """The old sensor that it takes over from. See [when to write it](replace-a-sensor.md#when-to-write-replaces)."""
     shape: Annotated[tuple[PositiveInt, ...], Field(min_length=1, max_length=3)] | None = None
     """Makes its one channel an array, such as `[8, 8]` for a thermal camera. One payload fills all cells."""
     features: Literal["auto"] | Annotated[tuple[Entry, ...], Field(min_length=1)] | None = None
     """How its window is summarised: `auto`, or a list of [extractors](features.md). By default, eight statistics."""
     stuck: Duration | None = None
-    """Readings that repeat exactly for this long are no longer proof of life."""
+    """Readings that have repeated exactly for this long are dropped, so that a frozen sensor times out."""
     availability: Annotated[AvailabilitySettings, Shorthand(_TEXT)] | None = None
     """MQTT: its availability topic, alone or with the settings below."""
     enrol: Annotated[int, Field(ge=0, le=limits.ENROLLED)] = 0

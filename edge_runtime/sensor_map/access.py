@@ -16,7 +16,7 @@ Section = TypeVar("Section", bound="TokenSettings")
 
 class TokenSettings(Settings):
     token: SecretStr | None = None
-    """Prefer one of the next two, so that the map can be shared."""
+    """Prefer `token_file` or `token_env`, so that the map can be shared."""
     token_file: MapPath | None = None
     """A file that holds the token."""
     token_env: str | None = None

@@ -50,11 +50,11 @@ class MqttOutputSettings(Settings):
     topic: Topic
     """Publishes under it: `/prediction`, `/event`, `/status`, `/estimate` and `/late`."""
     qos: Annotated[int, Field(ge=0, le=1)] = 0
-    """Of current predictions. Those that may not have reached the broker are spooled at either level."""
+    """The QoS of current predictions and estimates: 0 or 1."""
     expiry: Duration | None = None
     """How long a prediction counts as current. By default two frame periods, and at least 5s."""
     spool: Size = 16_000_000
-    """The most that predictions take on disk while the broker is away. With 0 they are dropped."""
+    """The disk space for predictions while the broker is away. With 0 they are dropped."""
 
 
 class JsonlOutputSettings(Settings):
@@ -116,7 +116,7 @@ class WebhookSettings(TokenSettings):
     events: Annotated[tuple[EventName, ...], Field(min_length=1)] | None = None
     """The events to post. By default all."""
     format: Literal["event", "discord", "google-chat", "ntfy", "slack", "teams"] | None = None
-    """The body: the whole event, or what that service wants (`slack` for Mattermost). By default by the address."""
+    """The whole event, or the body for that chat service (`slack` for Mattermost). By default the `url` decides."""
 
 
 OutputSettings = Annotated[

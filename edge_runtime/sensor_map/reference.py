@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 
 from edge_runtime.sensor_map.schema import Schema, alternatives, description, map_schema, type_name
@@ -13,25 +14,37 @@ _KINDS = {"string": "text", "integer": "whole number", "number": "number", "bool
 
 
 def map_reference() -> str:
-    return "\n".join(_sections(map_schema(), ""))
+    return "\n".join(_sections(map_schema(), "", {}))
 
 
-def _sections(section: Schema, path: str) -> Iterator[str]:
-    title = f"`{path}`" if path else "The top level"
-    yield f"### {title}" + (f" with `type: {type_name(section)}`\n" if type_name(section) else "\n")
-    yield f"{description(section)}\n"
-    yield "| key | value | default | meaning |\n|---|---|---|---|"
+def _sections(section: Schema, path: str, shown: dict[str, str]) -> Iterator[str]:
+    """A section's table, and those of the sections in it.
+
+    `shown` has each row so far, with its section's title. A key that several sections share is described only once.
+    """
+    title = (f"`{path}`" if path else "The top level") + (
+        f" with `type: {kind}`" if (kind := type_name(section)) else ""
+    )
     properties = {
         key: field for key, field in section["properties"].items() if not (key == "type" and "const" in field)
     }
+    rows, shared = [], defaultdict(list)
     for key, field in properties.items():
         default = "required" if key in section.get("required", ()) else _default(field)
-        yield f"| `{key}` | {_kind(field)} | {default} | {_in_cell(description(field))} |"
-    yield ""
+        row = f"| `{key}` | {_kind(field)} | {default} | {_in_cell(description(field))} |"
+        if shown.setdefault(row, title) == title:
+            rows.append(row)
+        else:
+            shared[shown[row]].append(f"`{key}`")
+    yield f"### {title}\n\n{description(section)}\n"
+    for other, keys in shared.items():
+        yield f"It also has these keys of {other}: {', '.join(keys)}.\n"
+    yield "\n".join(["| key | value | default | meaning |", "|---|---|---|---|", *rows, ""])
+
     for key, field in properties.items():
         inner = {found["title"]: (found, below) for found, below in _sections_in(field, f"{path}.{key}".lstrip("."))}
         for found, below in inner.values():
-            yield from _sections(found, below)
+            yield from _sections(found, below, shown)
 
 
 def _sections_in(field: Schema, path: str) -> Iterator[tuple[Schema, str]]:

@@ -21,13 +21,12 @@ class TaskSettings(Settings):
     """What is predicted, and how often."""
 
     name: Name = "task"
-    """Shown in the status and the dashboard. With several tasks, or with `extends`, by default the file's name."""
+    """The machine's name. With several tasks, or with `extends`, the default is the file's name."""
     classes: tuple[Name, ...] = ()
     """The names that a label may have, at least two. With `baseline` they may be left out, and labels name them."""
     faults: tuple[Name, ...] | None = None
-    """The classes that are faults. The other `classes` are then healthy, and [need evidence](answers.md). By default,
-    where a class is called normal, ok, healthy, good or fine, the others are faults, apart from running, idle and off.
-    """
+    """The classes that are faults. The other `classes` are then healthy. By default
+    [their names decide](answers.md#which-classes-are-faults)."""
     give_up: tuple[Name, ...] = ()
     """Faults that you accept to miss. A healthy class is published even if the sensors cannot tell it from these."""
     baseline: Duration | None = None
@@ -39,19 +38,17 @@ class TaskSettings(Settings):
     window: Duration | None = None
     """Summarise each channel over this span. Otherwise a frame has its newest reading."""
     settle: Delay | None = None
-    """Sensors that start or die within this span do so together. By default the longest finite timeout."""
+    """Sensors that start or die within this span count as one change. By default the longest finite timeout."""
     longest_overlap: Timeout = 7 * 86400.0
     """An overlap in which no sensor dies ends after this long."""
     smooth: bool = True
-    """Where the labels show that classes last, a doubtful frame is read together with those before it."""
+    """The frames before a doubtful one help to decide its class, if the labels show that classes last."""
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.0
     """A prediction with less confidence than this becomes `unknown`."""
     hold: Delay | None = None
-    """The predicted class changes only once the answers have been against it for this long, with a `class_changed`
-    event."""
+    """A new class must lead for this long before it is published. Each change sends `class_changed`."""
     unfamiliar: Literal["unknown", "flag"] | None = None
-    """With `unknown`, that is every unfamiliar frame's prediction. `flag` leaves the class, even a healthy one. By
-    default an unfamiliar frame may be [named as a fault](alarms.md#novelty), and is never called healthy."""
+    """What is predicted for an [unfamiliar frame](alarms.md#novelty). By default it is never a healthy class."""
     sensitivity: Annotated[float, Field(ge=0.01, le=100)] = 1.0
     """Multiplies the novelty. Lower it for fewer false alarms."""
     running: Condition | None = None

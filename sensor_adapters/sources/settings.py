@@ -124,11 +124,11 @@ class MqttSettings(BaseSourceSettings):
     protocol: Annotated[Literal["3.1.1", "5"], Shorthand({"const": 5, "x-kind": ""})] = "3.1.1"
     """The version of MQTT."""
     client_id: str | None = None
-    """For a broker that grants access by id. By default a random one. The labels' connection adds to it."""
+    """For a broker that grants access by id. By default a random one."""
     username: str | None = None
     """The name to log in with."""
     password: SecretStr | None = None
-    """Prefer one of the next two, so that the map can be shared."""
+    """Prefer `password_file` or `password_env`, so that the map can be shared."""
     password_file: MapPath | None = None
     """A file that holds the password. It is read again at every reconnection."""
     password_env: str | None = None

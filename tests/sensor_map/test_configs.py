@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from edge_runtime.sensor_map import load_map
+from edge_runtime.sensor_map.reference import map_reference
 from edge_runtime.sensor_map.schema import description, map_schema
 from scripts import generate_map_files
 from sensor_adapters.readings import Availability, Label, Reading
@@ -129,3 +130,14 @@ def test_every_key_is_described():
 def test_generated_files_are_current():
     for path, text in generate_map_files.contents().items():
         assert path.read_text() == text, "run: python -m scripts.generate_map_files"
+
+
+def test_the_reference_describes_a_shared_key_once_and_names_it_wherever_it_applies():
+    reference = map_reference()
+    sections = dict(section.split("\n", 1) for section in reference.split("### ")[1:])
+    assert reference.count("| `token_file` |") == 1
+    assert [title for title, text in sections.items() if "`token_file`" in text] == [
+        "`outputs[]` with `type: influx`",
+        "`outputs[]` with `type: webhook`",
+        "`dashboard`",
+    ]
