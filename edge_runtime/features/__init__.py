@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from edge_runtime.features.chosen import Chosen
-from edge_runtime.features.extractor import BatchExtractor, Extractor, OneByOne, Samples, Windows
+from edge_runtime.features.extractor import BatchExtractor, Extractor, Samples, Windows
 from edge_runtime.features.statistics import Statistics
 from sensor_adapters.sensors import SensorSettings
 
@@ -14,5 +14,4 @@ def extractor_for(settings: SensorSettings, window: float | None) -> BatchExtrac
     """None where the features are the newest reading. An array keeps its cells, as their arrangement is the signal."""
     if window is None or settings.shape is not None:
         return None
-    extractor = Statistics() if settings.features is None else Chosen(settings, window)
-    return OneByOne(extractor, len(extractor.names(settings.channel_names)))
+    return Statistics() if settings.features is None else Chosen(settings, window)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from edge_runtime.features import measures
-from edge_runtime.features.extractor import Doubles, Extractor, Samples, Times
+from edge_runtime.features.copies import without_copies
+from edge_runtime.features.extractor import BatchExtractor, Doubles, Extractor, OneByOne, Windows
 from edge_runtime.features.measures import Measure
 from edge_runtime.features.signal import Signal
+from edge_runtime.features.stacks import Stack, stacks
 from edge_runtime.features.statistics import Statistics
 from sensor_adapters.errors import InputError
 from sensor_adapters.feature_settings import ACCELERATIONS, VELOCITIES, parse_entry
@@ -21,17 +23,20 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 class Measured:
-    """Applies measures to some channels, or to the one that `combine` makes of them."""
+    """Applies measures to some channels, or with `magnitude` to the length of the vector that they make."""
 
     def __init__(
         self,
         chosen: Sequence[Measure],
         rows: Sequence[int],
-        signal: Callable[[Times, Doubles, Samples], Signal],
+        window: float,
+        sample_rate: float | None,
         magnitude: bool = False,
     ) -> None:
-        self._measures, self._rows, self._signal, self._magnitude = chosen, list(rows), signal, magnitude
+        self._measures, self._rows, self._magnitude = chosen, list(rows), magnitude
+        self._window, self._sample_rate = window, sample_rate
         self._ends = np.cumsum([0, *(len(measure.names) for measure in chosen)]).tolist()
+        self._needs_first_rate = [measure.needs_first_rate for measure in chosen for _ in measure.names]
 
     def names(self, channels: Sequence[str]) -> list[str]:
         own = [channels[row] for row in self._rows]
@@ -39,43 +44,46 @@ class Measured:
             return [f"{own[0]}.magnitude_{own[1]}_{own[2]}_{name}" for each in self._measures for name in each.names]
         return [f"{channel}.{name}" for channel in own for measure in self._measures for name in measure.names]
 
-    def extract(self, samples: Samples) -> Floats:
-        series = samples.series[self._rows]
+    def extract_all(self, windows: Windows) -> Floats:
+        channels = 1 if self._magnitude else len(self._rows)
+        features = np.full((len(windows), channels, self._ends[-1]), np.nan, np.float32)
+        for stack in map(self._own_channels, stacks(windows)):
+            for rows, complete in stack.complete_parts():
+                share = complete.times.shape[1] / stack.times.shape[1]
+                for part in without_copies(complete):
+                    signal = Signal(part, share, windows.basis, self._window, self._sample_rate)
+                    features[part.places[:, None], rows] = self._measure(signal)
+        return features.reshape(len(windows), channels * self._ends[-1])
+
+    def _own_channels(self, stack: Stack) -> Stack:
+        series = stack.series
+        if self._rows != list(range(series.shape[1])):
+            series = series.take(self._rows, axis=1)
         if self._magnitude:
-            series = np.linalg.norm(series, axis=0, keepdims=True)
-        features = np.full((len(series), self._ends[-1]), np.nan)
-        for rows, times, values in _complete(samples.times, series):
-            signal = self._signal(times, values, samples)
-            for measure, start, end in zip(self._measures, self._ends, self._ends[1:], strict=False):
-                if (result := measure.of(signal)) is not None:
-                    features[rows, start:end] = result.reshape(len(values), -1)
-        return np.clip(features, -_LARGEST, _LARGEST).astype(np.float32).ravel()
+            series = np.sqrt(np.square(series[:, :1]) + np.square(series[:, 1:2]) + np.square(series[:, 2:]))
+        return Stack(stack.places, stack.times, series)
 
-
-def _complete(times: Times, series: Doubles) -> Iterator[tuple[slice | list[int], Times, Doubles]]:
-    """Groups of channels that came in the same readings, with just those."""
-    present = ~np.isnan(series)
-    if present.all():
-        if len(times):
-            yield slice(None), times, series
-        return
-    groups: dict[bytes, list[int]] = {}
-    for row in np.flatnonzero(present.any(axis=1)).tolist():
-        groups.setdefault(present[row].tobytes(), []).append(row)
-    for rows in groups.values():
-        yield rows, times[present[rows[0]]], series[rows][:, present[rows[0]]]
+    def _measure(self, signal: Signal) -> Doubles:
+        shape = signal.series.shape[:2]
+        features = np.full((*shape, self._ends[-1]), np.nan)
+        for measure, start, end in zip(self._measures, self._ends, self._ends[1:], strict=False):
+            if (result := measure.of(signal)) is not None:
+                features[..., start:end] = result.reshape(*shape, -1)
+        if any(self._needs_first_rate) and np.count_nonzero(signal.lowered):
+            np.copyto(features, np.nan, where=signal.lowered[:, None, None] & np.array(self._needs_first_rate))
+        return np.minimum(np.maximum(features, -_LARGEST), _LARGEST)
 
 
 class Chosen:
-    """A feature that two of them make, as `auto` and `kurtosis` do, is kept once."""
+    """The extractors that a map names, side by side. A feature that two make, as `auto` and `mean` do, is kept once."""
 
     def __init__(self, settings: SensorSettings, window: float) -> None:
         self._settings, self._window = settings, window
         self._parts = list(self._make_parts())
         names = [name for part in self._parts for name in part.names(settings.channel_names)]
-        self._kept = sorted({name: index for index, name in reversed(list(enumerate(names)))}.values())
+        self._kept = np.sort(np.unique(names, return_index=True)[1])
 
-    def _make_parts(self) -> Iterator[Extractor]:
+    def _make_parts(self) -> Iterator[BatchExtractor]:
         channels, entries = self._settings.channels, self._settings.features
         of_all: list[Measure] = []
         for name, given in map(parse_entry, [entries] if isinstance(entries, str) else entries or ()):
@@ -92,30 +100,32 @@ class Chosen:
             elif name == "magnitude":
                 summary = [Measure([each], measures.SIMPLE[each]) for each in ("mean", "spread", "min", "max")]
                 axes = [list(channels).index(axis) for axis in given or channels]
-                yield Measured(summary, axes, self._signal, magnitude=True)
+                yield Measured(summary, axes, self._window, self._settings.sample_rate, magnitude=True)
             else:
                 yield self._plugin(name, given)
         if of_all:
-            yield Measured(of_all, range(len(channels)), self._signal)
+            yield Measured(of_all, range(len(channels)), self._window, self._settings.sample_rate)
 
-    def _velocities(self) -> Iterator[Extractor]:
+    def _velocities(self) -> Iterator[BatchExtractor]:
         for unit, in_metres in (ACCELERATIONS | VELOCITIES).items():
             if rows := [row for row, each in enumerate(self._settings.channels.values()) if each.unit == unit]:
-                yield Measured([measures.velocity(in_metres, unit in ACCELERATIONS)], rows, self._signal)
+                yield Measured(
+                    [measures.velocity(in_metres, unit in ACCELERATIONS)],
+                    rows,
+                    self._window,
+                    self._settings.sample_rate,
+                )
 
-    def _plugin(self, name: str, given: object) -> Extractor:
+    def _plugin(self, name: str, given: object) -> BatchExtractor:
         try:
             extractor: Extractor = load_plugin("edge_runtime.extractors", name)(self._settings, self._window, given)
         except ValueError as error:
             raise InputError(f"the extractor {name}: {error}") from error
-        return extractor
-
-    def _signal(self, times: Times, series: Doubles, samples: Samples) -> Signal:
-        return Signal(times, series, samples, self._window, self._settings.sample_rate)
+        return OneByOne(extractor, len(extractor.names(self._settings.channel_names)))
 
     def names(self, channels: Sequence[str]) -> list[str]:
         names = [name for part in self._parts for name in part.names(channels)]
         return [names[index] for index in self._kept]
 
-    def extract(self, samples: Samples) -> Floats:
-        return np.concatenate([part.extract(samples) for part in self._parts], dtype=np.float32)[self._kept]
+    def extract_all(self, windows: Windows) -> Floats:
+        return np.concatenate([part.extract_all(windows) for part in self._parts], axis=1).take(self._kept, axis=1)

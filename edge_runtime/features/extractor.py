@@ -23,12 +23,6 @@ class Basis(NamedTuple):
     span: float  # seconds
 
 
-class Timing(NamedTuple):
-    rate: float  # samples a second
-    slots: NDArray[np.int64]  # each reading's number among the samples that were taken. It skips those that are lost.
-    regular: bool  # whether the times follow the rate, and not merely average it
-
-
 class Samples(NamedTuple):
     """A sensor's readings in one window, oldest first. The arrays are views, which must not be changed or kept."""
 
@@ -36,7 +30,7 @@ class Samples(NamedTuple):
     series: Doubles  # a row for each channel, with NaN where a reading lacked it
     first: int  # the number of the first reading, counted over all of the sensor's. It never falls.
     basis: Basis | None = None  # None until a window has shown the rate
-    timing: Timing | None = None  # of just these readings, if that has been worked out and none of them is a copy
+    timing: None = None  # never known here, so an extractor works out what it needs from the times
 
 
 @dataclass

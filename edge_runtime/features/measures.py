@@ -20,48 +20,38 @@ VELOCITY_BAND = (10.0, 1000.0)
 
 
 class Measure(NamedTuple):
+    """Some features of a channel, and the function that makes them."""
+
     names: Sequence[str]
-    #: A row for each channel, or just a value. None where the window cannot tell.
+    #: By window and channel, and then by name if it has several. NaN where a window cannot tell, or None if none can.
     of: Callable[[Signal], Doubles | None]
+    #: Whether it is left out at a lowered rate, where it would hide that a fault no longer shows. A band does not.
+    needs_first_rate: bool = False
 
 
 def _slope(signal: Signal) -> Doubles | None:
-    seconds = (signal.times - signal.times[0]) / 1e6
-    seconds -= seconds.mean()
-    return signal.centred @ seconds / (seconds @ seconds) if seconds.any() else None
-
-
-def _skewness(signal: Signal) -> Doubles:
-    skewness: Doubles = (np.square(signal.standard) * signal.standard).mean(axis=1)
-    return skewness
-
-
-def _kurtosis(signal: Signal) -> Doubles:
-    kurtosis: Doubles = np.square(np.square(signal.standard)).mean(axis=1)
-    return kurtosis
+    if signal.count < 2:
+        return None
+    seconds = (signal.times - signal.times[:, :1])[:, None] / 1e6
+    seconds -= signal.average(seconds)[..., None]
+    variance = signal.average(np.square(seconds))
+    return signal.average(signal.centred * seconds) / np.where(variance > 0, variance, np.nan)
 
 
 def _frequency(signal: Signal) -> Doubles | None:
-    """Of the strongest peak, between bins: the centre of its power."""
-    if (spectrum := signal.spectrum) is None or signal.basis is None:
-        return None
-    power = np.pad(spectrum.power[:, : int(signal.basis.rate / 2 / spectrum.step) + 1], ((0, 0), (2, 2)))
-    around = power[:, 2:-2].argmax(axis=1)[:, None] + np.arange(5)
-    peak = np.take_along_axis(power, around, axis=1)
-    centre: Doubles = (peak * (around - 2)).sum(axis=1) / np.maximum(peak.sum(axis=1), 1e-300)
-    return centre * spectrum.step
+    return signal.spectrum.strongest(signal.basis.rate / 2) if signal.basis and signal.spectrum else None
 
 
 SIMPLE: dict[str, Callable[[Signal], Doubles | None]] = {
     "mean": lambda signal: signal.mean,
     "spread": lambda signal: signal.spread,
-    "min": lambda signal: signal.series.min(axis=1),
-    "max": lambda signal: signal.series.max(axis=1),
-    "peak_to_peak": lambda signal: np.ptp(signal.series, axis=1),
+    "min": lambda signal: signal.series.min(axis=2),
+    "max": lambda signal: signal.series.max(axis=2),
+    "peak_to_peak": lambda signal: np.ptp(signal.series, axis=2),
     "slope": _slope,
-    "skewness": _skewness,
-    "kurtosis": _kurtosis,
-    "crest": lambda signal: np.abs(signal.standard).max(axis=1),
+    "skewness": lambda signal: signal.average(np.square(signal.standard) * signal.standard),
+    "kurtosis": lambda signal: signal.average(np.square(np.square(signal.standard))),
+    "crest": lambda signal: np.abs(signal.standard).max(axis=2),
     "frequency": _frequency,
 }
 
@@ -99,10 +89,10 @@ def _levels(
         edges = band_edges(count, given, share, signal.basis)
         if edges is None or (spectrum := spectrum_of(signal)) is None:
             return None
-        power = spectrum.within(edges) + FLOOR * np.square(signal.spread)[:, None]
-        silence = np.square(SILENCE * np.where(signal.mean == 0, 1, signal.mean))[:, None]
-        result = np.full((len(power), count), np.nan)
-        result[:, : len(edges) - 1] = 10 * np.log10(np.where(power == 0, silence, power))
+        power = spectrum.within(edges) + FLOOR * np.square(signal.spread)[..., None]
+        silence = np.square(SILENCE * np.where(signal.mean == 0, 1, signal.mean))[..., None]
+        result = np.full((*power.shape[:2], count), np.nan)
+        result[..., : len(edges) - 1] = 10 * np.log10(np.where(power == 0, silence, power))
         return result
 
     where = f"_{_in_hertz(given)[0]}" if given else ""
@@ -126,11 +116,13 @@ def velocity(in_metres: float, accelerates: bool) -> Measure:
     """In mm/s, for channels of one unit. A rate that does not show the whole band gives none, and not a low one."""
 
     def root_mean_square(signal: Signal) -> Doubles | None:
-        if (found := signal.spectrum) is None or found.highest < 0.99 * VELOCITY_BAND[1] or found.step > 5:
+        if (found := signal.spectrum) is None:
             return None
         if accelerates:
-            found = found._replace(power=found.power / np.square(2 * np.pi * np.maximum(found.hertz, found.step)))
-        return 1000 * in_metres * np.sqrt(found.within(np.array(VELOCITY_BAND)))
+            hertz = np.maximum(np.arange(found.power.shape[2]), 1) * found.step
+            found = found._replace(power=found.power / np.square(2 * np.pi * hertz)[:, None])
+        shows_band = (found.rate / 2 >= 0.99 * VELOCITY_BAND[1]) & (found.step <= 5)
+        return np.where(shows_band, 1000 * in_metres * np.sqrt(found.within(np.array(VELOCITY_BAND))[..., 0]), np.nan)
 
     return Measure(["velocity"], root_mean_square)
 
@@ -138,15 +130,10 @@ def velocity(in_metres: float, accelerates: bool) -> Measure:
 WITH_PARAMETERS: dict[str, Callable[[Any], Measure]] = {"bands": bands, "spectrum": spectrum, "envelope": envelope}
 
 
-def _at_the_first_rate(name: str) -> Measure:
-    """Unlike a band, it would hide that a lower rate no longer shows a fault."""
-    return Measure([name], lambda signal: None if signal.lowered else SIMPLE[name](signal))
-
-
 def auto(channels: int) -> list[Measure]:
     """As many bands as leave the sensor narrow enough for the learner's bins, where a useful number does."""
     simple = ("mean", "spread", "min", "max", "slope", "skewness", "kurtosis", "frequency")
     room = WIDEST_BINNED // channels - len(simple)
     in_spectrum = next((count for count in (96, 48, 32, 24, 12, 6) if count <= room), 24)
-    own = [Measure([name], SIMPLE[name]) if name in ("mean", "slope") else _at_the_first_rate(name) for name in simple]
+    own = [Measure([name], SIMPLE[name], needs_first_rate=name not in ("mean", "slope")) for name in simple]
     return [*own, spectrum(SpectrumSettings(bands=in_spectrum))]

@@ -7,7 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from edge_runtime.features.extractor import Doubles, Samples, Times
+from edge_runtime.features.extractor import Doubles, Indices, Samples, Windows
+from edge_runtime.features.stacks import alike, by_count, cut
 from trainer.interface import Floats
 
 #: A channel's features. A band is the root mean square of the signal in that part of the spectrum.
@@ -17,14 +18,15 @@ BAND_EDGES = (1 / 8, 1 / 4, 1 / 2)
 
 BLOCK = 256  # readings. A long window is merged from blocks, each summarised once, and its two ragged ends.
 LONG = 4 * BLOCK
-AT_ONCE = 1 << 16  # values that are summarised together, and still fit a processor's cache
 
-# A summary has a row for each channel. The count stands where the spread will, and each band holds its variance.
+# A summary's first axis is like `STATISTICS`. The count stands where the spread will, and each band holds its variance.
 _MEAN, _COUNT, _MIN, _MAX, _BANDS = 0, 1, 2, 3, slice(4, None)
 _EMPTY = np.array([0, 0, np.inf, -np.inf, 0, 0, 0, 0])
 
 
 class Statistics:
+    """Makes `STATISTICS` of each channel."""
+
     def __init__(self) -> None:
         self._blocks: Doubles | None = None  # the summaries of those in the last long window
         self._first_block = 0
@@ -32,91 +34,97 @@ class Statistics:
     def names(self, channels: Sequence[str]) -> list[str]:
         return [f"{channel}.{statistic}" for channel in channels for statistic in STATISTICS]
 
-    def extract(self, samples: Samples) -> Floats:
-        times, series, first = samples.times, samples.series, samples.first
-        return as_features(summarise(series) if len(times) <= LONG else self._summarise_long(series, first))
+    def extract_all(self, windows: Windows) -> Floats:
+        channels, counts = len(windows.series), windows.ends - windows.starts
+        features = np.empty((len(counts), channels, len(STATISTICS)), np.float32)
+        features.fill(np.nan)
+        for count, places in by_count(counts, channels):
+            if count <= LONG:
+                rows = cut(windows.series, windows.starts[places], count).reshape(-1, count)
+                features[places] = _as_features(summarise(rows)).reshape(-1, channels, len(STATISTICS))
+        for place, count in enumerate(counts.tolist()):
+            if count > LONG:
+                features[place] = _as_features(self._summarise_long(windows.samples(place)))
+        return features.reshape(len(counts), channels * len(STATISTICS))
 
-    def _summarise_long(self, series: Doubles, start: int) -> Doubles:
-        channels, count = series.shape
-        first, last = -(-start // BLOCK), (start + count) // BLOCK
-        known = np.empty((0, channels, len(STATISTICS))) if self._blocks is None else self._blocks
-        blocks = known[first - self._first_block :]
-        left, new, right = (block * BLOCK - start for block in (first, first + len(blocks), last))
+    def _summarise_long(self, samples: Samples) -> Doubles:
+        """Blocks are numbered from the sensor's first reading, so those of the last long window can be used again."""
+        series, start = samples.series, samples.first
+        shape = len(STATISTICS), len(series), -1
+        first, last = -(-start // BLOCK), (start + series.shape[1]) // BLOCK
+        if self._blocks is None or first < self._first_block:
+            blocks = np.empty((*shape[:2], 0))
+        else:
+            blocks = self._blocks[..., first - self._first_block : last - self._first_block]
+        left, new, right = (block * BLOCK - start for block in (first, first + blocks.shape[2], last))
         if new < right:
-            fresh = summarise(series[:, new:right].reshape(-1, BLOCK)).reshape(channels, -1, len(STATISTICS))
-            blocks = np.concatenate([blocks, fresh.swapaxes(0, 1)])
+            blocks = np.concatenate([blocks, summarise(series[:, new:right].reshape(-1, BLOCK)).reshape(shape)], axis=2)
         self._blocks, self._first_block = blocks, first
-        return merge(np.concatenate([blocks, [summarise(series[:, :left]), summarise(series[:, right:])]]))
+        runs = np.empty((*shape[:2], last - first + 2))
+        runs[..., 0], runs[..., 1:-1], runs[..., -1] = summarise(series[:, :left]), blocks, summarise(series[:, right:])
+        return _merge(runs)
 
 
-def of_windows(readings: Doubles, starts: Times, ends: Times) -> Floats:
-    """The features of many short windows that lack no value. There is a row for each reading, and each window."""
-    channels, counts = readings.shape[1], ends - starts
-    features = np.empty((len(starts), channels * len(STATISTICS)), np.float32)
-    for count in set(counts.tolist()):
-        alike, step = np.flatnonzero(counts == count), AT_ONCE // (channels * count) + 1
-        for chosen in (alike[at : at + step] for at in range(0, len(alike), step)):
-            windows = readings[starts[chosen] + np.arange(count)[:, None]].reshape(count, -1).T
-            features[chosen] = as_features(_summarise_whole(windows)).reshape(len(chosen), -1)
-    return features
+def summarise(rows: Doubles) -> Doubles:
+    """By statistic and row. A row is one channel in one span, with NaN where a reading lacked it."""
+    absent = np.isnan(rows)
+    if rows.size and not np.count_nonzero(absent):
+        return _summarise_complete(np.ascontiguousarray(rows))
+    summaries, present = _EMPTY[:, None].repeat(len(rows), axis=1), ~absent
+    for count, places in alike(present.sum(axis=1)):
+        if count:
+            summaries[:, places] = _summarise_complete(rows[places][present[places]].reshape(-1, count))
+    return summaries
 
 
-def summarise(series: Doubles) -> Doubles:
-    """`series` has a row for each channel, with NaN where a reading lacked it."""
-    if series.size and not np.isnan(series.sum()):
-        return _summarise_whole(series)
-    summary = np.tile(_EMPTY, (len(series), 1))
-    present = ~np.isnan(series)
-    counts = present.sum(axis=1)
-    for count in set(counts.tolist()) - {0}:
-        alike = counts == count
-        summary[alike] = _summarise_whole(series[alike][present[alike]].reshape(-1, count))
-    return summary
-
-
-def _summarise_whole(series: Doubles) -> Doubles:
-    count = series.shape[1]
-    summary = np.empty((len(series), len(STATISTICS)))
+def _summarise_complete(rows: Doubles) -> Doubles:
+    count = rows.shape[1]
+    summaries = np.zeros((len(STATISTICS), len(rows)))
     # Measured from its first value, a constant channel has a spread of exactly zero, and no rounding noise to scale up.
-    spectrum = np.ascontiguousarray(np.fft.rfft(series - series[:, :1]))
-    summary[:, _MEAN] = series[:, 0] + spectrum[:, 0].real / count
-    summary[:, _COUNT] = count
-    summary[:, _MIN] = series.min(axis=1)
-    summary[:, _MAX] = series.max(axis=1)
-    summary[:, _BANDS] = np.einsum("cf,bf->cb", np.square(spectrum.view(np.float64)), _band_weights(count))
-    return summary
+    parts = np.fft.rfft(rows - rows[:, :1]).view(np.float64)
+    np.add(rows[:, 0], parts[:, 0] / count, out=summaries[_MEAN])
+    summaries[_COUNT] = count
+    values, row_starts = rows.ravel(), np.arange(0, rows.size, count)
+    np.minimum.reduceat(values, row_starts, out=summaries[_MIN])  # much quicker than `min` for many short rows
+    np.maximum.reduceat(values, row_starts, out=summaries[_MAX])
+    band_starts, weights = _bands(count)
+    parts *= parts
+    parts *= weights
+    np.add.reduceat(parts, band_starts, axis=1, out=summaries[len(STATISTICS) - len(band_starts) :].T)
+    return summaries
 
 
-@lru_cache(maxsize=64)
-def _band_weights(count: int) -> Doubles:
-    """Takes the squared real and imaginary parts of a spectrum to variances (Parseval's theorem)."""
+@lru_cache(maxsize=BLOCK)
+def _bands(count: int) -> tuple[Indices, Doubles]:
+    """Where each band starts among the real and imaginary parts of a spectrum, and the weights of their squares.
+
+    The weighted squares add up to the variance (Parseval's theorem). Of few readings, the lowest bands are left out.
+    """
     bins = np.arange(count // 2 + 1)
-    weights = np.zeros((len(BAND_EDGES) + 1, len(bins)))
-    weights[np.searchsorted(BAND_EDGES, 2 * bins / count), bins] = np.where(2 * bins == count, 1, 2) / count**2
-    weights[:, 0] = 0
-    return np.repeat(weights, 2, axis=1)
+    first_bins = np.unique(np.searchsorted(BAND_EDGES, 2 * bins[1:] / count), return_index=True)[1] + 1
+    return 2 * first_bins, np.repeat(np.where(2 * bins == count, 1, 2) / count**2, 2)
 
 
-def merge(summaries: Doubles) -> Doubles:
-    """One summary from those of consecutive runs. All is exact but how the variance is shared among the bands."""
-    counts, means = summaries[..., _COUNT], summaries[..., _MEAN]
-    merged = np.empty(summaries.shape[1:])
-    merged[:, _COUNT] = counts.sum(axis=0)
-    merged[:, _MIN] = summaries[..., _MIN].min(axis=0)
-    merged[:, _MAX] = summaries[..., _MAX].max(axis=0)
-    shares = counts / np.maximum(merged[:, _COUNT], 1)
-    merged[:, _MEAN] = np.where(merged[:, _MIN] == merged[:, _MAX], merged[:, _MIN], (shares * means).sum(axis=0))
-    merged[:, _BANDS] = np.einsum("rc,rcb->cb", shares, summaries[..., _BANDS])
+def _merge(runs: Doubles) -> Doubles:
+    """One summary from those of the runs on the last axis. All is exact but how the bands share the variance."""
+    counts, means = runs[_COUNT], runs[_MEAN]
+    merged = np.empty(runs.shape[:-1])
+    merged[_COUNT] = counts.sum(axis=-1)
+    merged[_MIN] = runs[_MIN].min(axis=-1)
+    merged[_MAX] = runs[_MAX].max(axis=-1)
+    shares = counts / np.maximum(merged[_COUNT], 1)[..., None]
+    merged[_MEAN] = np.where(merged[_MIN] == merged[_MAX], merged[_MIN], (shares * means).sum(axis=-1))
+    merged[_BANDS] = (shares * runs[_BANDS]).sum(axis=-1)
     # What differs between the runs is slower than any of them, so it belongs to the lowest band.
-    merged[:, _BANDS.start] += (shares * np.square(means - merged[:, _MEAN])).sum(axis=0)
+    merged[_BANDS.start] += (shares * np.square(means - merged[_MEAN, ..., None])).sum(axis=-1)
     return merged
 
 
-def as_features(summary: Doubles) -> Floats:
-    """`STATISTICS` for each channel in turn, with NaN for a channel that had no reading."""
-    features = summary.copy()
-    features[:, _COUNT] = np.sqrt(summary[:, _BANDS].sum(axis=1))
-    features[:, _BANDS] = np.sqrt(summary[:, _BANDS])
-    if not summary[:, _COUNT].all():
-        features[summary[:, _COUNT] == 0] = np.nan
-    return features.astype(np.float32).ravel()
+def _as_features(summaries: Doubles) -> Doubles:
+    """Overwrites the summaries with `STATISTICS`, and returns them by row. A row that had no reading has NaN."""
+    counts, bands = summaries[_COUNT], summaries[_BANDS]
+    if np.count_nonzero(counts) < len(counts):
+        summaries[:, counts == 0] = np.nan
+    np.sqrt(bands[0] + bands[1] + bands[2] + bands[3], out=summaries[_COUNT])
+    np.sqrt(bands, out=bands)
+    return summaries.T

@@ -85,7 +85,7 @@ class Sheet:
         fresh = np.flatnonzero(news < ends)
         if windowed:
             readings = np.ascontiguousarray(series.T)  # so that numpy's loops run across the many channels
-            features = statistics.of_windows(readings, starts, ends)
+            features = statistics.Statistics().extract_all(Windows(starts[:0], series, starts, ends, 0))
             low, high = _extremes(readings, news[fresh], ends[fresh])
             repeats = (
                 np.logical_and.reduceat(series[:, 1:] == series[:, :-1], edges[:-1]).sum(axis=1).astype(bool).tolist()

@@ -7,10 +7,14 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
+from edge_runtime.features.copies import without_copies
 from edge_runtime.features.extractor import Basis, Times, Windows
+from edge_runtime.features.stacks import stacks
 from edge_runtime.features.statistics import STATISTICS
-from edge_runtime.features.timing import timing, without_copies
+from edge_runtime.features.timing import FEWEST, timing
 
 CHANGE = math.log(1.1)  # a smaller one is not reported
 STEADY = math.log(1.03)
@@ -43,14 +47,10 @@ class RateWatch:
         """Takes the next frames, each with its window. The windows before the place `first_full` are not looked at."""
         times: list[int] = frame_times.tolist()
         basis_from, changes, counted = 0 if self.basis else len(times), [], first_full
-        for place in self._take_due(times, first_full):
-            samples = windows.samples(place)
-            own, _ = without_copies(samples.times, samples.series)
-            if (found := timing(own, self._window, self.sample_rate)) is None:
-                continue
+        for place, rate, is_sure in self._measure(windows, self._take_due(times, first_full)):
             if not self.basis:
-                self.basis, basis_from = Basis(float(f"{found.rate:.4g}"), self._window), place
-            if change := self._take_rate(found.rate, found.regular or len(own) >= MANY):
+                self.basis, basis_from = Basis(float(f"{rate:.4g}"), self._window), place
+            if change := self._take_rate(rate, is_sure):
                 changes.append((place, change))
                 self._count_down(times[counted : place + 1])
                 earlier = [(since, min(until, times[place])) for since, until in self._recent if until > times[0]]
@@ -65,6 +65,19 @@ class RateWatch:
             due.append(place)
             self._due, place = times[place] + self._span, place + 1
         return due
+
+    def _measure(self, windows: Windows, due: list[int]) -> list[tuple[int, float, bool]]:
+        """For each of these windows that shows a rate, in order: its place, the rate, and whether that is sure."""
+        starts, ends = windows.starts, windows.ends
+        if not (due := [place for place in due if ends.item(place) - starts.item(place) >= FEWEST]):
+            return []
+        places, rates = np.array(due), list[tuple[int, float, bool]]()
+        for stack in stacks(windows.only(places)):
+            for part in without_copies(stack):
+                if found := timing(part.times, self._window, self.sample_rate):
+                    sure = found.regular.tolist() if part.times.shape[1] < MANY else [True] * len(part.places)
+                    rates += zip(places[part.places].tolist(), found.rate.tolist(), sure, strict=True)
+        return sorted(rates)
 
     def _take_rate(self, rate: float, is_sure: bool) -> dict[str, float] | None:
         """Returns the details of an event, if this window completes the evidence of a change."""
