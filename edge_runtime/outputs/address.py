@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
-import io
 import logging
-import socket
-import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
-from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from edge_runtime import __version__
 from sensor_adapters.errors import InputError
 
-TIMEOUT = 10.0  # seconds for each of connecting, sending, and the whole head of the reply
-BODY_TIMEOUT = 1.0  # for the rest of the reply, which only explains its status
+TIMEOUT = 10.0  # seconds for connecting, and then of silence. A reply that drips holds only the thread that posts.
 LONGEST_REPLY = 1 << 14  # bytes. A longer one costs the connection.
 FAILURES = (OSError, urllib3.exceptions.HTTPError, InputError, UnicodeError)
 
@@ -31,48 +25,6 @@ class Reply(NamedTuple):
     status: int
     text: str  # its start
     retry_after: float  # seconds
-
-
-class _Hurried(io.RawIOBase):
-    """A socket's timeout starts again with each byte, so a reply that drips would never reach it."""
-
-    def __init__(self, stream: socket.socket, raw: Any) -> None:
-        self._stream, self._raw = stream, raw
-        self.until = time.monotonic() + TIMEOUT
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> Any:
-        if (left := self.until - time.monotonic()) <= 0:
-            raise TimeoutError("timed out")
-        self._stream.settimeout(left)
-        return self._raw.readinto(buffer)
-
-    def close(self) -> None:
-        self._raw.close()
-        super().close()
-
-
-class _Response(http.client.HTTPResponse):
-    def __init__(self, stream: socket.socket, *arguments: Any, **options: Any) -> None:
-        super().__init__(stream, *arguments, **options)
-        self._hurried = _Hurried(stream, self.fp.detach())
-        self.fp = io.BufferedReader(self._hurried)
-
-    def begin(self) -> None:
-        super().begin()
-        self._hurried.until = time.monotonic() + BODY_TIMEOUT
-
-
-class _Pool(urllib3.HTTPConnectionPool):
-    class ConnectionCls(HTTPConnection):
-        response_class = _Response
-
-
-class _TlsPool(urllib3.HTTPSConnectionPool):
-    class ConnectionCls(HTTPSConnection):
-        response_class = _Response
 
 
 def _server(url: SplitResult) -> str:
@@ -118,7 +70,6 @@ class Address:
         headers |= {"Authorization": authorization} if authorization else urllib3.make_headers(basic_auth=_login(url))
         if self._pool is None:
             self._pool = _connections(url)
-            self._pool.pool_classes_by_scheme = {"http": _Pool, "https": _TlsPool}
         answer = self._pool.urlopen(
             "POST",
             url._replace(netloc=self.server, path=url.path or "/", fragment="").geturl(),

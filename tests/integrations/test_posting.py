@@ -77,9 +77,9 @@ def receiver():
         yield receiver
 
 
-def map_with(output):
+def map_with(*outputs):
     sections = {"task": {"name": "pump", "classes": ["ok", "worn"]}, "sensors": {"s": {"channels": ["x"]}}}
-    return parse_map(json.dumps({**sections, "dashboard": {"enabled": False}, "outputs": [output]}))
+    return parse_map(json.dumps({**sections, "dashboard": {"enabled": False}, "outputs": outputs}))
 
 
 @pytest.fixture
@@ -226,22 +226,32 @@ def dripping(start):
 
 
 @pytest.mark.parametrize(
-    ("start", "posted"),
-    [
-        (b"HTTP/1.1 200 OK\r\nX-Slow: ", "aab"),
-        (b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n", "ab"),
-        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n", "ab"),
-    ],
+    "start", [b"HTTP/1.1 200 OK\r\nX-Slow: ", b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"]
 )
-def test_a_reply_that_drips_does_not_hold_up_later_events(outputs_for, monkeypatch, caplog, start, posted):
-    monkeypatch.setattr(address, "TIMEOUT", 1.0)
-    with dripping(start) as receiver:
-        outputs, _ = outputs_for(type="webhook", url=receiver.url)
-        for name in "ab":
-            outputs.send(Event(0, "sensor_dead", name))
-        wait_until(lambda: outputs.report()["webhook"]["sent"] == 2)
-    assert "".join(json.loads(body)["sensor"] for body in receiver.bodies()) == posted
-    assert ("timed out; trying again" in caplog.text) == (posted == "aab")
+def test_a_reply_that_drips_holds_up_neither_other_outputs_nor_a_stop(tmp_path, receiver, start):
+    with dripping(start) as slow:
+        sensor_map = map_with(*({"type": "webhook", "url": each.url} for each in (slow, receiver)))
+        outputs = Outputs(problems := Problems())
+        outputs.configure(Context(sensor_map, tmp_path, None, None, None, None, None, problems))
+        outputs.send(Event(0, "sensor_dead", "a"))
+        wait_until(slow.bodies)
+        outputs.send(Event(0, "sensor_dead", "b"))
+        wait_until(lambda: len(receiver.posts) == 2)
+        assert outputs.report()["webhook"]["waiting"] == 2
+        outputs.close()
+        assert len(slow.posts) == 1
+
+
+def test_a_server_that_stays_silent_is_tried_again(outputs_for, receiver, monkeypatch, caplog):
+    monkeypatch.setattr(address, "TIMEOUT", 0.5)
+    answered = threading.Event()
+    receiver.handle_error = lambda *_: None
+    receiver.judge = lambda _: 204 if len(receiver.posts) > 1 or answered.wait(60) else 500
+    outputs, _ = outputs_for(type="webhook", url=receiver.url)
+    outputs.send(Event(0, "sensor_dead", "a"))
+    wait_until(lambda: outputs.report()["webhook"]["sent"] == 1)
+    answered.set()
+    assert "timed out; trying again" in caplog.text
 
 
 @pytest.mark.parametrize("trusted", [True, False])
