@@ -11,7 +11,7 @@ from edge_runtime.sensor_map.document import Document
 from edge_runtime.sensor_map.explaining import explain
 from edge_runtime.sensor_map.extending import merged, with_task
 from edge_runtime.sensor_map.root import SensorMap
-from sensor_adapters.encoding import find_encoding
+from sensor_adapters.encoding import decode_text
 from sensor_adapters.errors import InputError
 
 LARGEST_MAP = 2_000_000
@@ -36,7 +36,7 @@ def _read(path: Path | str) -> str:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(data) > LARGEST_MAP:
         raise InputError(f"{path}: too large for a sensor map; is it a log?")
-    return data.decode(find_encoding(data) or "ascii", "replace").removeprefix("\ufeff")
+    return "".join(decode_text(iter([data]))).replace("\0", "")
 
 
 def _checked(document: Document, of_site: bool) -> SensorMap:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
@@ -17,10 +16,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from sensor_adapters.encoding import find_encoding
+from sensor_adapters.encoding import decode_text
 from sensor_adapters.errors import InputError
 
 CHUNK = 1 << 18  # characters read at once
@@ -59,14 +59,11 @@ class LogFile:
         self.damage = None
         try:
             with self._open() as (stored, stream):
-                lines, decoder, begun = io.IncrementalNewlineDecoder(None, translate=True), None, False
-                while data := self._read(stream):
-                    # The first piece that is not plain ASCII decides, however late it comes.
-                    if not decoder and (encoding := self._encoding or find_encoding(data, at_start=not begun)):
-                        decoder = codecs.getincrementaldecoder(encoding)("replace")
-                    self.position, begun = stored.tell(), True
-                    yield cleaned(lines.decode(decoder.decode(data) if decoder else data.decode()))
-                yield cleaned(lines.decode(decoder.decode(b"", final=True) if decoder else "", final=True))
+                lines = io.IncrementalNewlineDecoder(None, translate=True)
+                for text in decode_text(iter(partial(self._read, stream), b""), self._encoding):
+                    self.position = stored.tell()
+                    yield lines.decode(cleaned(text))
+                yield lines.decode("", final=True)
         except (*_DAMAGE, UnicodeError, NotImplementedError) as error:
             raise InputError(f"{self.name}: cannot be read: {getattr(error, 'strerror', None) or error}") from None
 
@@ -150,9 +147,6 @@ class LogFile:
         data = bytearray()
         try:
             while not self.damage and len(data) < CHUNK and (more := stream.read1(CHUNK - len(data))):
-                data += more
-            # On to the end of a character. Steps of four keep UTF-16 and UTF-32 whole too.
-            while not data[-1:].isascii() and len(data) < 2 * CHUNK and (more := stream.read(4)):
                 data += more
         except _DAMAGE as error:
             self.damage = str(error)

@@ -195,3 +195,20 @@ def test_a_damaged_line_does_not_spoil_the_accents_of_the_others(tmp_path, befor
     text = f"time,Küche.temp,label\n{T0},3,défaut\n"
     (path := tmp_path / "log.csv").write_bytes(before + text.encode() + after)
     assert text in "".join(files.LogFile("log", path, None).pieces())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("name", ["°", "€", "größe", "Maß", "µg/m³"])
+def test_a_short_file_keeps_its_signs(read, encoding, name):
+    assert read(f"time,x,label\n{T0},1,{name}\n".encode(encoding)).classes == [(0, name)]
+
+
+def test_rows_that_another_program_appended_in_another_encoding(read):
+    rows = [f"{T0 + n},1,défaut\n".encode(encoding) for n, encoding in enumerate(["utf-8", "cp1252", "utf-8"])]
+    assert read(b"time,x,label\n" + b"".join(rows)).classes == [(n, "défaut") for n in range(3)]
+
+
+def test_a_capture_may_begin_with_a_stray_nul(read):
+    assert read(b"\0" + "t=21.5°C\n".encode() * 2, rate=1, start="2026-03-14T13:00").series == {
+        "sensor.t": [(0, 21.5), (1, 21.5)]
+    }
