@@ -26,7 +26,7 @@ _NOT_TEXT = ("true", "false", "null", "yes", "no", "on", "off", "y", "n", "nan",
 _PLACEHOLDERS = ("normal", "fault")
 WEEK = 7 * 86400
 _BEYOND_MEASURES = 1e6  # few quantities but totals are this large
-_SENSOR_KEYS = ("topic", "format", "prefix", "match", "sentence", "decimal")
+_SENSOR_KEYS = ("topic", "format", "prefix", "match", "sentence", "separator", "decimal")
 
 
 def _yaml(value: object) -> str:

@@ -71,7 +71,8 @@ def _row(sensor: SensorSettings, raw: list[tuple[Field, Any]]) -> str:
     if sensor.format == "json":
         return json.dumps(row)
     texts = (str(cell).replace(".", sensor.decimal) if isinstance(cell, float) else str(cell or "") for cell in row)
-    return (sensor.separator or (";" if sensor.decimal == "," else ",")).join(texts)
+    separator = sensor.separator or (";" if sensor.decimal == "," else ",")
+    return separator.join(f'"{text}"' if separator == sensor.decimal else text for text in texts)
 
 
 def _can_imitate(name: str, sensor: SensorSettings) -> bool:

@@ -79,7 +79,7 @@ def follow(value: Any, path: Path) -> Any:
             value = _chosen(value, step)
         elif isinstance(value, dict):
             if step not in value:
-                return value.get(".".join(path[index:]))  # a last key with dots of its own, such as PM2.5
+                return _follow_long_key(value, path[index:])
             value = value[step]
         elif isinstance(value, list) and step == "*":
             return [follow(element, path[index + 1 :]) for element in value]
@@ -88,6 +88,14 @@ def follow(value: Any, path: Path) -> Any:
         else:
             return None
     return value
+
+
+def _follow_long_key(members: dict[str, Any], path: Path) -> Any:
+    """A key with dots or brackets of its own, such as `PM2.5` or `T [C]`, looks like several steps."""
+    for key in members:
+        if isinstance(key, str) and key.startswith(path[0]) and (steps := parse_path(key)) == path[: len(steps)]:
+            return follow(members[key], path[len(steps) :])
+    return None
 
 
 def conditions(step: str) -> dict[str, str]:

@@ -16,7 +16,12 @@ def with_signs_joined(text: str) -> str:
     return _PADDED_SIGN.sub(r"\1", text) if "- " in text or "+ " in text else text
 
 
+def without_brackets(text: str) -> str:
+    return text[1:-1] if text[:1] == "[" and text[-1] == "]" else text
+
+
 def decode_delimited(text: str, separator: str | None = None, decimal: str = ".") -> list[str]:
+    text = without_brackets(text)
     if separator is None:
         marks = ";," if text.replace(" ", "").count(",\t") == text.count("\t") else ";\t,"
         separator = next((mark for mark in marks if mark in text and mark != decimal), " ")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
+import unicodedata
 from datetime import datetime, timezone, tzinfo
 from typing import Any
 
@@ -52,13 +53,23 @@ def to_number(value: object, decimal: str = ".") -> float | None:
     return None
 
 
+def tidy_name(text: str) -> str:
+    """A name in plain characters, without spare spaces or a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
+
+
+def name_key(text: str) -> str:
+    """What the spellings of one name share. `Env` is `env`, but `t` and `T` may well be two things."""
+    return name.casefold() if len(name := tidy_name(text)) > 2 else name
+
+
 def same_name(value: object, wanted: str) -> bool:
-    """Whether a field holds this name or id. `Env` is `env`, but `t` and `T` may well be two things."""
+    """Whether a field holds this name or id."""
     if isinstance(value, int | float):
         return str(value) == wanted or to_number(wanted) == value
     if not isinstance(value, str):
         return False
-    return value.strip() == wanted or (len(wanted) > 2 and value.strip().casefold() == wanted.casefold())
+    return value == wanted or name_key(value) == name_key(wanted)
 
 
 def unit_of(text: str) -> str | None:

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from enum import Enum
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,13 @@ _MINUS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 class Kind(Enum):
     EMPTY, NUMBER, TIME, TEXT = range(4)
+
+
+def to_cell(value: Any) -> float | str:
+    """A decoded value as a table would hold it."""
+    if isinstance(value, str | list):
+        return str(value)
+    return math.nan if value is None else "infinite" if abs(value) > 1e308 else float(value)
 
 
 def label_name(text: str) -> str | None:
@@ -85,12 +93,7 @@ class Cells:
     def __init__(self, context: FileContext, separator: str = "", sample: Sequence[str] = ()) -> None:
         self._context, self._separator = context, separator
         self._shown = _marks_shown(sample)
-        self._states = STATES | {
-            word.lower(): number
-            for sensor in (context.sensors or {}).values()
-            for channel in sensor.channels.values()
-            for word, number in channel.states.items()
-        }
+        self._states = STATES | context.states
 
     @property
     def may_have_commas(self) -> bool:

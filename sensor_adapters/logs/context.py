@@ -108,6 +108,12 @@ class FileContext:
     labels: LabelSettings | None = None
     several: bool = False  # whether the log has other files too
 
+    @property
+    def states(self) -> dict[str, float]:
+        """The numbers that any channel of the map has for words."""
+        channels = (channel for sensor in (self.sensors or {}).values() for channel in sensor.channels.values())
+        return {word.lower(): number for channel in channels for word, number in channel.states.items()}
+
     def is_label(self, name: str) -> bool:
         """Whether a column, key or topic of this name holds labels."""
         return fold(name) == fold(self.options.label) if self.options.label else fold(name) in LABEL

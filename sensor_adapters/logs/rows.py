@@ -130,6 +130,15 @@ class RowBuffer:
         self._ids.append(index)
         self._values.append(self._cells.read_one(value, self._lines[row], column) if isinstance(value, str) else value)
 
+    def holds_labels(self, column: Column) -> bool:
+        return self._series.id(column) in self._series.labels
+
+    def add_samples(self, column: Column, samples: NDArray[np.float64]) -> None:
+        """Many values of one series, all at the time of the record."""
+        self._rows += [len(self._stamps) - 1] * len(samples)
+        self._ids += [self._series.id(column)] * len(samples)
+        self._values += samples.tolist()
+
     def add_block(self, block: Block) -> None:
         times = block.micros / 1e6
         for channel, values in zip(block.channels, block.values.T, strict=True):

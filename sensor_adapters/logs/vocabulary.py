@@ -7,6 +7,7 @@ import unicodedata
 from functools import lru_cache
 
 from sensor_adapters.decoders.units import UNIT as _UNIT
+from sensor_adapters.decoders.values import name_key, tidy_name
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -107,6 +108,4 @@ class Spellings:
         self._first: dict[str, str] = {}
 
     def usual(self, text: str) -> str:
-        name = " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
-        # t and T may well be two things.
-        return self._first.setdefault(name.casefold() if len(name) > 2 else name, name)
+        return self._first.get(key := name_key(text)) or self._first.setdefault(key, tidy_name(text))

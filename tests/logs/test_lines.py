@@ -39,6 +39,10 @@ LINES = {
     "tags with a dollar": (["$P,990.5,7", "$H,40.5,8"], {"P.1": [990.5], "P.2": [7], "H.1": [40.5], "H.2": [8]}),
     "decimal commas": (["20,5 40,25"], {"sensor.c1": [20.5], "sensor.c2": [40.25]}),
     "an array": (["[20.5, 40]"], {"sensor.c1": [20.5], "sensor.c2": [40]}),
+    "an array with blanks": (["[20.5 40]"], {"sensor.c1": [20.5], "sensor.c2": [40]}),
+    "decimal commas in quotes": (['"20,5","40,25"'], {"sensor.c1": [20.5], "sensor.c2": [40.25]}),
+    "keys with dots and brackets": (['{"v1.2":{"T [C]":5}}'], {"sensor.v1_2_T": [5]}),
+    "an id with spare blanks": (['{"id":"hot  tank","t":1}', '{"id":"Hot tank.","t":2}'], {"hot_tank.t": [1, 2]}),
     "lists after keys": (
         ["#acc=1.5,-2,3 mag: 7 8"],
         {"acc.1": [1.5], "acc.2": [-2], "acc.3": [3], "mag.1": [7], "mag.2": [8]},
@@ -173,6 +177,12 @@ def test_signs_in_a_column_of_their_own_are_refused(read):
 def test_a_header_names_each_kind_of_row(read):
     text = "$COL,P,time,hPa,t\n$COL,H,time,rh,t\n" + "".join(f"$P,{n}.5,990,7\n$H,{n}.5,40,8\n" for n in range(3))
     assert values(read(text, rate=1).series) == {"P.hPa": [990] * 3, "P.t": [7] * 3, "H.rh": [40] * 3, "H.t": [8] * 3}
+
+
+def test_a_series_keeps_its_unit_in_lines_of_another_shape(read):
+    result = read("w=5 kg\nw=600 g z=1\n" * 3, rate=1, format="serial")
+    assert values(result.series) == {"sensor.w": [5] * 3, "sensor.z": [1] * 3}
+    assert "another unit" in result.rejects.examples[0]
 
 
 def test_numbers_with_no_name_are_noted(read):

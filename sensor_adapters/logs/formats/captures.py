@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sensor_adapters.decoders.values import to_number
 from sensor_adapters.logs.context import FileContext
-from sensor_adapters.logs.messages.reader import LoggedMessage, Messages
+from sensor_adapters.logs.messages import LoggedMessage, Messages
 from sensor_adapters.readings import Batch
 
 _DATE = r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}[T ,_]+|(?:[A-Z][a-z]{2},? +){1,2}\d\d?,? (?:\d{4} )?"

@@ -9,7 +9,7 @@ from sensor_adapters.logs.context import FileContext
 from sensor_adapters.logs.formats import arrays, influx
 from sensor_adapters.logs.formats.captures import is_column_names, read_mqtt, read_serial, split_time, split_topic
 from sensor_adapters.logs.formats.json import read_json
-from sensor_adapters.logs.messages.lines import Row, has_values, read_line
+from sensor_adapters.logs.guessing.lines import Row, has_values, read_line
 from sensor_adapters.logs.tables.header import COMMENTS, find_header
 from sensor_adapters.logs.tables.label_file import has_intervals, read_label_file
 from sensor_adapters.logs.tables.reader import read_table

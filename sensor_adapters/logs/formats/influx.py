@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from sensor_adapters.logs.cells import to_cell
 from sensor_adapters.logs.context import PARTS, FileContext
-from sensor_adapters.logs.messages.values import to_cell
 from sensor_adapters.logs.rows import RowBuffer
 from sensor_adapters.readings import Batch
 

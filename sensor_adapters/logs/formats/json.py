@@ -7,15 +7,20 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from sensor_adapters.decoders.json import decode_json
 from sensor_adapters.errors import BadPayload
+from sensor_adapters.logs.cells import to_cell
 from sensor_adapters.logs.context import FileContext
-from sensor_adapters.logs.messages.json_objects import Objects
-from sensor_adapters.logs.messages.reader import LoggedMessage, Messages
+from sensor_adapters.logs.formats.json_records import JsonRecords
+from sensor_adapters.logs.guessing.draft import Draft
+from sensor_adapters.logs.messages import LoggedMessage, Messages
 from sensor_adapters.logs.rows import RowBuffer
 from sensor_adapters.logs.tables.header import COMMENTS
 from sensor_adapters.logs.vocabulary import time_rank
 from sensor_adapters.readings import Batch
+from sensor_adapters.samples import as_numbers
 
 LARGEST_OBJECT = 1 << 26
 
@@ -88,8 +93,21 @@ def _as_message(value: Any, line: int) -> LoggedMessage | None:
     )
 
 
+def _add_cells(rows: RowBuffer, draft: Draft) -> None:
+    """A record of a file is a row of a table, whose numbers may be spelled as a spreadsheet does."""
+    for column, field in draft.channels:
+        value = draft.record[field]
+        if not isinstance(value, list):
+            rows.add(column, to_cell(value))
+        elif (samples := as_numbers(value)) is None or np.isinf(samples).any() or rows.holds_labels(column):
+            for sample in value:
+                rows.add(column, to_cell(sample))
+        else:
+            rows.add_samples(column, samples)
+
+
 def read_json(context: FileContext, head: list[str]) -> Iterator[Batch]:
-    rows, objects, messages = RowBuffer(context), Objects(context, "\n".join(head)), Messages(context)
+    rows, objects, messages = RowBuffer(context), JsonRecords(context, "\n".join(head)), Messages(context)
     timed = False
     for line, text in _line_values(context) if _is_line_by_line(head) else _document_values(context):
         value = _decode(text)
@@ -99,14 +117,13 @@ def read_json(context: FileContext, head: list[str]) -> Iterator[Batch]:
             yield from messages.add(message)
         else:
             context.findings.formats["JSON"] = None
-            for record in objects.records(value):
-                if record.time is None and (timed or not context.options.rate):
+            for draft in objects.drafts(value):
+                if draft.time is None and (timed or not context.options.rate):
                     context.skip(line, "no time (see --time and --rate)", text)
                     continue
-                timed |= record.time is not None
-                rows.begin(line, record.time or rows.next_time(line, dict(record.values)), record.time_key)
-                for column, cell in record.values:
-                    rows.add(column, cell)
+                timed |= draft.time is not None
+                rows.begin(line, draft.time or rows.next_time(line, dict(draft.channels)), draft.time_key)
+                _add_cells(rows, draft)
             if rows.full:
                 yield from rows.flush()
     objects.finish()

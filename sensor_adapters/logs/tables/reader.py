@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, FileContext
-from sensor_adapters.logs.messages.reader import LoggedMessage, Messages
+from sensor_adapters.logs.messages import LoggedMessage, Messages
 from sensor_adapters.logs.rows import Series, scatter
 from sensor_adapters.logs.tables.columns import find_layout
 from sensor_adapters.logs.tables.fast_path import Grid, read_grid

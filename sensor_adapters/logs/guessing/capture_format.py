@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from sensor_adapters.decoders.json import split_after_words
 from sensor_adapters.decoders.pairs import Pair
-from sensor_adapters.logs.messages.lines import Row, has_values, read_line
+from sensor_adapters.logs.guessing.lines import Row, has_values, read_line
 from sensor_adapters.logs.vocabulary import is_status
 
 RowKind = tuple[str | None, tuple[str, ...]]  # the topic and the tags
@@ -22,7 +22,7 @@ def _is_name(lead: str) -> bool:
     return bool(re.search(r"[^\W\d]", lead)) and not is_status(lead) and not re.search(r"\d", _NAMED.sub("", lead))
 
 
-def _telling_leads(lines: list[tuple[str, list[Pair]]]) -> set[str]:
+def _leads_that_tell_lines_apart(lines: list[tuple[str, list[Pair]]]) -> set[str]:
     counts = Counter(text[: pairs[0].start] for text, pairs in lines)
     by_key: dict[str, set[str]] = defaultdict(set)
     for text, pairs in lines:
@@ -43,7 +43,9 @@ def _header(texts: list[str], tags: tuple[str, ...], width: int) -> list[str]:
     return []
 
 
-class Habits:
+class CaptureFormat:
+    """How the devices of a capture write their lines. A lead is the words in front of a line's values."""
+
     def __init__(self, sample: Sequence[tuple[str | None, str]], total: int) -> None:
         """`sample` is the topics and payloads that are plain text, of `total` in all."""
         before = Counter(parts[0] for _, text in sample if (parts := split_after_words(text)) and text[-1] == "}")
@@ -60,7 +62,7 @@ class Habits:
         self.widths: dict[RowKind, int] = dict(sorted(shapes, key=lambda shape: (shapes[shape], shape[1])))
         self.headers = {kind: _header(texts, kind[1], width) for kind, width in self.widths.items() if not kind[0]}
         #: The starts that tell apart lines with a key in common, as in `Accel X: 1, Y: 2` and `Gyro X: 3, Y: 4`.
-        self.leads = _telling_leads(named)
+        self.leads = _leads_that_tell_lines_apart(named)
         #: The last words of longer keys.
         self.endings = {pair.last_word for _, pairs in named for pair in pairs if " " in pair.key}
         rows = sum(count for (kind, _), count in shapes.items() if kind == (None, ()))

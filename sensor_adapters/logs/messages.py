@@ -1,4 +1,4 @@
-"""Captured payloads: read by the map's own decoders where it has them, and by their looks otherwise."""
+"""Captured payloads, read by the live decoders with the map's settings, or else with drafted ones."""
 
 from __future__ import annotations
 
@@ -10,9 +10,12 @@ from typing import NamedTuple
 
 from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.errors import BadPayload
+from sensor_adapters.logs.cells import to_cell
 from sensor_adapters.logs.context import FileContext
-from sensor_adapters.logs.messages.payloads import Payloads
-from sensor_adapters.logs.messages.values import LoggedValues
+from sensor_adapters.logs.drafted_sensors import DraftedSensors
+from sensor_adapters.logs.guessing.draft import Draft
+from sensor_adapters.logs.guessing.payloads import Payloads
+from sensor_adapters.logs.guessing.senml import SENML_TIME
 from sensor_adapters.logs.rows import RowBuffer
 from sensor_adapters.logs.timestamps import Times
 from sensor_adapters.readings import Batch, Block, Item, Label, Reading
@@ -77,12 +80,13 @@ def _on_the_port(context: FileContext, sample: Sequence[str]) -> Mapping[str, Se
 
 
 class Messages:
-    """`sample` is the first payloads of a serial capture, and None for MQTT."""
+    """Turns a capture's messages into batches. `sample` is the first payloads of a serial one, and None for MQTT."""
 
     def __init__(self, context: FileContext, sample: Sequence[str] | None = None) -> None:
         self._context, self._name = context, "MQTT capture" if sample is None else "serial capture"
         self._rows, self._times = RowBuffer(context), Times(context)
         self._payloads: Payloads | None = None
+        self._drafted = DraftedSensors(context, self._rows)
         self._held: list[LoggedMessage] = []
         self._items: list[Item] = []
         self._skips, self._timed = _Skips(context), False
@@ -132,19 +136,19 @@ class Messages:
                     "topics on which bridges and devices report on themselves are left out; a map can name them"
                 )
                 return
-        records: list[LoggedValues] = []
+        drafts: list[Draft] = []
         # The map's decoders know nothing of a time or a label inside the payload.
         if not mapped or time is None or (context.options.label or "label").lower() in message.payload.lower():
             self._payloads = self._payloads or Payloads(
                 context, [(each.topic, each.payload) for each in held if each.payload]
             )
             try:
-                records = self._payloads.records(topic, message.payload, time)
+                drafts = self._payloads.drafts(topic, message.payload, time)
             except BadPayload as error:
                 if not mapped or (time is None and not context.options.rate):
                     context.skip(message.line, str(error), message.payload)
                     return
-        (self._route if mapped else self._guess)(message, time, records)
+        (self._read_mapped if mapped else self._read_drafted)(message, time, drafts)
 
     def _is_mapped(self, message: LoggedMessage) -> bool:
         if message.topic is not None:
@@ -153,9 +157,9 @@ class Messages:
             return True
         return bool(self._router.sensors)
 
-    def _route(self, message: LoggedMessage, time: float | None, records: list[LoggedValues]) -> None:
+    def _read_mapped(self, message: LoggedMessage, time: float | None, drafts: list[Draft]) -> None:
         context, line = self._context, message.line
-        if time is None and (own := next((record.time for record in records if record.time), None)):
+        if time is None and (own := next((draft.time for draft in drafts if draft.time), None)):
             time = float(self._times.read([own], [line])[0])
         if math.isnan(time or 0) or (time is None and not context.options.rate):
             context.skip(line, "no time (see --rate)", message.payload)
@@ -176,24 +180,24 @@ class Messages:
             self._rows.add_block(block._replace(time=block.time + later))
         self._rows.add_labels(item for item in self._items if isinstance(item, Label))
         self._items.clear()
-        for column, cell in (pair for record in records for pair in record.values if context.is_label(pair[0][1])):
-            self._rows.begin(line, now + later)
-            self._rows.add(column, cell)
+        for draft in drafts:
+            for column, field in draft.channels:
+                if context.is_label(column[1]):
+                    self._rows.begin(line, now + later)
+                    self._rows.add(column, to_cell(draft.record[field]))
 
-    def _guess(self, message: LoggedMessage, time: float | None, records: list[LoggedValues]) -> None:
-        context = self._context
-        if not any(record.values for record in records):
-            context.skip(message.line, "no reading", message.payload)
+    def _read_drafted(self, message: LoggedMessage, time: float | None, drafts: list[Draft]) -> None:
+        if not any(draft.channels for draft in drafts):
+            self._context.skip(message.line, "no reading", message.payload)
             return
-        for record in records:
+        for draft in drafts:
             # A SenML record is meant for its own time. Otherwise the capture's clock is the one that all devices share.
-            own = record.time if time is None or record.time_key == "bt" else None
+            own = draft.time if time is None or draft.time_key == SENML_TIME else None
             when = own or time
             if when is None:
-                when = self._rows.next_time(message.line, [column for column, _ in record.values])
-            self._rows.begin(message.line, when, record.time_key)
-            for column, cell in record.values:
-                self._rows.add(column, cell)
+                when = self._rows.next_time(message.line, [column for column, _ in draft.channels])
+            self._rows.begin(message.line, when, draft.time_key)
+            self._drafted.read(draft, draft.payload or message.payload, message.line)
 
     def _read_label(self, message: LoggedMessage, time: float) -> None:
         try:

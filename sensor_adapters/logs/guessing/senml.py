@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import math
 import re
 from typing import Any
 
 from sensor_adapters.logs.context import FileContext
-from sensor_adapters.logs.messages.values import LoggedValues, to_cell
+from sensor_adapters.logs.guessing.draft import Draft
 from sensor_adapters.logs.vocabulary import Spellings
+
+SENML_TIME = "bt"  # the `time_key` of its drafts
 
 _RELATIVE = 2**28  # times below this are relative to now
 _BASES = {"v": "bv", "vb": "", "vs": "", "s": "bs"}
 
 
 class Pack:
-    """Base fields hold for the later records of their pack."""
+    """A SenML pack, whose base fields hold for its later records."""
 
     def __init__(self, context: FileContext) -> None:
         self._context, self._usual = context, Spellings().usual
@@ -27,7 +30,8 @@ class Pack:
         named = self.base or "bn" in value or ("n" in value and not value.keys().isdisjoint(("v", "vb", "vs")))
         return bool(named) and all(len(key) <= 4 for key in value if self.base or not isinstance(value[key], str))
 
-    def read(self, record: dict[str, Any], now: float | None) -> LoggedValues | None:
+    def draft(self, record: dict[str, Any], now: float | None) -> Draft | None:
+        """For the record with the base fields applied, which is plain JSON. None for one with no value."""
         findings = self._context.findings
         findings.formats["SenML"] = None
         base = self.base = {"bn": "", **self.base, **{key: record[key] for key in record if key.startswith("b")}}
@@ -42,11 +46,16 @@ class Pack:
             return None
         try:
             time = float(base.get("bt") or 0) + float(record.get("t") or 0)
-            cells = [float(record[k]) + float(base[_BASES[k]]) if base.get(_BASES[k]) else record[k] for k in keys]
-            names = [channel, *(f"{channel}_sum" for _ in keys[1:])]
-            values = [((origin, each), to_cell(cell)) for each, cell in zip(names, cells, strict=True)]
+            resolved = {
+                key: float(record[key]) + float(base[_BASES[key]]) if base.get(_BASES[key]) else record[key]
+                for key in keys
+            }
         except (TypeError, ValueError, OverflowError):
-            return LoggedValues(None, "", [])
+            return Draft([], {})
+        if any(isinstance(value, dict | list) for value in resolved.values()):
+            return Draft([], {})
         if time < _RELATIVE:
             time += math.nan if now is None else now
-        return LoggedValues(None if math.isnan(time) else repr(time), "bt", values)
+        channels = [((origin, f"{channel}_sum" if index else channel), key) for index, key in enumerate(keys)]
+        written = None if math.isnan(time) else repr(time)
+        return Draft(channels, resolved, time=written, time_key=SENML_TIME, payload=json.dumps(resolved))

@@ -1,4 +1,4 @@
-"""The readings of NMEA sentences, timed by those sentences that state the time."""
+"""Drafts for NMEA sentences, timed by those sentences that state the time."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from contextlib import suppress
 from sensor_adapters.decoders.nmea import decode_nmea
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.logs.context import FileContext
-from sensor_adapters.logs.messages.lines import is_number
-from sensor_adapters.logs.messages.values import LoggedValues
+from sensor_adapters.logs.guessing.draft import Draft
+from sensor_adapters.logs.guessing.lines import is_number
 from sensor_adapters.logs.names.bookkeeping import BOOKKEEPING
 
 SENTENCE = re.compile(r"[$!]([^,*]*).*\*")
@@ -30,6 +30,8 @@ def _stated_time(name: str, fields: dict[str, str]) -> str | None:
 
 
 class Sentences:
+    """The NMEA sentences of one file, and the time that they last stated."""
+
     def __init__(self, context: FileContext, sample: Iterable[str]) -> None:
         self._context, times = context, []
         for text in () if context.options.rate else sample:
@@ -38,7 +40,7 @@ class Sentences:
                     times.append(_stated_time(name[1], decode_nmea(text, name[1]) or {}))
         self._time = max(filter(None, times), key=lambda time: "T" in time, default=None)
 
-    def read(self, text: str, name: str) -> LoggedValues:
+    def draft(self, text: str, name: str) -> Draft:
         fields = decode_nmea(text, name) or {}
         if self._time and (time := _stated_time(name, fields)) and ("T" in time or "T" not in self._time):
             self._time = time
@@ -46,4 +48,4 @@ class Sentences:
         keys = [key for key in fields if is_number(fields[key]) and key.isdecimal() != by_name]
         for key in keys if name[2:] in _SATELLITES else _TIME_FIELDS.get(name[2:], ()):
             self._context.findings.aside[name, key] = BOOKKEEPING
-        return LoggedValues(self._time, "", [((name, key), fields[key]) for key in keys], keys)
+        return Draft([((name, key), key) for key in keys], fields, time=self._time)

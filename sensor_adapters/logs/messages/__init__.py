@@ -1,1 +1,0 @@
-"""Payloads and JSON objects, in whatever kind of file they were logged."""
