@@ -7,13 +7,13 @@ As a sensor of their own, the earlier features teach them, and go on deciding th
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from trainer.interface import Features, Frame, Sensor
 from trainer.layout import Ints, Layout
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 _MARK = "\x1f"  # between a sensor's name and the number of an addition. No map can have it in a name.
 
@@ -27,12 +27,13 @@ def wholes(names: Iterable[str]) -> list[str]:
     return sorted(set(map(whole, names)))
 
 
-class Additions(Stored):
-    KEYS = keys("additions")
+@dataclass
+class Additions:
+    """The features that were added to each sensor, and the parts that this divides it into."""
 
-    def __init__(self) -> None:
-        self.additions: dict[str, list[list[str]]] = {}  # by sensor
-        self._parts: dict[str, dict[str, Ints]] = {}  # of the sensors that have any: each part's places in a frame
+    additions: dict[str, list[list[str]]] = field(default_factory=dict)  # by sensor
+    #: For each sensor that has any, the places of each part's features in a frame.
+    _parts: Unsaved[dict[str, dict[str, Ints]]] = field(default_factory=dict)
 
     def declare(self, sensors: Sequence[Sensor], learned: Layout, returning: Collection[str]) -> list[Sensor]:
         """The sensors in parts. `learned` is what a model reads, and `returning` features were only out of the map."""

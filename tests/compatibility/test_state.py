@@ -12,6 +12,7 @@ from edge_runtime.pipeline.persistence import restore_runtime
 from edge_runtime.records import Prediction
 from edge_runtime.replay import Observer, open_input, replay
 from edge_runtime.sensor_map import parse_map
+from edge_runtime.sensor_map.learner import LearnerSettings
 from edge_runtime.service.query import read_status
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.encoding import FORMAT
@@ -23,6 +24,7 @@ from tests.replay.logs import END, MAP, MID_OVERLAP, OLD_UNTIL, START, rows, tru
 from tests.support import run_command
 from tests.support.gateway import STANDIN
 from tests.support.rig import Rig
+from trainer.interface import Sensor
 
 FIXTURES = Path(__file__).parents[1] / "state/fixtures"
 
@@ -83,3 +85,15 @@ def test_labels_that_only_a_killed_service_s_journal_has_are_kept(tmp_path, monk
     rig.desk.undo(ahead["id"])
     rig.run(3, lambda: {"old": {"x": 0.0, "y": 0.0}})
     assert Counter(rig.kill().start().learner_labels().values()) == {"ok": 4, "worn": 12}
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("method", ["old3s-l", "fesl"])
+def test_a_learner_of_format_2_knows_its_features_again(method):
+    """It learned that a.y is 1 for `low`. The default method was saved while the map lacked a.y, so it has a backup."""
+    learner = open_learner(
+        LearnerSettings(method=method, device="cpu"), StateDir(FIXTURES / "format-2-learners" / method)
+    )
+    learner.declare(["low", "high"], [Sensor("a", ("a.x", "a.y")), Sensor("b", ("b.x",))])
+    low, high = (learner.predict({"a": np.float32([np.nan, y])}) for y in (1, -1))
+    assert min(low[0], high[1]) > 0.65

@@ -102,7 +102,7 @@ def test_a_changed_map_keeps_what_applies_and_names_what_does_not(trained, caplo
     run = Bench(make_map({"a": {"channels": ["z", "x"]}, "c": {}}, classes=["high", "odd"], every=2))
     assert restore_runtime(run.pipeline, trained)
     run.play(Reading(6, "a", {"x": 1}))
-    assert [each[:2] + each[3:] for each in run.predictions] == [(6, "high", 1, "steady", 1)]
+    assert [each[:2] + each[3:6] for each in run.predictions] == [(6, "high", 1, "steady", 1)]
     assert [message.split(",")[0] for message in caplog.messages] == [
         "the map no longer has the classes low",
         "a no longer has the channels y",

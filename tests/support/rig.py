@@ -116,6 +116,6 @@ class Rig:
             return {stamp: name for stamp, _, name, _ in meta["frames"] if name}
         found, names = {}, meta["memory"]["classes"]
         for store in ("kept", "spare", "recent"):
-            stamps, labels = (arrays[f"memory.{store}.{key}"].tolist() for key in ("stamp", "label"))
+            stamps, labels = (arrays[f"memory/{store}/{key}"].tolist() for key in ("stamp", "label"))
             found |= {stamp: names[label] for stamp, label in zip(stamps, labels, strict=True) if label >= 0}
         return found

@@ -20,7 +20,7 @@ def lines(old, new, same_names=False, replaces=None):
     memory, sides = Memory(), {"old": old, "new": new}
     memory.add_classes(["ok"])
     names = {n: tuple(f"{n}.{'c' if same_names else n}{k}" for k in range(v.shape[1])) for n, v in sides.items()}
-    memory.relay(Layout([Sensor("old", names["old"]), Sensor("new", names["new"], replaces=replaces)]))
+    memory.change_layout(Layout([Sensor("old", names["old"]), Sensor("new", names["new"], replaces=replaces)]))
     for stamp in range(len(old)):
         memory.add(stamp, {name: values[stamp].astype(np.float32) for name, values in sides.items()}, True)
     memory.file()

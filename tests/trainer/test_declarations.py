@@ -28,7 +28,7 @@ def restart(plant):
 
 
 def kept(plant):
-    return {key: array for key, array in plant.learner.state().arrays.items() if key.startswith("memory.kept.")}
+    return {key: array for key, array in plant.learner.state().arrays.items() if key.startswith("memory/kept/")}
 
 
 def test_taught_and_translated_frames_come_back_as_they_were():
@@ -43,7 +43,7 @@ def test_taught_and_translated_frames_come_back_as_they_were():
     for name in "ab":
         spell(plant, name)
     np.testing.assert_equal(kept(plant), before)
-    assert "old" in plant.learner.state().meta["model"]
+    assert plant.learner.state().meta["model"]["teacher"]
 
 
 def test_a_retired_sensor_that_returns_during_a_slip_is_known_after_it():
@@ -76,8 +76,8 @@ def test_a_learner_goes_on_when_generations_are_counted_anew():
     plant.run("b", 5)
     plant.generation = 1
     plant.run("b", 100, labelled=True)
-    roles = plant.learner.state().meta["roster"]
-    assert (roles["pupils"], roles["absent"]) == ({}, {"a": 0})
+    roles = plant.learner.state().meta["parts"]["state"]["roles"]
+    assert (roles["enrolled"], roles["absent"]) == ({}, {"a": 0})
 
 
 def test_classes_stay_known_over_handovers_but_not_without_an_overlap():

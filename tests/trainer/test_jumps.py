@@ -108,10 +108,10 @@ def test_a_conversion_within_one_spell_is_undone_and_a_fault_after_it_is_not(win
     assert "ok" not in machine.run("hot", 200, **temp(lambda t: fahrenheit(t + 25)))[5:]
 
 
-def as_released(state, gain, offset):
-    """The learner's state, with a correction as the first format held it."""
-    state.meta["corrections"] = {"affine": {"probe": {"probe.temp": [gain, offset]}}, "on_trial": {}}
-    del state.meta["examples"]
+def with_correction(state, gain, offset):
+    affine, began = {"probe": {"probe.temp": [gain, offset]}}, {"probe": state.meta["memory"]["count"]}
+    state.meta["parts"]["corrections"] = {"affine": affine, "began": began}
+    state.meta["parts"]["published_at"] = None  # so that it makes a predictor at once
     return state
 
 
@@ -121,7 +121,7 @@ def as_released(state, gain, offset):
 )
 def test_a_saved_correction_ends_unless_it_is_known_and_wanted(gain, offset, learner, stays):
     before, machine = Machine(LEVELS, SENSORS).commission(), Machine(LEVELS, SENSORS, learner=learner)
-    machine.learner.restore(as_released(before.learner.state(), gain, offset))
+    machine.learner.restore(with_correction(before.learner.state(), gain, offset))
     machine.time = before.time
     machine.bench.pipeline.advance(before.time)
     assert set(machine.run("ok", 20, **temp(lambda t: t + 40))) == {"ok" if stays else "hot"}

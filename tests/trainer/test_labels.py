@@ -100,8 +100,8 @@ def test_the_store_thins_out_the_common_class_only(monkeypatch):
     plant.run("a", 1500, labelled=True, conditions=["ok"] * 49 + ["dry"])
     plant.run("a", 40)
     arrays = plant.learner.state().arrays
-    assert len(arrays["memory.kept.label"]) == 300
-    assert (arrays["memory.kept.label"] == CLASSES.index("dry")).sum() == plant.truth[:1500].count("dry")
+    assert len(arrays["memory/kept/label"]) == 300
+    assert (arrays["memory/kept/label"] == CLASSES.index("dry")).sum() == plant.truth[:1500].count("dry")
 
 
 def test_a_class_is_added_after_a_swap_and_the_others_are_kept():
@@ -133,7 +133,7 @@ def test_recalled_frames_can_be_labelled_and_saying_it_all_again_changes_nothing
     plant.stamp = 1000
     plant.run("a", 100, labelled=True, conditions=["ok", "worn"])
     old = [Frame(stamp, plant.features("ab", "dry"), 7, frozenset("b")) for stamp in range(60)]
-    roles = plant.learner.state().meta["roster"]
+    roles = plant.learner.state().meta["parts"]["state"]["roles"]
     plant.learner.recall(old[::-1])
     assert plant.learner.label("dry", 0, 59) == 60
     plant.learn()
@@ -142,7 +142,7 @@ def test_recalled_frames_can_be_labelled_and_saying_it_all_again_changes_nothing
     plant.learner.recall(old)
     assert [plant.learner.label("dry", 0, 59), plant.learner.label(None, 1100, 2000)] == [60, 60]
     assert same(before, plant.learner.state())
-    assert before.meta["roster"] == roles
+    assert before.meta["parts"]["state"]["roles"] == roles
 
 
 def test_recalling_without_end_takes_bounded_memory(monkeypatch):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -16,12 +17,26 @@ from trainer.baselines.spaces import Spaces
 from trainer.baselines.standardising import Standardiser
 from trainer.interface import Features, Floats, Frame, Learner, Options, Report, Sensor, State
 from trainer.layout import Ints, Layout, rearranged
+from trainer.saving import rebuild, snapshot
 
 M = TypeVar("M", bound=Model)
 
 SHORTEST_OVERLAP = 16  # frames; with fewer, the surviving sensors are worth more than a handover
 STEADY = 256  # frames of a line-up, after which a sample of the frames is enough for the scaling
 SAMPLE_EVERY = 7
+
+
+@dataclass
+class _Saved:
+    sensors: list[Sensor]
+    classes: list[str]
+    spaces: Spaces
+    counts: dict[str, int]
+    late: set[int]
+    lineup: bytes
+    moments: NDArray[Any]
+    histories: dict[str, dict[str, NDArray[Any]]]
+    models: dict[str, tuple[list[str], dict[str, NDArray[Any]]]]  # the features and arrays of each
 
 
 class Baseline(Learner, Generic[M]):
@@ -194,30 +209,15 @@ class Baseline(Learner, Generic[M]):
         return {"device": "cpu", "steps": self.counts["steps"]}
 
     def state(self) -> State:
-        parts: dict[str, dict[str, NDArray[Any]]] = {"scale": {"moments": self.scale.moments}}
-        parts |= {f"history {name}": history.arrays() for name, history in self.histories.items()}
-        parts |= {f"model {name}": model.arrays for name, model in self.models.items()}
-        meta = {
-            "layout": self.layout.as_json(),
-            "classes": list(self.classes),
-            "spaces": self.spaces.as_json(),
-            "models": {name: list(model.features) for name, model in self.models.items()},
-            "counts": dict(self.counts),
-            "late": sorted(self._late),
-            "lineup": list(self._lineup),
-        }
-        return State({f"{part}/{key}": a.copy() for part, arrays in parts.items() for key, a in arrays.items()}, meta)
+        histories = {name: history.arrays() for name, history in self.histories.items()}
+        models = {name: (model.features, model.arrays) for name, model in self.models.items()}
+        own = self.classes, self.spaces, self.counts, self._late, self._lineup
+        return snapshot(_Saved(list(self.layout.sensors.values()), *own, self.scale.moments, histories, models))
 
     def restore(self, state: State) -> None:
-        parts: dict[str, dict[str, NDArray[Any]]] = {}
-        for key, array in state.arrays.items():
-            part, _, name = key.partition("/")
-            parts.setdefault(part, {})[name] = array.copy()
-        meta = state.meta
-        layout = self.layout = Layout.from_json(meta["layout"])
-        self.classes, self.counts = list(meta["classes"]), dict(meta["counts"])
-        self.spaces = Spaces.from_json(meta["spaces"])
-        self.scale = Standardiser(parts["scale"]["moments"])
-        self.histories = {name: History.holding(parts[f"history {name}"], layout, layout) for name in self.histories}
-        self.models = {name: self.model_type(reads, parts[f"model {name}"]) for name, reads in meta["models"].items()}
-        self._late, self._lineup = set(meta["late"]), bytes(meta["lineup"])
+        saved = rebuild(_Saved, state)
+        layout = self.layout = Layout(saved.sensors)
+        self.classes, self.spaces, self.counts = saved.classes, saved.spaces, saved.counts
+        self._late, self._lineup, self.scale = saved.late, saved.lineup, Standardiser(saved.moments)
+        self.histories = {name: History.holding(saved.histories[name], layout, layout) for name in self.histories}
+        self.models = {name: self.model_type(*each) for name, each in saved.models.items()}

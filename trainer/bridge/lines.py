@@ -14,7 +14,7 @@ from trainer.numerics.scaling import LARGEST
 
 
 class Line(NamedTuple):
-    """It can be written as JSON."""
+    """A straight line from a feature of an old sensor to one of its twin."""
 
     source: str  # the old sensor
     old: str  # its feature

@@ -29,7 +29,7 @@ def made_up(layout: Layout, classes: Sequence[str], recipe: Recipe, device: torc
     values = np.random.default_rng(0).standard_normal((FRAMES, layout.width), dtype=np.float32)
     memory = Memory()
     memory.add_classes(classes)
-    memory.relay(layout)
+    memory.change_layout(layout)
     for stamp, row in enumerate(values):
         memory.add(stamp, {name: row[span] for name, span in layout.slices.items()}, False)
         memory.label(int(row[: len(classes)].argmax()), stamp, stamp)

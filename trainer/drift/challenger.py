@@ -51,7 +51,7 @@ class Evidence(NamedTuple):
     fresh: float  # accuracy on recent labels
 
 
-class Outcome(NamedTuple):
+class ChallengeResult(NamedTuple):
     winner: Network | None  # the challenger, if it won
     steps: int  # of training
 
@@ -67,7 +67,7 @@ class Challenge:
     table: Callable[[np.ndarray, Tensor | None], Table]  # what to train on, given an emphasis and a displacement
     seeds: Seeds
 
-    def run(self, effort: float) -> Outcome:
+    def run(self, effort: float) -> ChallengeResult:
         recent, complete = self.drift.recent, self.drift.complete
         known = self.memory.kept[complete[spread_out(len(complete), CHECKED_FRAMES)]]
         held_out = np.arange(len(recent))[::-1] // STRETCH % HELD_OUT == 0
@@ -76,7 +76,7 @@ class Challenge:
         challenger, noise = Expert(network, self.champion.depths), self.seeds.draw()
         before, after = (self._evidence(expert, held_out, known, noise) for expert in (self.champion, challenger))
         won = wins(before, after, torch.as_tensor(known.targets.argmax(axis=1)))
-        return Outcome(network if won else None, slices * SLICE)
+        return ChallengeResult(network if won else None, slices * SLICE)
 
     def _values(self, rows: FrameRows) -> Tensor:
         return as_read(rows, self.memory.layout, self.champion.network, self.present)

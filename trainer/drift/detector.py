@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from trainer.memory.store import NO_LABEL, FrameRows, Memory
 from trainer.network.vae import Network
 from trainer.numerics.arrays import spread_out
 from trainer.numerics.neighbours import nearest, usual_distance
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 
 @dataclass(frozen=True)
@@ -46,13 +46,18 @@ class DriftVerdict(NamedTuple):
         return Notice("drift", None, {"score": round(self.score, 2), "adapted": adapted})
 
 
-class DriftWatch(Stored):
+@dataclass
+class DriftWatch:
     """Scores the newest frames against the kept ones. A change in the mix of classes is no drift."""
 
-    KEYS = keys("since", "next_look", "next_challenge", "patience", "level")
+    thresholds: Unsaved[DriftThresholds] = field(default_factory=DriftThresholds)
+    since: int = 0  # the frame at which the sensors last changed
+    next_look: int = 0
+    next_challenge: int = 0
+    patience: int = 0  # frames between two challenges
+    level: float = 0.0  # the score last announced, while the drift lasts
 
-    def __init__(self, thresholds: DriftThresholds | None = None) -> None:
-        self.thresholds = thresholds or DriftThresholds()
+    def __post_init__(self) -> None:
         self._usual = torch.empty(0), 0.0  # the known frames of the last look, and their usual distance
         self.restart(0)
 
@@ -60,7 +65,7 @@ class DriftWatch(Stored):
         """The sensors changed at this frame."""
         self.since, self.next_look = frame, frame + self.thresholds.interval
         self.next_challenge, self.patience = 0, self.thresholds.interval
-        self.level = 0.0  # the score last announced, while the drift lasts
+        self.level = 0.0
 
     def due(self, frame: int) -> bool:
         return frame >= self.next_look

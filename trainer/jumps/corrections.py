@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,6 @@ from trainer.jumps.detector import Jump
 from trainer.jumps.explanation import explain
 from trainer.layout import Layout
 from trainer.memory.store import Memory
-from trainer.stored import Stored, keys
 
 
 def _notice(sensor: str, features: list[str], conversions: Mapping[str, Conversion], **more: Any) -> Notice:
@@ -23,14 +23,12 @@ def _notice(sensor: str, features: list[str], conversions: Mapping[str, Conversi
     return Notice("sensor_changed", sensor, details | more)
 
 
-class Corrections(Stored):
+@dataclass
+class Corrections:
     """Undoes jumps, in the frames to come and in those that the memory has kept since."""
 
-    KEYS = keys("affine", began="on_trial")
-
-    def __init__(self) -> None:
-        self.affine: dict[str, dict[str, list[float]]] = {}  # sensor to feature to gain and offset
-        self.began: dict[str, dict[str, int]] = {}  # for each sensor, the frame at which its correction has its `start`
+    affine: dict[str, dict[str, list[float]]] = field(default_factory=dict)  # sensor to feature to gain and offset
+    began: dict[str, int] = field(default_factory=dict)  # for each sensor, the first frame that was corrected
 
     def answer(self, jump: Jump, memory: Memory, allowed: bool) -> Notice:
         """Report the jump, and correct it if that is allowed and certain. A jump back ends the correction."""
@@ -49,12 +47,12 @@ class Corrections(Stored):
         memory.rewrite(name, jump.start, gain, offset)
         pairs = zip(sensor.features, np.column_stack([gain, offset]).tolist(), strict=True)
         self.affine[name] = {feature: pair for feature, pair in pairs if pair != [1, 0]}
-        self.began[name] = {"start": jump.start}
+        self.began[name] = jump.start
         changes = {feature: {"gain": g, "offset": o} for feature, (g, o) in self.affine[name].items()}
         return _notice(name, jump.features, conversions, corrected=True, changes=changes)
 
     def take_back(self, memory: Memory, allowed: bool) -> list[Notice]:
-        """End the saved corrections that are no longer allowed, and the fitted ones that the first release made."""
+        """End the saved corrections, unless they are allowed and are known conversions."""
         notices = []
         for name, own in list(self.affine.items()):
             if allowed and all(is_known(*pair) for pair in own.values()):
@@ -62,14 +60,13 @@ class Corrections(Stored):
             affine = self.of(memory.layout.only([name]))
             conversions = by_channel(channels_of(memory.layout.sensors[name]), *affine) if affine else {}
             notices.append(_notice(name, list(own), conversions, taken_back=True))
-            self._drop(name, memory, self.began.get(name, {}).get("start", memory.count))
+            self._drop(name, memory, self.began[name])
         return notices
 
     def _drop(self, name: str, memory: Memory, start: int) -> None:
         if affine := self.of(memory.layout.only([name])):
             memory.rewrite(name, start, 1 / affine[0], -affine[1] / affine[0])
-        del self.affine[name]
-        self.began.pop(name, None)
+        del self.affine[name], self.began[name]
 
     def by_sensor(self, layout: Layout) -> dict[str, tuple[Floats, Floats]]:
         return {name: pair for name in self.affine if (pair := self.of(layout.only([name])))}

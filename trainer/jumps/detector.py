@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from trainer.layout import Bools, Layout, kind_of
 from trainer.memory.store import FrameRows, Memory
 from trainer.network.vae import Network
 from trainer.numerics.scaling import KNOTS
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,14 @@ class Jump(NamedTuple):
     table: Floats  # their scaling statistics
 
 
-class JumpDetector(Stored):
+@dataclass
+class JumpDetector:
     """Says which sensors jumped. Whether that is a fault or a change of units, it cannot know."""
 
-    KEYS = keys("back_at", "jumped_at", "checked_at")
-
-    def __init__(self, thresholds: JumpThresholds | None = None) -> None:
-        self.thresholds = thresholds or JumpThresholds()
-        self.back_at: dict[str, int] = {}  # frame numbers
-        self.jumped_at: dict[str, int] = {}
-        self.checked_at = 0
+    thresholds: Unsaved[JumpThresholds] = field(default_factory=JumpThresholds)
+    back_at: dict[str, int] = field(default_factory=dict)  # frame numbers
+    jumped_at: dict[str, int] = field(default_factory=dict)
+    checked_at: int = 0
 
     def returned(self, names: Iterable[str], frame: int) -> None:
         self.back_at = self._remembered(self.back_at, frame) | dict.fromkeys(sorted(names), frame)

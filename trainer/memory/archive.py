@@ -74,14 +74,14 @@ class Archive:
             return False
         # It may have been retired with columns that are not declared just now. Those go by way of the memory.
         declared, features = memory.layout, tuple(dict.fromkeys([*sensor.features, *names["features"]]))
-        aside.relay(Layout({**declared.sensors, sensor.name: replace(sensor, features=features)}.values()))
+        aside.change_layout(Layout({**declared.sensors, sensor.name: replace(sensor, features=features)}.values()))
         values = rearranged(arrays["values"], names["features"], memory.layout.features, np.nan)
         memory.add_classes(names["classes"])
         number, taught = memory.numbers(names["classes"]), memory.by_class(arrays["taught"], names["classes"])
         real, hops = memory.layout.present(values), np.zeros(len(values), dtype=np.int64)
         serial, stamp, label = arrays["serial"], arrays["stamp"], number[arrays["label"]]
         memory.merge(FrameRows(serial, stamp, values, real, label, taught, hops, np.zeros_like(real)))
-        aside.relay(declared)
+        aside.change_layout(declared)
         return bool(memory.reported([sensor.name]).any())
 
     def rename(self, old: str, new: str) -> None:

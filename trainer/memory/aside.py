@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from trainer.interface import State
 from trainer.layout import Bools, Layout, rearranged, shared
 from trainer.memory.store import KEPT, NO_LABEL, VALUES_PER_FRAME, FrameRows, Memory
+from trainer.saving import Unsaved
 
 MOST_PIECES = 16
 MOST_VALUES = KEPT * VALUES_PER_FRAME  # in all but the newest piece
@@ -28,20 +28,23 @@ class _Piece:
         return _Piece(features, rows[~np.isnan(rows.values).all(axis=1)])
 
 
+@dataclass
 class SetAside:
-    """Nothing is trained on these frames or thins them, but labels still reach them. The oldest piece goes first."""
+    """The dropped columns of the kept frames. Nothing trains on them or thins them, but labels still reach them.
 
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
-        self._pieces: list[_Piece] = []
+    When there are too many, the oldest piece goes first.
+    """
 
-    def relay(self, layout: Layout) -> bool:
+    _memory: Unsaved[Memory]
+    _pieces: list[_Piece] = field(default_factory=list)
+
+    def change_layout(self, layout: Layout) -> bool:
         """Give the memory a layout with no fewer sensors. True if columns came back."""
         memory, wanted = self._memory, set(layout.features)
         if not wanted.issuperset(memory.layout.features):
             self._put_aside(np.array([feature not in wanted for feature in memory.layout.features]))
         evicted = memory.evicted.copy()
-        memory.relay(layout)
+        memory.change_layout(layout)
         memory.evicted = evicted  # frames that have no other columns are here, and not gone
         back = [np.array([feature in wanted for feature in piece.features]) for piece in self._pieces]
         pairs = list(zip(self._pieces, back, strict=True))
@@ -92,7 +95,7 @@ class SetAside:
             inside = (rows.stamp >= first) & (rows.stamp <= last) & (rows.label != label)
             taken.update(rows.label[inside & (rows.label != NO_LABEL)].tolist())
             rows.label[inside] = label
-        self._memory.disowned.update(self._memory.classes[number] for number in taken)
+        self._memory.withdrawn_classes.update(self._memory.classes[number] for number in taken)
         return bool(taken)
 
     @property
@@ -109,14 +112,3 @@ class SetAside:
         for rows in (piece.rows for piece in self._pieces):
             rows.label = self._memory.numbers(names)[rows.label]
             rows.taught = self._memory.by_class(rows.taught, names[: rows.taught.shape[1]])
-
-    def state(self) -> State:
-        parts = [
-            State({key: array.copy() for key, array in piece.rows.arrays().items()}, {"features": piece.features})
-            for piece in self._pieces
-        ]
-        return State.join({str(number): part for number, part in enumerate(parts)}, ".")
-
-    def restore(self, state: State) -> None:
-        parts = (state.part(str(number), ".") for number in range(len(state.meta)))
-        self._pieces = [_Piece(meta["features"], FrameRows.restored(arrays)) for arrays, meta in parts]

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trainer.interface import BORROWED, Features, Floats, State
+from trainer.interface import BORROWED, Features, Floats, Sensor
 from trainer.layout import Bools, Ints, Layout, rearranged
 
 NO_LABEL = -1
@@ -48,11 +48,6 @@ class FrameRows:
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    @classmethod
-    def restored(cls, arrays: Mapping[str, NDArray[Any]]) -> FrameRows:
-        """In format 1 nothing is carried."""
-        return cls(**{"carried": np.zeros_like(arrays["real"])} | {key: each.copy() for key, each in arrays.items()})
-
     @property
     def witnesses(self) -> Bools:
         return self.real | self.carried
@@ -88,7 +83,7 @@ class Ring:
     def filled(self) -> dict[str, NDArray[Any]]:
         return {name: array[self.serial >= 0] for name, array in self.arrays().items()}
 
-    def relaid(self, size: int, stride: int, source: Layout, target: Layout) -> Ring:
+    def resized(self, size: int, stride: int, source: Layout, target: Layout) -> Ring:
         ring = Ring(size, target.width)
         newest = np.argsort(self.serial, kind="stable")[-size:]
         newest = newest[self.serial[newest] >= 0]
@@ -96,6 +91,19 @@ class Ring:
             part = target.take(array[newest], source) if name == "values" else array[newest]
             ring.arrays()[name][self.serial[newest] // stride % size] = part
         return ring
+
+
+@dataclass
+class SavedMemory:
+    sensors: list[Sensor]
+    classes: tuple[str, ...]
+    count: int
+    recalled: int
+    withdrawn_classes: set[str]
+    evicted: NDArray[np.float64]
+    kept: FrameRows
+    recent: dict[str, NDArray[Any]]  # the filled places of the ring
+    spare: dict[str, NDArray[Any]]
 
 
 class Memory:
@@ -108,13 +116,13 @@ class Memory:
         self.recalled = 0  # frames taken in again
         self.recent, self.spare = Ring(RECENT, 0), Ring(SPARE, 0)
         self.kept = self.rows(self.recent, np.arange(0))
-        self.disowned: set[str] = set()  # classes that a correction or a withdrawal has taken labels from
+        self.withdrawn_classes: set[str] = set()  # classes that a correction or a withdrawal has taken labels from
         self.evicted = np.zeros(0)  # labels of each class that have left the store
 
     def _size(self, frames: int) -> int:
         return max(SHORTEST_BUFFER, frames * VALUES_PER_FRAME // max(self.layout.width, VALUES_PER_FRAME))
 
-    def relay(self, layout: Layout) -> None:
+    def change_layout(self, layout: Layout) -> None:
         """Change the columns. Frames with nothing left in them go, as do those translated too many times over."""
         source, kept, self.layout = self.layout, self.kept, layout
         self._resize_rings(source)
@@ -207,7 +215,7 @@ class Memory:
         """If there is a class `new` already, the two become one, in the place of the earlier."""
         names = [new if name == old else name for name in self.classes]
         self.classes = tuple(dict.fromkeys(names))
-        self.disowned = {new if name == old else name for name in self.disowned}
+        self.withdrawn_classes = {new if name == old else name for name in self.withdrawn_classes}
         for store in (self.recent, self.spare, self.kept):
             store.label = self.numbers(names)[store.label]
         self.kept.taught, self.evicted = self.by_class(self.kept.taught, names), self.by_class(self.evicted, names)
@@ -220,27 +228,27 @@ class Memory:
         """`values`, whose last axis is named by `names`, summed for each of this memory's classes."""
         return np.asarray(values @ np.eye(len(self.classes), dtype=values.dtype)[self.numbers(names)[:-1]])
 
-    def state(self) -> State:
-        stores = {"recent": self.recent.filled(), "spare": self.spare.filled(), "kept": self.kept.arrays()}
-        arrays = {f"{name}.{key}": a.copy() for name, store in stores.items() for key, a in store.items()}
-        meta = {"sensors": self.layout.as_json(), "classes": self.classes, "count": self.count}
-        meta |= {"recalled": self.recalled, "disowned": sorted(self.disowned)}
-        return State({**arrays, "evicted": self.evicted.copy()}, meta)
+    def saved(self) -> SavedMemory:
+        """It shares the memory's arrays, so take a snapshot of it."""
+        sensors, rings = list(self.layout.sensors.values()), (self.recent.filled(), self.spare.filled())
+        return SavedMemory(
+            sensors, self.classes, self.count, self.recalled, self.withdrawn_classes, self.evicted, self.kept, *rings
+        )
 
-    def restore(self, state: State) -> None:
-        arrays, meta = state
-        self.layout, self.classes = Layout.from_json(meta["sensors"]), tuple(meta["classes"])
-        self.count, self.evicted = meta["count"], arrays["evicted"].copy()
-        self.recalled, self.disowned = meta.get("recalled", 0), set(meta.get("disowned", ()))
-        self.kept = FrameRows.restored(state.arrays_of("kept", "."))
-        for name in ("recent", "spare"):
-            store = getattr(self, name)
-            vars(store).update({key: arrays[f"{name}.{key}"].copy() for key in store.arrays()})
+    def load(self, saved: SavedMemory) -> None:
+        self.layout, self.classes, self.withdrawn_classes = (
+            Layout(saved.sensors),
+            saved.classes,
+            saved.withdrawn_classes,
+        )
+        self.count, self.recalled, self.evicted, self.kept = saved.count, saved.recalled, saved.evicted, saved.kept
+        self.recent.arrays().update(saved.recent)
+        self.spare.arrays().update(saved.spare)
         self._resize_rings(self.layout)
 
     def _resize_rings(self, source: Layout) -> None:
-        self.recent = self.recent.relaid(self._size(RECENT), 1, source, self.layout)
-        self.spare = self.spare.relaid(self._size(SPARE), SPARE_STRIDE, source, self.layout)
+        self.recent = self.recent.resized(self._size(RECENT), 1, source, self.layout)
+        self.spare = self.spare.resized(self._size(SPARE), SPARE_STRIDE, source, self.layout)
 
     def add(self, stamp: float, features: Features, wanted: bool) -> None:
         self._write(self.recent, self.count, stamp, features, wanted)
@@ -293,7 +301,7 @@ class Memory:
             else:  # only these have been trained on
                 before = [number for number in store.label[differs].tolist() if number != NO_LABEL]
                 unlearned += len(before)
-                self.disowned.update(self.classes[number] for number in before)
+                self.withdrawn_classes.update(self.classes[number] for number in before)
             store.label[differs] = label
             found.update(store.serial[inside].tolist())
             changed.update(store.serial[differs].tolist())

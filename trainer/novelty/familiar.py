@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,6 @@ from trainer.novelty.lasting import Lasting
 from trainer.novelty.reference import HEALTHY, LEARNED, NEWCOMERS_LEVEL, OVERLAP, Reference
 from trainer.numerics.arrays import spread_out
 from trainer.numerics.correlation import Doubles
-from trainer.stored import Stored, keys
 
 FEWEST, MOST = 4, 4096  # frames that a reference is made from
 ENOUGH = 30  # measured frames of a class
@@ -33,26 +33,25 @@ class Watched(NamedTuple):
     with_newcomers: Layout  # `sensors`, and those that are still being taught
 
 
-class Familiar(Stored):
-    """Labelled frames do. Taught ones do only if they were familiar to the teacher's sensors.
+@dataclass
+class Familiar:
+    """Chooses the frames that count as familiar.
 
+    Labelled frames do. Taught ones do only if they were familiar to the teacher's sensors.
     Otherwise a fault that nobody has named would become normal, just by occurring in an overlap.
     Frames from another machine never do, so they cannot widen what passes as normal here.
     """
 
-    KEYS = keys(strange="strange_frames", checked="checked_for_novelty")
-
-    def __init__(self) -> None:
-        self.strange: list[int] = []  # frame numbers
-        self.checked = -1
+    strange: list[int] = field(default_factory=list)  # the numbers of the taught frames that do not count
+    checked: int = -1  # the number of the newest taught frame that was checked
 
     def doubt(self, memory: Memory, label: int, first: float, last: float) -> None:
         """Before frames get another label: what was taught since then may have been familiar only by the old one."""
         kept = memory.kept
-        disowned = (kept.stamp >= first) & (kept.stamp <= last) & (kept.label != NO_LABEL) & (kept.label != label)
-        if disowned.any():
-            since, classes = int(kept.serial[disowned].min()), kept.taught.argmax(axis=1)
-            later = kept.taught.any(axis=1) & (kept.serial >= since) & np.isin(classes, kept.label[disowned])
+        relabelled = (kept.stamp >= first) & (kept.stamp <= last) & (kept.label != NO_LABEL) & (kept.label != label)
+        if relabelled.any():
+            since, classes = int(kept.serial[relabelled].min()), kept.taught.argmax(axis=1)
+            later = kept.taught.any(axis=1) & (kept.serial >= since) & np.isin(classes, kept.label[relabelled])
             self.strange = np.union1d(self.strange, kept.serial[later]).astype(np.int64).tolist()
             self.checked = min(self.checked, max(since, 0) - 1)
 

@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 
-class Seeds(Stored):
-    """Every random choice starts from one of these, so a counter is all the state that randomness needs."""
+@dataclass
+class Seeds:
+    """The source of the seeds for every random choice. So a counter is all the state that randomness needs."""
 
-    KEYS = keys("draws")
-
-    def __init__(self, origin: int) -> None:
-        self.origin, self.draws = origin % 2**64, 0
+    origin: Unsaved[int]
+    draws: int = 0
 
     def draw(self) -> int:
         self.draws += 1
-        return int(np.random.SeedSequence([self.origin, self.draws]).generate_state(1)[0])
+        return int(np.random.SeedSequence([self.origin % 2**64, self.draws]).generate_state(1)[0])
 
     def for_numpy(self) -> np.random.Generator:
         return np.random.default_rng(self.draw())

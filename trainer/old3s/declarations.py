@@ -31,10 +31,10 @@ def declare(state: LearnerState, classes: Sequence[str], sensors: Sequence[Senso
 
 def _change_columns(state: LearnerState, layout: Layout) -> None:
     state.file()  # while the teacher can still read the frames
-    came_back = state.aside.relay(layout)
+    came_back = state.aside.change_layout(layout)
     if state.model is None:
         return
-    if not wake(state):
+    if not use_backup(state):
         _fit_to_columns(state, state.model)
     if came_back:
         state.schedule.demand(REFIT, rationed=False)
@@ -44,40 +44,40 @@ def _change_columns(state: LearnerState, layout: Layout) -> None:
 
 def _fit_to_columns(state: LearnerState, model: Model) -> None:
     layout = state.memory.layout
-    _rest(state, set(model.network.layout.features).difference(layout.features))
+    _back_up(state, set(model.network.layout.features).difference(layout.features))
     model.keep_teacher_if_within(layout)
 
 
 def note_departures(state: LearnerState, present: Collection[str]) -> None:
     """Before the roles hear of a frame. Not at the declaration, as a wildcard's sensors are declared one by one."""
     left = set(state.roles.present).difference(present, state.sensors)
-    _rest(state, state.memory.layout.only(left).features)
+    _back_up(state, state.memory.layout.only(left).features)
 
 
-def _rest(state: LearnerState, features: Collection[str]) -> None:
-    """Only features that have had readings are worth waiting for: a mistyped one will not come back."""
+def _back_up(state: LearnerState, features: Collection[str]) -> None:
+    """Keep the model until these features are back. Those that never had a reading are not waited for."""
     memory = state.memory
     if state.model and features:
         filled = np.array(memory.layout.features)[~np.isnan(memory.kept.values).all(axis=0)]
         if awaits := set(features).intersection([*filled.tolist(), *state.aside.features]):
-            state.resting.add(state.revived(state.model.state()), awaits, memory.count, state.roles)
+            state.backups.add(state.model.saved(), awaits, memory.count, state.roles)
 
 
-def wake(state: LearnerState) -> bool:
-    """Go back to the model from before a slip, if that has ended. The labels given meanwhile are kept."""
+def use_backup(state: LearnerState) -> bool:
+    """Go back to a backup of the model, if all that it waited for is back. The labels given meanwhile are kept."""
     memory, roles = state.memory, state.roles
-    state.resting.follow(roles.generation)
-    if not state.resting.rests:
+    state.backups.follow(roles.generation)
+    if not state.backups.kept:
         return False
-    away = {name for rest in state.resting.rests for name in rest.present}.difference(roles.present)
-    rest = state.resting.wake(memory.layout.only(memory.layout.names - away).features)
-    if rest is None:
+    away = {name for backup in state.backups.kept for name in backup.present}.difference(roles.present)
+    backup = state.backups.take(memory.layout.only(memory.layout.names - away).features)
+    if backup is None:
         return False
     # Either the teacher or its students lacked something all that time.
-    memory.discard(np.flatnonzero((memory.kept.serial >= rest.since) & (memory.kept.label == NO_LABEL)))
-    state.go_back_to(rest)
-    if roles.students and not state.teacher_inputs.isdisjoint(set(rest.present) - set(roles.present)):
-        rest.model.hand_over()
-    _fit_to_columns(state, rest.model)
+    memory.discard(np.flatnonzero((memory.kept.serial >= backup.since) & (memory.kept.label == NO_LABEL)))
+    model = state.go_back_to(backup)
+    if roles.students and not state.teacher_inputs.isdisjoint(set(backup.present) - set(roles.present)):
+        model.hand_over()
+    _fit_to_columns(state, model)
     state.schedule.demand(REFIT, rationed=False)
     return True

@@ -5,21 +5,19 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from torch import Tensor
 
 from trainer.additions import wholes
 from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, ClassReadiness, Handover, Sensor
 from trainer.layout import Ints
 from trainer.numerics.neighbours import nearest
-from trainer.old3s.handover_answers import Answers, Tested
+from trainer.old3s.handover_answers import OverlapAnswers, Tested
 from trainer.old3s.sensor_roles import SensorRoles
-from trainer.old3s.state import LearnerState
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 
 @dataclass(frozen=True)
@@ -61,32 +59,33 @@ class Readings(NamedTuple):
     disproved: bool  # the newest frames tell against one of those
 
 
-class HandoverTest(Stored):
+@dataclass
+class HandoverTest:
     """Gathers the evidence on one lineup: some newcomers, and the sensors that stay beside them."""
 
-    KEYS = keys(
-        *("newcomers", "unplug", "features", "began", "relabelled", "old_until", "passed", "proven", "predictor"),
-        *("carried", "disproved"),
-    )
+    thresholds: Unsaved[HandoverThresholds] = field(default_factory=HandoverThresholds)
+    newcomers: list[str] = field(default_factory=list)
+    unplug: list[str] = field(default_factory=list)
+    features: dict[str, list[str]] = field(default_factory=dict)  # of each sensor in the lineup, then any conversion
+    began: int = field(init=False)  # a frame's number
+    answers: OverlapAnswers = field(init=False)
+    relabelled: bool = field(init=False)  # since it was last judged
+    old_until: float | None = field(init=False)
+    passed: bool = field(init=False)
+    proven: list[str] = field(init=False)  # the classes that were ready or carried when it last passed
+    carried: dict[str, float] = field(init=False)  # the classes that a twin's history tells, with the share found
+    disproved: bool = field(init=False)  # a twin has failed to follow, so none counts again in this test
+    predictor: float | None = field(init=False)  # the stamp of the oldest predictor that had learned those
 
-    def __init__(self, thresholds: HandoverThresholds | None = None) -> None:
-        self.thresholds = thresholds or HandoverThresholds()
-        self.newcomers: list[str] = []
-        self.unplug: list[str] = []
-        self.features: dict[str, list[str]] = {}  # of each sensor in the lineup, and then any conversion
+    def __post_init__(self) -> None:
         self.begin(0)
 
     def begin(self, frame: int) -> None:
         """Forget all evidence from before the frame with this number."""
-        self.began = frame
-        self.answers = Answers()
-        self.relabelled = False  # since it was last judged
-        self.old_until: float | None = None
-        self.passed = False
-        self.proven: list[str] = []  # the classes that were ready or carried when it last passed
-        self.carried: dict[str, float] = {}  # the classes that a twin's history tells, with the share that is found
-        self.disproved = False  # a twin has failed to follow, so none counts again in this test
-        self.predictor: float | None = None  # the stamp of the oldest predictor that had learned those
+        self.began, self.answers = frame, OverlapAnswers()
+        self.relabelled = self.passed = self.disproved = False
+        self.old_until = self.predictor = None
+        self.proven, self.carried = [], {}
         self._tested: dict[str, Tested] = {}
         self._distinct = 0.0  # in standard deviations: how far the newcomers' readings differ from class to class
 
@@ -209,19 +208,9 @@ class HandoverTest(Stored):
         answers = classes[earlier[nearest(scaled[later], scaled[earlier])[1].numpy()]]
         return _skill(classes[later].tolist(), answers.tolist())
 
-    def as_json(self) -> dict[str, Any]:
-        return {**super().as_json(), "dropped": list(self.answers.dropped)}
-
-    def restore(self, stored: Mapping[str, Any], table: NDArray[np.float64] | None, state: LearnerState) -> None:
-        """After `load_json`. Format 1 has no table."""
-        memory = state.memory
-        if table is not None:
-            self.answers.table, self.answers.dropped = table.copy(), list(stored["dropped"])
-        elif len(self.newcomers) == 1:  # with more, one may have been credited with the proof of another
-            self.follow(state.roles, memory.layout.sensors, 0)
-            self.answers.add_tallies(stored, memory.classes)
-            self.relabelled = True
-        self._tested = self._sightings(memory.classes)
+    def recount(self, known: Sequence[str]) -> None:
+        """After it is restored."""
+        self._tested = self._sightings(known)
 
 
 def _readiness(limits: HandoverThresholds, tested: Tested | None) -> ClassReadiness:

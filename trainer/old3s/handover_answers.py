@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,12 +37,12 @@ class Tested(NamedTuple):
     labelled: int
 
 
-class Answers:
-    """Classes have the numbers that the learner's memory gives them."""
+@dataclass
+class OverlapAnswers:
+    """What was said of each overlap frame. Classes have the numbers that the learner's memory gives them."""
 
-    def __init__(self) -> None:
-        self.table = np.zeros((0, len(Said._fields)))
-        self.dropped: list[int] = []  # by class
+    table: NDArray[np.float64] = field(default_factory=lambda: np.zeros((0, len(Said._fields))))
+    dropped: list[int] = field(default_factory=list)  # by class
 
     def add(self, said: Said) -> None:
         table = np.concatenate([self.table, np.column_stack(said)])
@@ -87,13 +88,3 @@ class Answers:
         if taught_until is not None:
             taught = np.where(self.table[:, STAMP] <= taught_until, taught, NONE)
         return np.where(self.table[:, LABEL] != NONE, self.table[:, LABEL], taught).astype(np.int64)
-
-    def add_tallies(self, stored: Mapping[str, Any], classes: Sequence[str]) -> None:
-        """Format 1 has only each class's newest outcomes, and no stamps by which a label could find them."""
-        for name, count in stored["counts"].items():
-            number, rows = classes.index(name), np.full((count, len(Said._fields)), float(NONE))
-            outcomes = np.where(stored["outcomes"][name], number, NONE)
-            unaided = [classes.index(answer) for expected, answer in stored["own"] if expected == name]
-            rows[:, STAMP], rows[:, TAUGHT] = np.finfo(np.float64).min, number
-            rows[count - len(outcomes) :, ANSWERED], rows[count - len(unaided) :, UNAIDED] = outcomes, unaided
-            self.add(Said(*rows.T))

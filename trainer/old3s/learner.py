@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import torch
@@ -36,28 +37,38 @@ from trainer.interface import (
 from trainer.jumps.corrections import Corrections
 from trainer.jumps.detector import JumpDetector
 from trainer.layout import Layout, rearranged
-from trainer.memory.store import NO_LABEL
+from trainer.memory.store import NO_LABEL, SavedMemory
 from trainer.network.step import SLICE
 from trainer.novelty.familiar import Familiar
 from trainer.numerics.arrays import spread_out
 from trainer.old3s import declarations, handover_evidence, sensor_changes
 from trainer.old3s.handover import HandoverTest
-from trainer.old3s.heirs import Heirs
-from trainer.old3s.model import Model
+from trainer.old3s.model import Model, SavedModel
+from trainer.old3s.replacements import Replacements
 from trainer.old3s.rounds import Rounds
 from trainer.old3s.schedule import QUIET, REFIT, REFRESH
 from trainer.old3s.state import LearnerState
 from trainer.old3s.surprise import SurpriseTest
 from trainer.recipe import Recipe
-from trainer.stored import Stored, keys
+from trainer.saving import rebuild, restore, snapshot
 
 EXAMINE_EVERY = 64  # frames, at the most
 PROBE_FRAMES = 8  # recent ones and as many kept ones, that an exported predictor is checked on
 LATENT_POINTS = 400
+ARCHITECTURE = ("depth", "width", "latent", "bins", "linear_mapping")  # saved weights keep theirs, if defaults change
 PROOF = 10  # labelled frames of this machine, from which a class no longer rests on another
 
 
-class Old3s(Learner, Stored):
+@dataclass
+class _Saved:
+    architecture: dict[str, Any]
+    memory: SavedMemory
+    model: SavedModel | None
+    parts: State  # the learner's own fields
+
+
+@dataclass(init=False, eq=False)
+class Old3s(Learner):
     """Lian et al., "Online Learning from Evolving Feature Spaces with Deep Variational Models", from kept frames.
 
     The handover test, the drift watch, the jump detector and the surprise test only give verdicts. This class asks
@@ -74,16 +85,26 @@ class Old3s(Learner, Stored):
     """
 
     exports = borrows = True
-    KEYS = keys(_examined_at="examined_at", _published_at="published_at")
+
+    _state: LearnerState
+    _handover: HandoverTest
+    _drift: DriftWatch
+    _surprise: SurpriseTest
+    _jumps: JumpDetector
+    _corrections: Corrections
+    _rounds: Rounds
+    _additions: Additions
+    _replacements: Replacements
+    _familiar: Familiar
+    _examined_at: int = 0  # a frame's number
+    _published_at: float | None = None  # a stamp
 
     def __init__(self, options: Options | None = None, recipe: Recipe | None = None) -> None:
         self._state = LearnerState(options or Options(), recipe or Recipe())
         self._handover, self._drift, self._surprise = HandoverTest(), DriftWatch(), SurpriseTest()
         self._jumps, self._corrections = JumpDetector(), Corrections()
         self._rounds = Rounds(self._state, self._jumps.thresholds.latest, self._handover.thresholds.class_frames)
-        self._additions, self._heirs, self._familiar = Additions(), Heirs(), Familiar()
-        self._examined_at = 0  # a frame's number
-        self._published_at: float | None = None  # a stamp
+        self._additions, self._replacements, self._familiar = Additions(), Replacements(), Familiar()
         self._updates: list[Update] = []
 
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
@@ -145,9 +166,9 @@ class Old3s(Learner, Stored):
         state, now, present = self._state, self._state.memory.count, frozenset(frame.features)
         self._jumps.returned(present.intersection(state.roles.absent) | (present - state.memory.layout.names), now)
         declarations.note_departures(state, present)
-        lineup = sensor_changes.follow(state, frame, self._heirs)
+        lineup = sensor_changes.follow(state, frame, self._replacements)
         self._follow_lineup()
-        if declarations.wake(state):
+        if declarations.use_backup(state):
             self._rounds.abandon()
             self._handover.begin(now)
         if lineup is not None:
@@ -217,7 +238,7 @@ class Old3s(Learner, Stored):
         self._examine()
         self._state.file()
         sensor_changes.graduate(self._state)
-        sensor_changes.retire(self._state, self._heirs)
+        sensor_changes.retire(self._state, self._replacements)
         self._rounds.begin()
         self._follow_lineup()  # for any new twins
 
@@ -260,7 +281,7 @@ class Old3s(Learner, Stored):
         """Test the model on frames before it is trained on them. All weighing, calibration and readiness rests here."""
         state, memory, model = self._state, self._state.memory, self._state.model
         self._examined_at = memory.count
-        self._updates += self._heirs.look(state)
+        self._updates += self._replacements.look(state)
         if model and self._jumps.due(memory.count):
             self._look_for_jumps(model)
         rows = memory.unexamined()
@@ -357,44 +378,24 @@ class Old3s(Learner, Stored):
         classes = [memory.classes[number] for number in rows.targets.argmax(axis=1)]
         return LatentPoints(points[0].cpu().numpy(), points[1].cpu().numpy(), classes)
 
-    def _sections(self) -> dict[str, Sequence[Stored]]:
-        """The sections of a saved state, under their names on disk, and the parts that write into each."""
-        state = self._state
-        return {
-            "roster": [state.roles],
-            "schedule": [state.schedule],
-            "progress": [
-                self,
-                state,
-                state.seeds,
-                self._rounds,
-                self._surprise,
-                self._additions,
-                self._heirs,
-                self._familiar,
-            ],
-            "trial": [self._handover],
-            "watch": [self._drift],
-            "corrections": [self._corrections, self._jumps],
-        }
-
     def state(self) -> State:
-        arrays, meta = self._state.state()
-        for name, parts in self._sections().items():
-            meta[name] = {key: value for part in parts for key, value in part.as_json().items()}
-        return State({**arrays, "trial.answers": self._handover.answers.table.copy()}, meta | {"examples": True})
+        state = self._state
+        architecture = {name: getattr(state.recipe, name) for name in ARCHITECTURE}
+        model = state.model.saved() if state.model else None
+        return snapshot(_Saved(architecture, state.memory.saved(), model, snapshot(self)))
 
     def restore(self, state: State) -> None:
-        self._state.restore(state)
-        for name, parts in self._sections().items():
-            for part in parts:
-                part.load_json(state.meta[name])
-        self._handover.restore(state.meta["trial"], state.arrays.get("trial.answers"), self._state)
-        memory, model = self._state.memory, self._state.model
+        saved, memory = rebuild(_Saved, state), self._state.memory
+        restore(self, saved.parts)
+        self._state.recipe = replace(self._state.recipe, **saved.architecture)
+        memory.load(saved.memory)
+        model = self._state.model = self._state.loaded(saved.model) if saved.model else None
+        self._handover.recount(memory.classes)
         ended = self._corrections.take_back(memory, self._state.options.correct_units)
         for notice in ended:
             self._jumps.mute(str(notice.sensor), memory.count)
             self._state.schedule.demand(REFIT, rationed=False)
         self._updates += ended
-        if model and (ended or "examples" not in state.meta):  # the first release's predictors had none
+        never_published = self._published_at is None and not self._rounds.slices_left
+        if model and (ended or never_published):
             self._publish(model)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from trainer import spells
 from trainer.bridge.lines import Bridge, Line
 from trainer.devices import timing
-from trainer.interface import Floats, State
+from trainer.interface import Floats, Sensor
 from trainer.layout import Ints, Layout
 from trainer.memory.store import NO_LABEL, FrameRows
 from trainer.network.ensemble import TINY, Ensemble, Expert, Guard
@@ -28,7 +29,43 @@ EXPERT_RATE, EXPERT_FLOOR = 0.2, 0.04
 NO_OPINION = -30.0  # the teacher's logit for a class from after its time
 
 
+@dataclass
+class SavedNetwork:
+    sensors: list[Sensor]
+    classes: tuple[str, ...]
+    depths: tuple[float, ...]
+    weights: Floats
+    scaling: Floats
+
+    @classmethod
+    def of(cls, expert: Expert) -> SavedNetwork:
+        network = expert.network
+        sensors = list(network.layout.sensors.values())
+        return cls(sensors, network.classes, expert.depths, _array(network.vector), network.scaling.table.copy())
+
+    def load(self, recipe: Recipe, device: torch.device) -> Expert:
+        network = Network(Layout(self.sensors), self.classes, self.scaling.copy(), recipe, device)
+        network.vector.copy_(torch.tensor(self.weights))
+        return Expert(network, self.depths)
+
+
+@dataclass
+class SavedModel:
+    """A copy of a model, in numpy arrays."""
+
+    network: SavedNetwork
+    teacher: SavedNetwork | None
+    guard: Guard | None
+    known: tuple[str, ...]
+    persistence: dict[str, float]
+    lines: list[Line]
+    risks: dict[str, NDArray[Any]]
+    optimiser: dict[str, NDArray[Any]]
+
+
 class Model:
+    """The network that is trained and served, the teacher beside it, and their weights."""
+
     def __init__(self, network: Network) -> None:
         self.recipe = network.recipe
         self.network, self.fitter = network, Fitter(network)
@@ -162,41 +199,29 @@ class Model:
             "next_calibration": self.next_calibration,
         }
 
-    def state(self) -> State:
-        arrays = {f"risks.{name}": holder.risks.copy() for name, holder in self._risks().items()}
-        arrays |= {f"optimiser.{name}": _array(value) for name, value in self.fitter.optimiser.tensors().items()}
-        meta: dict[str, Any] = {"guard": self.guard and [sorted(self.guard.proven), list(self.guard.untested)]}
-        meta |= {"known": self.known, "persistence": self.persistence, "lines": [*map(list, self.lines)]}
-        for name, expert in (("new", Expert(self.network, self.depths)), ("old", self.teacher)):
-            if expert is not None:
-                network = expert.network
-                arrays |= {f"{name}.weights": _array(network.vector), f"{name}.scaling": network.scaling.table.copy()}
-                meta[name] = {"sensors": network.layout.as_json(), "classes": network.classes, "depths": expert.depths}
-        return State(arrays, meta)
+    def saved(self) -> SavedModel:
+        return SavedModel(
+            SavedNetwork.of(Expert(self.network, self.depths)),
+            self.teacher and SavedNetwork.of(self.teacher),
+            self.guard,
+            self.known,
+            dict(self.persistence),
+            list(self.lines),
+            {name: holder.risks.copy() for name, holder in self._risks().items()},
+            {name: _array(value) for name, value in self.fitter.optimiser.tensors().items()},
+        )
 
     @classmethod
-    def restored(cls, state: State, recipe: Recipe, devices: Sequence[torch.device]) -> Model:
-        arrays, meta = state
-        device = timing.fastest(devices, Layout.from_json(meta["new"]["sensors"]), meta["new"]["classes"], recipe)
-
-        def network(name: str) -> Network:
-            layout = Layout.from_json(meta[name]["sensors"])
-            result = Network(layout, meta[name]["classes"], arrays[f"{name}.scaling"].copy(), recipe, device)
-            result.vector.copy_(torch.tensor(arrays[f"{name}.weights"]))
-            return result
-
-        model = cls(network("new"))
-        model.know(meta.get("known", ()))
-        model.persistence = dict(meta.get("persistence", {}))
-        model.set_lines(Line(*each) for each in meta.get("lines", ()))
-        if "old" in meta:
-            model.teacher = Expert(network("old"), tuple(meta["old"]["depths"]))
-        if meta["guard"]:
-            model.guard = Guard(frozenset(meta["guard"][0]), tuple(meta["guard"][1]))
+    def load(cls, saved: SavedModel, recipe: Recipe, devices: Sequence[torch.device]) -> Model:
+        device = timing.fastest(devices, Layout(saved.network.sensors), saved.network.classes, recipe)
+        model = cls(saved.network.load(recipe, device).network)
+        model.teacher = saved.teacher.load(recipe, device) if saved.teacher else None
+        model.guard, model.known = saved.guard, saved.known
+        model.persistence, model.lines = saved.persistence, saved.lines
         for name, holder in model._risks().items():
-            holder.risks = arrays[f"risks.{name}"].copy()
+            holder.risks = saved.risks[name]
         for name, value in model.fitter.optimiser.tensors().items():
-            value.copy_(torch.tensor(arrays[f"optimiser.{name}"]))
+            value.copy_(torch.tensor(saved.optimiser[name]))
         return model
 
 

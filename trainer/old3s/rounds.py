@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import Tensor
@@ -23,7 +24,7 @@ from trainer.old3s.model import Model
 from trainer.old3s.schedule import REFRESH
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 log = logging.getLogger(__name__)
 
@@ -38,24 +39,24 @@ EARLIER_LINEUPS = 3  # that are still trained for
 EARLIER_SHARE, REMAINING_SHARE, STUDENTS_SHARE, TEACHERS_SHARE, PROVEN_SHARE = 0.05, 1.2, 0.3, 0.2, 0.5
 
 
-class Rounds(Stored):
+@dataclass
+class Rounds:
     """Runs rounds a slice at a time, and remembers what the earlier ones prepared.
 
     Scaling leaves out the newest `unsettled_frames`. A sensor has met a class once it has `class_frames` of it.
     """
 
-    KEYS = keys("steps", "slices_left", "urgent", "scaled_at", "translated_at", "fitted", "untested")
-
-    def __init__(self, state: LearnerState, unsettled_frames: int, class_frames: int) -> None:
-        self._state, self._unsettled_frames, self._class_frames = state, unsettled_frames, class_frames
-        self._table: Table | None = None
-        self.steps = 0
-        self.slices_left = 0  # of the round under way
-        self.urgent = False  # whether that round follows news, such as a death
-        self.scaled_at: dict[str, int] = {}  # each sensor's frames to train on when it was last scaled
-        self.translated_at = 0
-        self.fitted: list[list[str]] = []  # the last few lineups trained for
-        self.untested: list[str] = []  # classes that some present sensor has not met
+    _state: Unsaved[LearnerState]
+    _unsettled_frames: Unsaved[int]
+    _class_frames: Unsaved[int]
+    _table: Unsaved[Table | None] = None
+    steps: int = 0
+    slices_left: int = 0  # of the round under way
+    urgent: bool = False  # whether that round follows news, such as a death
+    scaled_at: dict[str, int] = field(default_factory=dict)  # each sensor's frames to train on when it was last scaled
+    translated_at: int = 0
+    fitted: list[list[str]] = field(default_factory=list)  # the last few lineups trained for
+    untested: list[str] = field(default_factory=list)  # classes that some present sensor has not met
 
     def abandon(self) -> None:
         self.slices_left, self._table = 0, None
@@ -147,7 +148,7 @@ class Rounds(Stored):
         return state.adopt(network)
 
     def _scaling(self, layout: Layout, targets: dict[str, int]) -> Floats:
-        """Scaling is renewed seldom, as each change moves the ground under the weights."""
+        """Scaling is renewed seldom, because the weights were trained for the inputs as they were scaled before."""
         state, bins = self._state, self._state.recipe.bins
         if state.model:
             table = layout.take(state.model.network.scaling.table, state.model.network.layout)

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-
-from trainer.stored import Stored, keys
+from dataclasses import dataclass, field
 
 GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown by this share
 SHORTEST_GAP, LONGEST_GAP = 4, 2000  # new frames between two rounds
@@ -24,29 +23,26 @@ RARE = 100  # labels, under which a class does not wait for those rounds
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
 
 
-class Schedule(Stored):
-    KEYS = keys(
-        *("labels", "labels_due", "last_label", "refit_at", "spent_at", "credit", "demanded", "classes", "owed"),
-        *("started_at", "stride", "room", "outgrown_at"),
-        taught="lessons",
-        taught_due="lessons_due",
-    )
+@dataclass
+class Schedule:
+    """Counts the labels and the taught frames since the last round, and says when the next one is due."""
 
-    def __init__(self) -> None:
-        self.labels = 0  # since the last round
-        self.taught = 0  # frames that students shared with their teachers since the last round
-        self.labels_due = self.taught_due = SHORTEST_GAP
-        self.last_label = 0  # frame numbers
-        self.refit_at: int | None = None  # unless the sensors change again before then
-        self.spent_at = 0
-        self.credit = MOST_CREDIT
-        self.demanded = 0  # steps
-        self.classes = 0  # that have labels
-        self.owed = 0.0  # steps, to the newest of those
-        self.started_at = 0  # the last round
-        self.stride = 1  # of its steps
-        self.room: dict[str, float | None] = {}  # with many labels: those that a rare class may get before it is due
-        self.outgrown_at: int | None = None  # when the first class had them
+    labels: int = 0  # since the last round
+    taught: int = 0  # frames that students shared with their teachers since the last round
+    labels_due: int = SHORTEST_GAP
+    taught_due: int = SHORTEST_GAP
+    last_label: int = 0  # frame numbers
+    refit_at: int | None = None  # unless the sensors change again before then
+    spent_at: int = 0
+    credit: int = MOST_CREDIT
+    demanded: int = 0  # steps
+    classes: int = 0  # that have labels
+    owed: float = 0.0  # steps, to the newest of those
+    started_at: int = 0  # the last round
+    stride: int = 1  # of its steps
+    #: With many labels: how many more each rare class may get before a round is due.
+    room: dict[str, float | None] = field(default_factory=dict)
+    outgrown_at: int | None = None  # when the first class had them
 
     def count_taught_frame(self) -> None:
         self.taught += 1

@@ -7,7 +7,7 @@ import numpy as np
 from trainer.interface import Frame
 from trainer.layout import Layout
 from trainer.memory.store import NO_LABEL
-from trainer.old3s.heirs import Heirs
+from trainer.old3s.replacements import Replacements
 from trainer.old3s.schedule import REFIT, REFRESH
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
@@ -15,7 +15,7 @@ from trainer.old3s.state import LearnerState
 USUAL_REPEATS = 0.95  # the quantile of a sensor's runs of equal readings that counts as usual
 
 
-def follow(state: LearnerState, frame: Frame, heirs: Heirs) -> frozenset[str] | None:
+def follow(state: LearnerState, frame: Frame, replacements: Replacements) -> frozenset[str] | None:
     """Take in the sensors of this frame. If the network has to be fitted again, returns the lineup that it faces."""
     roles, model, present = state.roles, state.model, frozenset(frame.features)
     before, had_students = frozenset(roles.present), bool(roles.students)
@@ -25,7 +25,7 @@ def follow(state: LearnerState, frame: Frame, heirs: Heirs) -> frozenset[str] | 
     unknown = present - state.memory.layout.names
     _enrol(state, unknown, frame, stayed=bool(before & present))
     roles.update(frame)
-    stand_ins = heirs.stand_in(state)
+    stand_ins = replacements.stand_in(state)
     usable = {name for name, count in state.memory.targets_by_sensor().items() if count >= USABLE}
     if model and departed_teachers:
         model.hand_over()
@@ -53,7 +53,7 @@ def _drop_stale_taught_frames(state: LearnerState, name: str) -> None:
 def _enrol(state: LearnerState, names: frozenset[str], frame: Frame, stayed: bool) -> None:
     memory = state.memory
     if names:
-        state.aside.relay(Layout([*memory.layout.sensors.values(), *(state.sensors[name] for name in names)]))
+        state.aside.change_layout(Layout([*memory.layout.sensors.values(), *(state.sensors[name] for name in names)]))
     for name in sorted(names):
         recalled = state.recipe.lifelong and state.archive.recall(memory, state.aside, state.sensors[name])
         if (state.model or name in frame.newcomers) and (stayed or not recalled):
@@ -77,13 +77,13 @@ def graduate(state: LearnerState) -> None:
         state.schedule.demand(REFIT)
 
 
-def retire(state: LearnerState, heirs: Heirs) -> None:
-    """Move to disk the sensors that are gone and that neither the teacher nor an heir needs."""
-    names, memory = state.roles.retiring() - state.teacher_inputs - state.resting.sensors, state.memory
-    names = names.difference(heirs.originals(state))
+def retire(state: LearnerState, replacements: Replacements) -> None:
+    """Move to disk the sensors that are gone and that neither the teacher nor a replacement needs."""
+    names, memory = state.roles.retiring() - state.teacher_inputs - state.backups.sensors, state.memory
+    names = names.difference(replacements.originals(state))
     if not names:
         return
     for name in sorted(names) if state.recipe.lifelong else ():
         state.archive.store(memory, name)
-    memory.relay(memory.layout.only(memory.layout.names - names))
+    memory.change_layout(memory.layout.only(memory.layout.names - names))
     state.roles.forget(names)

@@ -4,33 +4,33 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from trainer.additions import whole, wholes
 from trainer.bridge.lines import Line
 from trainer.interface import Frame, Sensor
 from trainer.layout import Layout
-from trainer.stored import Stored, keys
 
 USABLE = 24  # frames with a target, before a network reads a sensor
 TAUGHT = 200  # before it may teach others, once its overlap is over
 LONG_TAUGHT = 1000  # the same, where no overlap was announced
 
 
-class SensorRoles(Stored):
+@dataclass
+class SensorRoles:
     """Each present sensor is a student, which the model is still being taught, or else a teacher.
 
     A newcomer joined in the overlap under way. It is usually a student, and may stay one after the overlap.
     """
 
-    KEYS = keys("generation", "present", "newcomers", "absent", "twins", enrolled="pupils")
-
-    def __init__(self) -> None:
-        self.generation = 1
-        self.present: list[str] = []
-        self.newcomers: list[str] = []
-        self.enrolled: dict[str, int] = {}  # the students, present or not, each with the generation in which it joined
-        self.absent: dict[str, int] = {}  # each with the generation in which it left
-        self.twins: list[str] = []  # the sensors that read the same as the newcomers, once each of those has one
+    generation: int = 1
+    present: list[str] = field(default_factory=list)
+    newcomers: list[str] = field(default_factory=list)
+    #: The students, present or not, each with the generation in which it joined.
+    enrolled: dict[str, int] = field(default_factory=dict)
+    absent: dict[str, int] = field(default_factory=dict)  # each with the generation in which it left
+    #: The sensors that read the same as the newcomers, once each of those has one.
+    twins: list[str] = field(default_factory=list)
 
     @property
     def students(self) -> frozenset[str]:

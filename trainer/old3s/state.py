@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from trainer import spells
 from trainer.devices import choice
-from trainer.interface import Floats, Frame, Options, Sensor, State
+from trainer.interface import Floats, Frame, Options, Sensor
 from trainer.layout import Bools
 from trainer.memory.archive import Archive
 from trainer.memory.aside import SetAside
@@ -18,40 +18,45 @@ from trainer.network.vae import Network
 from trainer.novelty.familiar import Watched
 from trainer.numerics.scaling import SPREAD
 from trainer.numerics.seeds import Seeds
-from trainer.old3s.model import Model
-from trainer.old3s.resting import Rest, Resting
+from trainer.old3s.model import Model, SavedModel
+from trainer.old3s.model_backups import Backup, ModelBackups
 from trainer.old3s.schedule import REFIT, REFRESH, Schedule
 from trainer.old3s.sensor_roles import SensorRoles
 from trainer.recipe import Recipe
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
-ARCHITECTURE = ("depth", "width", "latent", "bins", "linear_mapping")  # saved weights keep theirs, if defaults change
 TEACHER_WEIGHT = 0.9  # in the ensemble, while the teacher's own sensors are still there
 HINDSIGHT = 32  # frames, over which later ones can change what a frame is taught
 TEACHER_OUTGROWN = 1.5  # growth of its sensors' labels after which the teacher is renewed
 
 
-class LearnerState(Stored):
-    """Others read the attributes, and change them only through methods: this object's, or the attribute's own."""
+@dataclass
+class LearnerState:
+    """What the learner's parts share. They read its attributes, and change them only through methods."""
 
-    KEYS = keys("filed_at", "teacher_wanted", "teacher_labels", "paired_since", "given_back", "healthy")
+    options: Unsaved[Options]
+    recipe: Unsaved[Recipe]
+    seeds: Seeds = field(init=False)
+    aside: SetAside = field(init=False)
+    classes: tuple[str, ...] = ()
+    healthy: list[str] = field(default_factory=list)
+    backups: ModelBackups = field(default_factory=ModelBackups)
+    roles: SensorRoles = field(default_factory=SensorRoles)
+    schedule: Schedule = field(default_factory=Schedule)
+    filed_at: int = 0  # a frame's number
+    teacher_wanted: bool = False  # the teacher is to be replaced by a copy of the network after the next round
+    teacher_labels: int = 0  # how many labels the teacher was trained on
+    #: For each newcomer, the first frame that can show it to be a twin.
+    paired_since: dict[str, int] = field(default_factory=dict)
+    withdrawn_lessons: list[float] = field(default_factory=list)  # each by the stamp of its first frame
 
-    def __init__(self, options: Options, recipe: Recipe) -> None:
-        self.options, self.recipe = options, recipe
-        self.devices = choice.usable(options.device)
-        self.seeds = Seeds(options.seed)
-        self.classes: tuple[str, ...] = ()
-        self.healthy: list[str] = []
+    def __post_init__(self) -> None:
+        self.devices, self.seeds = choice.usable(self.options.device), Seeds(self.options.seed)
         self.sensors: dict[str, Sensor] = {}
-        self.memory, self.archive = Memory(), Archive(options.archive, options.archive_bytes)
-        self.aside, self.resting = SetAside(self.memory), Resting()
-        self.roles, self.schedule = SensorRoles(), Schedule()
+        self.archive = Archive(self.options.archive, self.options.archive_bytes)
+        self.memory = Memory()  # The learner saves this and the model, each in a form of its own.
         self.model: Model | None = None
-        self.filed_at = 0  # a frame's number
-        self.teacher_wanted = False  # the teacher is to be replaced by a copy of the network after the next round
-        self.teacher_labels = 0  # how many labels the teacher was trained on
-        self.paired_since: dict[str, int] = {}  # for each newcomer, the first frame that can show it to be a twin
-        self.given_back: list[float] = []  # the first stamps of borrowed frames that have been withdrawn
+        self.aside = SetAside(self.memory)
 
     def rename(self, old: str, new: str) -> None:
         memory = self.memory
@@ -64,27 +69,30 @@ class LearnerState(Stored):
         self.archive.rename(old, new)
         if self.model is None:
             return
-        for model in (self.model, *(rest.model for rest in self.resting.rests)):
+        earlier = [self.loaded(backup.model) for backup in self.backups.kept]
+        for model in (self.model, *earlier):
             model.rename(old, new)
             if merging:  # the teacher is not trained, so it would never learn the other half of the class
                 model.dismiss_teacher()
                 self.teacher_wanted = bool(self.roles.students)
+        for backup, model in zip(self.backups.kept, earlier, strict=True):
+            backup.model = model.saved()
         self.schedule.demand(REFIT if merging else REFRESH, rationed=False)
 
     def withdrawn(self) -> tuple[str, ...]:
         """The classes whose last labels were withdrawn or corrected."""
         memory = self.memory
         labelled = self.aside.labelled().union(memory.classes[n] for n in np.flatnonzero(memory.kept_labels()))
-        memory.disowned -= labelled
-        return tuple(sorted(memory.disowned))
+        memory.withdrawn_classes -= labelled
+        return tuple(sorted(memory.withdrawn_classes))
 
     def follow_lesson(self, stamp: float, changed: bool, withdrawn: bool) -> None:
         """After a label for another machine's frames. What the teacher made of a withdrawn class goes too.
 
         A new withdrawal always makes a predictor. After a kill, the one that is served may know frames that this lacks.
         """
-        if withdrawn and stamp not in self.given_back:
-            self.given_back = [*self.given_back, stamp]
+        if withdrawn and stamp not in self.withdrawn_lessons:
+            self.withdrawn_lessons = [*self.withdrawn_lessons, stamp]
         elif not changed:
             return
         kept, gone = self.memory.kept, [self.memory.classes.index(name) for name in self.withdrawn()]
@@ -94,9 +102,10 @@ class LearnerState(Stored):
         if self.teaching:  # the teacher is not trained, and would pass on what it knew before
             self.want_teacher()
 
-    def go_back_to(self, rest: Rest) -> None:
-        students, self.model = self.roles.students, rest.model
-        self.teacher_wanted = bool(students.difference(rest.present) if rest.model.teacher else students)
+    def go_back_to(self, backup: Backup) -> Model:
+        students, self.model = self.roles.students, self.loaded(backup.model)
+        self.teacher_wanted = bool(students.difference(backup.present) if self.model.teacher else students)
+        return self.model
 
     def recall(self, frames: Sequence[Frame], unsure: Bools) -> None:
         """The columns that are `unsure` are left empty."""
@@ -215,24 +224,5 @@ class LearnerState(Stored):
             rows = replace(rows, taught=np.where(whole, spells.smoothed(rows.taught * whole, stays), rows.taught))
         return rows[readable & (rows.serial >= since - margin)]
 
-    def state(self) -> State:
-        """The memory and the models. The learner adds the parts that are plain JSON."""
-        parts = {"memory": self.memory.state(), "aside": self.aside.state(), "resting": self.resting.state()}
-        arrays, meta = State.join(parts | ({"model": self.model.state()} if self.model else {}), ".")
-        architecture = {name: getattr(self.recipe, name) for name in ARCHITECTURE}
-        return State(arrays, {**meta, "classes": self.classes, "architecture": architecture})
-
-    def revived(self, state: State) -> Model:
-        return Model.restored(state, self.recipe, self.devices)
-
-    def restore(self, state: State) -> None:
-        self.recipe = replace(self.recipe, **state.meta["architecture"])
-        self.classes = tuple(state.meta["classes"])
-        self.memory.restore(state.part("memory", "."))
-        if "aside" in state.meta:  # format 1 has neither
-            self.aside.restore(state.part("aside", "."))
-            self.resting.restore(state.part("resting", "."), self.revived)
-        if "model" in state.meta:
-            self.model = self.revived(state.part("model", "."))
-            if "known" not in state.meta["model"]:  # format 1
-                self.model.know(self.memory.known(self.model.network.layout.names))
+    def loaded(self, saved: SavedModel) -> Model:
+        return Model.load(saved, self.recipe, self.devices)

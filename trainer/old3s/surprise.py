@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 
-class SurpriseTest(Stored):
+@dataclass
+class SurpriseTest:
     """Errors surprise when they exceed the usual by `slack` frames and `deviations` standard deviations.
 
     >>> test = SurpriseTest()
@@ -15,12 +17,10 @@ class SurpriseTest(Stored):
     (False, True)
     """
 
-    KEYS = keys("error_rate")
-
-    def __init__(self, slack: float = 3, deviations: float = 4, fading: int = 200) -> None:
-        self.slack, self.deviations = slack, deviations
-        self.fading = fading  # frames, over which the usual rate follows the errors
-        self.error_rate = 0.5
+    slack: Unsaved[float] = 3
+    deviations: Unsaved[float] = 4
+    fading: Unsaved[int] = 200  # frames, over which the usual rate follows the errors
+    error_rate: float = 0.5
 
     def update(self, error_rate: float, frames: int) -> bool:
         usual = self.error_rate

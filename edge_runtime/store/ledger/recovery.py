@@ -24,6 +24,8 @@ from edge_runtime.store.state.sqlite_file import DamagedFile
 from trainer.additions import whole
 from trainer.interface import BORROWED, Frame, State
 from trainer.layout import Layout
+from trainer.memory.store import SavedMemory
+from trainer.saving import rebuild
 
 log = logging.getLogger(__name__)
 
@@ -76,10 +78,10 @@ def _enter(ledger: Ledger, found: list[LabelEntry], runtime: State | None) -> No
 
 def _take_from_learner(ledger: Ledger, saved: State | None) -> list[LabelEntry]:
     """Add its frames and lessons, and return its labels."""
-    if saved is None or "memory.kept.stamp" not in saved.arrays:
+    if saved is None or "memory/kept/stamp" not in saved.arrays:
         return []  # Only the OLD3S methods keep their frames.
     memory = saved.meta["learner"]["memory"]
-    layout = Layout.from_json(memory["sensors"])
+    layout = Layout(rebuild(SavedMemory, State(saved.arrays, saved.meta["learner"]).part("memory")).sensors)
     sensors = tuple(sensor for name, sensor in layout.sensors.items() if whole(name) == name)
     ledger.declare(Declaration(tuple(memory["classes"]), sensors))
     # A frame may be in several stores, of which the later ones here know more.
@@ -116,8 +118,8 @@ def _take_lessons(ledger: Ledger, frames: list[_Kept], layout: Layout) -> None:
 
 
 def _frames_in(saved: State, store: str, layout: Layout) -> Iterator[_Kept]:
-    arrays, learner = saved.arrays_of(f"memory.{store}", "."), saved.meta["learner"]
-    names, roles = [*learner["memory"]["classes"], None], learner["roster"]
+    arrays, learner = saved.arrays_of(f"memory/{store}"), saved.meta["learner"]
+    names, roles = [*learner["memory"]["classes"], None], learner["parts"]["state"]["roles"]
     reported = arrays.get("real", layout.present(arrays["values"]))  # the other values were translated
     for row, values in enumerate(arrays["values"].astype(np.float32)):
         present = itertools.compress(layout.sensors, reported[row])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,51 +16,52 @@ from trainer.numerics.correlation import Doubles
 from trainer.old3s.schedule import REFIT
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
-from trainer.stored import Stored, keys
 
 RECENT = 64  # frames
 
 
-def _awaited(state: LearnerState) -> dict[str, str]:
+def _waiting_to_inherit(state: LearnerState) -> dict[str, str]:
     """The present sensors that have a history to inherit, each with the sensor that has it."""
     memory, present, found = state.memory, state.roles.present, {}
     for name in memory.layout.names.intersection(present):
         original = memory.layout.sensors[name].replaces or ""
         if original not in memory.layout.names or original in present:
             continue
-        own, theirs = (memory.witnessed([each]) & memory.kept.useful for each in (name, original))
+        own, tinheriting = (memory.witnessed([each]) & memory.kept.useful for each in (name, original))
         paired = _readings(memory, memory.kept[memory.reported([name])], original)
         same_channels = sorted(_columns(memory, name)) == sorted(_columns(memory, original))
-        if same_channels and 2 * np.count_nonzero(theirs & own) < theirs.sum() + len(paired) and len(paired) < USABLE:
+        if (
+            same_channels
+            and 2 * np.count_nonzero(tinheriting & own) < tinheriting.sum() + len(paired)
+            and len(paired) < USABLE
+        ):
             found[name] = original
     return dict(sorted(found.items()))
 
 
-class Heirs(Stored):
-    """Checks an heir's first readings against the old sensor's, in case its gain or offset is another."""
+@dataclass
+class Replacements:
+    """Checks a replacement's first readings against the old sensor's, in case its gain or offset is another."""
 
-    KEYS = keys(unchecked="unchecked_heirs", reported="reported_heirs")
-
-    def __init__(self) -> None:
-        self.unchecked: dict[str, str] = {}  # those that had to inherit before they could be checked
-        self.reported: list[str] = []
+    unchecked: dict[str, str] = field(default_factory=dict)  # those that had to inherit before they could be checked
+    reported: list[str] = field(default_factory=list)
 
     def originals(self, state: LearnerState) -> set[str]:
         """The sensors whose frames are still needed."""
-        return set((_awaited(state) | self.unchecked).values())
+        return set((_waiting_to_inherit(state) | self.unchecked).values())
 
     def stand_in(self, state: LearnerState) -> bool:
         """With no other sensor to answer meanwhile, they inherit at once. True if any did."""
         targets = state.memory.targets_by_sensor()
-        heirs = {} if any(targets[name] >= USABLE for name in state.roles.present) else _awaited(state)
-        for name, original in heirs.items():
+        inheriting = {} if any(targets[name] >= USABLE for name in state.roles.present) else _waiting_to_inherit(state)
+        for name, original in inheriting.items():
             state.memory.stand_in(name, original)
-        self.unchecked |= heirs
-        return bool(heirs)
+        self.unchecked |= inheriting
+        return bool(inheriting)
 
     def look(self, state: LearnerState) -> Iterator[Notice]:
-        """An heir inherits as soon as it reads like the old sensor did in any condition."""
-        memory, waiting = state.memory, _awaited(state) if state.model else {}
+        """A replacement inherits as soon as it reads like the old sensor did in any condition."""
+        memory, waiting = state.memory, _waiting_to_inherit(state) if state.model else {}
         self.unchecked = {name: old for name, old in self.unchecked.items() if name in state.roles.members}
         self.reported = [name for name in self.reported if name in waiting]
         for name, original in (waiting | self.unchecked).items():
@@ -94,9 +96,9 @@ def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[No
     if not all(unlike[: len(usual)]):
         return None, True
     readings = {
-        each.name: {"level": ours[0], "spread": ours[1], "old_level": theirs[0], "old_spread": theirs[1]}
+        each.name: {"level": ours[0], "spread": ours[1], "old_level": tinheriting[0], "old_spread": tinheriting[1]}
         for each in unlike[0]
-        if (ours := level_and_spread(each, new)) and (theirs := level_and_spread(each, usual[0]))
+        if (ours := level_and_spread(each, new)) and (tinheriting := level_and_spread(each, usual[0]))
     }
     features = [name + _columns(memory, original)[each.level] for each in unlike[0]]
     details = {"features": features, "corrected": False, "changes": {}, "channels": {}}
@@ -104,7 +106,7 @@ def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[No
 
 
 def _inherit(state: LearnerState, name: str, original: str) -> None:
-    """What it was taught meanwhile came from sensors that could not see what it sees."""
+    """Give a sensor the history of the one that it replaces, in place of what the other sensors have taught it."""
     memory = state.memory
     state.file()
     memory.discard(np.flatnonzero(memory.reported([name]) & (memory.kept.label == NO_LABEL)))
