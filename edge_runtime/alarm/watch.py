@@ -152,14 +152,13 @@ class Watch:
 
     def status(self, classes: Sequence[str], members: Collection[str], show: ShowTime) -> WatchStatus:
         task, serving, until = self._task, self._predictors.serving, self.rules.silent_until
-        known = classes if serving and serving.known is None else serving.known or () if serving else ()
-        learned = {task.renamed.get(name, name) for name in known}
-        carried = {task.renamed.get(name, name) for name in (serving.exported.only_borrowed if serving else ())}
-        carried |= set(self._ledger.lessons.names()) - learned  # which the next predictor will have
+        learned = self._predictors.known
+        waiting = set(self._ledger.lessons.names()) - learned  # which the next predictor will have
+        borrowed = self._predictors.only_borrowed | waiting
         return {
             **task.meanings(classes),
-            "unlabelled": [name for name in classes if name not in learned | carried],
-            "carried": [name for name in classes if name in carried],
+            "unlabelled": [name for name in classes if name not in learned | borrowed],
+            "carried": [name for name in classes if name in borrowed],
             "also_predicts": [UNFAMILIAR] * task.predicts_unfamiliar + [OFF] * bool(task.running),
             **coverage(None if self.learning else serving, [self._sensors[x] for x in self._sensors if x in members]),
             "baseline": self.baseline.status(task),

@@ -17,7 +17,7 @@ Pair = tuple[str, str]  # a true class and an answer
 class _Doubt:
     generation: int  # labels count from this one on
     sensors: list[str]  # that were retired
-    carried: bool = False  # by a twin's history, which stands unless labels tell against it
+    carried: bool = False  # A twin's history tells the class. That counts unless labels show otherwise.
     agreed: bool = False  # with the old model, in a test that did not pass as a whole
     results: list[tuple[float, bool]] = field(default_factory=list)  # a frame's time, and if it was predicted rightly
 
@@ -85,5 +85,9 @@ class Unproven:
     def rename(self, renamed: Mapping[str, str]) -> None:
         self._doubts = {renamed.get(name, name): doubt for name, doubt in self._doubts.items()}
         self.proved = {renamed.get(name, name) for name in self.proved}
-        pairs = ((renamed.get(true, true), renamed.get(said, said)) for true, said in self.untaught)
-        self.untaught = {(true, said) for true, said in pairs if true != said}
+        self.teachers_confuse = _renamed(self.teachers_confuse, renamed)
+        self.untaught = {(true, said) for true, said in _renamed(self.untaught, renamed) if true != said}
+
+
+def _renamed(pairs: set[Pair], renamed: Mapping[str, str]) -> set[Pair]:
+    return {(renamed.get(true, true), renamed.get(said, said)) for true, said in pairs}

@@ -198,6 +198,19 @@ class Predictors:
         # A frame of a class that has left the map is not one of the nearest other class.
         return [name if name in self._declared else UNKNOWN for name in names]
 
+    @property
+    def known(self) -> set[str]:
+        """The present names of the classes that the served predictor has learned. All, if it does not say."""
+        if (serving := self._serving) is None:
+            return set()
+        return set(self._declared if serving.known is None else self.succession.names(serving.known, serving.version))
+
+    @property
+    def only_borrowed(self) -> set[str]:
+        """The present names of those that it knows only from another machine."""
+        serving = self._serving
+        return set(self.succession.names(serving.exported.only_borrowed, serving.version) if serving else ())
+
     def is_from(self, stamp: float | None) -> bool:
         """Whether the one that is served was made at that stamp or later, or with None whether it is the newest."""
         if self._serving is None or stamp is None:

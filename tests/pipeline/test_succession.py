@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from edge_runtime.handover.unproven import Unproven
 from edge_runtime.pipeline.persistence import follow_pin, restore_runtime
 from edge_runtime.service.control import ControlServer
 from edge_runtime.store.state import StateDir
@@ -53,6 +54,21 @@ def test_a_renamed_class_has_its_new_name_at_once_and_for_good(state_dir):
     assert says(run, replace(GOOD, known=("low", "top", "high"))) == "high"  # another class, with the old name
     Shelf(state_dir).pin(2)
     assert says(restarted(run, state_dir, classes=["low", "top", "high"])) == "top"
+
+
+def test_a_renamed_class_stays_known_once_the_key_is_removed(state_dir):
+    run = Bench(updates=[replace(GOOD, borrowed=("high",), only_borrowed=("high",))]).play(*reports("a", 0, 1))
+    run = restarted(restarted(run, state_dir, **RENAMED), state_dir, classes=["low", "up"])
+    status = run.pipeline.status()
+    assert (status["unlabelled"], status["carried"]) == ([], ["up"])
+
+
+def test_a_class_that_the_old_sensors_confuse_is_not_proved_under_a_new_name():
+    unproven = Unproven(teachers_confuse={("worn", "ok")})
+    unproven.rename({"worn": "bearing"})
+    ready = {"ready": True, "classes": {name: {"state": "ready"} for name in ("ok", "bearing", "hot")}}
+    unproven.hand_over(2, ["old"], ready, ready["classes"])
+    assert (unproven.proved, unproven.untaught) == ({"hot"}, {("bearing", "ok")})
 
 
 def test_a_class_that_leaves_as_another_comes_brings_a_hint(caplog):
