@@ -21,7 +21,7 @@ class ExpectedSensors:
 
     @property
     def prefixes(self) -> tuple[str, ...]:
-        """Of the names of their features."""
+        """How the names of their features begin."""
         return tuple(f"{name}." for name in self.names)
 
     def follow(self, event: Event) -> None:
@@ -48,7 +48,7 @@ class ExpectedSensors:
         return retired if retired - self.kept or not knows_faults else set()
 
     def is_released(self, sensor: str) -> bool:
-        """One that was safe to unplug stays so, although the generation has changed before it was unplugged."""
+        """Whether a sensor was safe to unplug at the last handover, and those that took over are online."""
         return sensor in self._released and set(self._released[sensor]) <= set(self._liveness.online)
 
     def _retired(self, sensors: Iterable[str]) -> set[str]:

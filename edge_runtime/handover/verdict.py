@@ -20,7 +20,7 @@ LONGEST_LAG = 60.0  # seconds for which a frame may wait for the trainer. A labe
 
 @dataclass
 class Judge:
-    """Holds on to the newest evidence, so that the verdict outlasts a restart of the trainer or of the service."""
+    """Reaches the verdict. It saves the newest evidence, so that the verdict outlasts a restart."""
 
     _liveness: Unsaved[Liveness]
     _missing: Unsaved[MissingChannels]
@@ -81,7 +81,7 @@ class Judge:
         return sorted(self._liveness.live_newcomers)
 
     def _is_news(self, evidence: Handover) -> bool:
-        """A trainer that is catching up reports on the past, and perhaps on an earlier try with the same sensors."""
+        """Whether evidence is new, and about the present sensors. A trainer that is catching up reports on the past."""
         if sorted(evidence["newcomers"]) != self._newcomers():
             return False
         if (stamp := evidence.get("stamp")) is None:

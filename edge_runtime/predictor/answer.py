@@ -12,7 +12,7 @@ from trainer.interface import Floats
 
 
 class Answer(NamedTuple):
-    """About one frame."""
+    """What a predictor says about one frame."""
 
     classes: Sequence[str]
     probabilities: Floats  # in the order of `classes`

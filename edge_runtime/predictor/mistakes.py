@@ -60,12 +60,12 @@ class Trial:
         return novel[:, None] & is_healthy
 
     def by_the_model(self, hidden: Bools, refused: Bools | None = None) -> Mistakes:
-        """Too few, where it was trained without those features and has learned its examples by heart."""
+        """The model's own mistakes. They are too few if it has learned its examples by heart."""
         answers = self._run(hidden)["probabilities"].argmax(axis=1)
         return self._count(np.arange(len(answers)), answers, refused)
 
     def by_a_plain_rule(self, hidden: Bools, refused: Bools | None = None) -> Mistakes:
-        """Naive Bayes, on examples that it was not fitted to. It misses subtle signs, but learns nothing by heart."""
+        """The mistakes of naive Bayes, on examples that it was not fitted to. It misses subtle signs."""
         frames, classes = self._examples.frames, self._examples.classes
         enough = np.flatnonzero(np.bincount(classes)[classes] >= 2 * STRETCHES)
         if not len(enough):

@@ -30,7 +30,7 @@ class Input(NamedTuple):
 
 
 def inputs_of(predictor: Predictor, sensors: Iterable[Sensor]) -> Iterator[Input]:
-    """An array counts as one channel."""
+    """The channels of these sensors that a predictor has learned. An array counts as one channel."""
     places = {feature: place for place, feature in enumerate(predictor.session.metadata("features"))}
     learned = predictor.learned
     for sensor in sensors:
@@ -44,7 +44,7 @@ def inputs_of(predictor: Predictor, sensors: Iterable[Sensor]) -> Iterator[Input
 
 
 def stood_in_for(predictor: Predictor, lost: Input, live: Collection[Input], is_healthy: NDArray[np.bool_]) -> bool:
-    """`is_healthy` has a flag for each of the predictor's classes.
+    """Whether a live channel shows what the lost one would. `is_healthy` has a flag for each class.
 
     On a healthy machine all channels follow the load, and an ammeter still shows no worn bearing. So a stand-in also
     has to measure the same thing: it has the same units, the taught faults move both, or the map says so.
@@ -63,8 +63,8 @@ def stood_in_for(predictor: Predictor, lost: Input, live: Collection[Input], is_
         for place in np.flatnonzero(alike).tolist():
             both = np.isfinite(own + theirs[:, place])
             ours, other = own[both], theirs[both, place]
-            is_heir = (others[place][0].replaces, others[place][0].name) == (lost.sensor, lost.name)
-            if both.sum() >= FEWEST_EXAMPLES and (is_heir or _measure_the_same(ours, other, groups[both])):
+            is_replacement = (others[place][0].replaces, others[place][0].name) == (lost.sensor, lost.name)
+            if both.sum() >= FEWEST_EXAMPLES and (is_replacement or _measure_the_same(ours, other, groups[both])):
                 return True
     return False
 

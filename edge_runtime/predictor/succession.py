@@ -18,7 +18,10 @@ class _Rename(NamedTuple):
 
 @dataclass
 class Succession:
-    """A predictor that does not know a class would call its frames something else, most likely `ok`."""
+    """Withholds a predictor that has lost a class, as it would call those frames something else, most likely `ok`.
+
+    It also keeps the list of renames, which gives the present names of any earlier predictor's classes.
+    """
 
     _classes: Unsaved[Sequence[str]] = ()
     _renamed: Unsaved[Mapping[str, str]] = field(default_factory=dict)

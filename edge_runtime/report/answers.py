@@ -20,7 +20,7 @@ from sensor_adapters.decoders.values import to_time
 from sensor_adapters.readings import Label
 
 
-class Answers(Observer):
+class AnswerLog(Observer):
     def __init__(self, task: TaskSettings) -> None:
         self.names = list(task.first_classes)
         self.first, self.last = NEVER, 0  # the times that the replay covered
@@ -78,7 +78,7 @@ class Answers(Observer):
         past = (starts < self.first - frame) | (ends > self.last + frame)
         return int((past & self._inside(*self._reach(starts, ends))).sum())
 
-    def against(self, other: Answers, labelled: Scored | None = None) -> Scored:
+    def against(self, other: AnswerLog, labelled: Scored | None = None) -> Scored:
         """With another replay's predictions as the truth, or else with the labels that its frames have."""
         times, classes = other.predictions()[:2] if labelled is None else (labelled.time, labelled.label)
         numbers = np.array([self._number(name) for name in other.names], np.int64)

@@ -10,7 +10,7 @@ from typing import Any
 
 from edge_runtime.common.tables import table
 from edge_runtime.replay import Observer, Replayable, replay
-from edge_runtime.report.answers import Answers
+from edge_runtime.report.answers import AnswerLog
 from edge_runtime.report.figures import generation_rows
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.training import open_learner
@@ -32,7 +32,7 @@ class Contest:
 
     def run(self, method: str, seed: int, observers: Sequence[Observer] = ()) -> dict[str, Any]:
         settings = self.sensor_map.learner.model_copy(update={"method": method, "seed": seed})
-        learner, answers = open_learner(settings), Answers(self.sensor_map.task)
+        learner, answers = open_learner(settings), AnswerLog(self.sensor_map.task)
         started = time.process_time()
         sensor_map = self.sensor_map.model_copy(update={"learner": settings})
         status = replay(self.log, sensor_map, [answers, *observers], rejects=self.rejects, learner=learner)

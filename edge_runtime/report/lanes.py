@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from edge_runtime.report.answers import Answers
+from edge_runtime.report.answers import AnswerLog
 from edge_runtime.report.scored import Integers, Scored
 
 
-def class_lanes(answers: Answers, scored: Scored, *, truth: bool) -> dict[str, Any]:
+def class_lanes(answers: AnswerLog, scored: Scored, *, truth: bool) -> dict[str, Any]:
     """Each lane that has a frame, by its name. `scored` is against a truth file, or else against the labels."""
     times, classes, _ = answers.predictions()
     step = answers.every or (max(int(np.median(np.diff(times))), 1) if len(times) > 1 else 10**6)

@@ -16,7 +16,7 @@ from edge_runtime.common.tables import table
 from edge_runtime.replay import Observer, Replayable, replay
 from edge_runtime.replay.terminal import ProgressBar
 from edge_runtime.report import caveats, figures
-from edge_runtime.report.answers import Answers
+from edge_runtime.report.answers import AnswerLog
 from edge_runtime.report.lanes import class_lanes
 from edge_runtime.report.page import render
 from edge_runtime.report.scored import Scored
@@ -64,7 +64,7 @@ class Review:
         self._unread_truth = rejects.total - before
         deaths = [parse_death(text, sensor_map, options.timezone) for text in wanted.without]
         self._what_if = Without(log, deaths) if deaths else None
-        self._answers, self._recorded, self._story = Answers(sensor_map.task), Answers(sensor_map.task), Story()
+        self._answers, self._recorded, self._story = AnswerLog(sensor_map.task), AnswerLog(sensor_map.task), Story()
         self.log: Replayable = self._what_if or log
         self.observers: list[Observer] = [] if wanted == Wanted() else [self._answers]
         if wanted.report:

@@ -12,7 +12,7 @@ NO_ANSWER = -1  # in place of a class's number
 
 
 class Scored(NamedTuple):
-    """Labelled frames in time order. Times are microseconds, and classes are indices into `Answers.names`.
+    """Labelled frames in time order. Times are microseconds, and classes are indices into `AnswerLog.names`.
 
     A row stands for `frames` frames: many for a stretch with no predictions, and -1 where it takes a label back.
     They lie evenly from `time` to `last`.

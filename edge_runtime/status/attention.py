@@ -29,7 +29,7 @@ _Findings = Iterator[tuple[Level, str]]
 
 
 class Condition(TypedDict):
-    """Its texts hold users' names as they are, so escape them for the place where they are shown."""
+    """How a machine is doing. Its texts hold users' names as they are, so escape them where they are shown."""
 
     level: Level
     prediction: str | None  # the current one, and never an old one

@@ -18,7 +18,9 @@ FILTERS_AT_ONCE = 50
 
 
 class Census:
-    """The first look is at every topic. Predictions and other devices' messages may fill the broker's queue then.
+    """Collects the statuses that are retained on a broker.
+
+    The first look is at every topic. Predictions and other devices' messages may fill the broker's queue then.
     So a second look, on a new connection, asks for statuses alone, and checks that all of them have come.
     """
 

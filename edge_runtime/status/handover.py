@@ -1,4 +1,4 @@
-"""The verdict on a handover as every output shows it. `pipeline.verdict` reaches it."""
+"""The verdict on a handover as every output shows it. `handover.verdict` reaches it."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def refused(verdict: Verdict, reason: Obstacle, sensors: Sequence[str] = ()) -> 
 
 
 def under_verdict(report: Report, verdict: Verdict | None) -> Report:
-    """Scripts read `ready` in the learner's report too, so it may not say more than the verdict does."""
+    """The learner's report, with `ready` false unless the verdict is ready. Scripts read that key too."""
     evidence = report.get("handover")
     if not evidence or (verdict and verdict["ready"]):
         return report

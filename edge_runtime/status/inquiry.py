@@ -29,7 +29,7 @@ _TURN = 0.05
 
 
 class Inquiry:
-    """Reads in the caller's thread, and queues nothing. `take` is given each message."""
+    """A short connection to a broker. It reads in the caller's thread, and gives each message to `take`."""
 
     def __init__(self, client: Client, take: Callable[[Heard], None]) -> None:
         self.received = 0

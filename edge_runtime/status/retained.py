@@ -50,12 +50,12 @@ def _is_too_deep(value: dict[str, Any]) -> bool:
 
 
 def is_a_task(status: Retained) -> bool:
-    """Many other devices publish a `/status` too."""
+    """Whether a message is the status of one of our tasks. Many other devices publish a `/status` too."""
     return status.get("status") in ("online", "offline") and {"task", "running"} <= status.keys()
 
 
 def is_recent(status: Retained, now: float) -> bool:
-    """A broker that dies together with a gateway never publishes its will, and may keep its last status for ever."""
+    """Whether a status is still valid. A broker that dies with a gateway may keep its last status for ever."""
     try:
         return bool(abs(now - to_time(status["time"])) <= status.get("valid_for", VALID_FOR))
     except (LookupError, TypeError, ValueError):

@@ -33,7 +33,7 @@ Obstacle = Literal["silent", "unheard", "incomplete", "untested", "behind", "unp
 
 
 class Verdict(TypedDict):
-    """While it is `ready`, `keep` and `newcomers` together can do without `unplug`. Otherwise `unplug` is empty."""
+    """Whether a handover is ready. If so, `keep` and `newcomers` can do without `unplug`, which is otherwise empty."""
 
     ready: bool
     reason: Obstacle | None

@@ -35,7 +35,7 @@ class Checked(NamedTuple):
     after: float
 
 
-class Outcome(NamedTuple):
+class TrialResult(NamedTuple):
     checked: list[Checked]
     harmful: dict[str, str]  # the lesson's classes that must not be served, each with the reason
 
@@ -90,13 +90,13 @@ class Trial:
         answers = session.run(rearranged(values, self._features, session.metadata("features"), np.nan))
         return np.asarray(np.array(session.metadata("classes"))[answers["probabilities"].argmax(axis=1)])
 
-    def run(self, lesson: Lesson, content: Content) -> Outcome:
+    def run(self, lesson: Lesson, content: Content) -> TrialResult:
         """The content has the features of the frames that are checked."""
         classes = tuple(dict.fromkeys([*self._declaration.classes, *lesson.names]))
         learner = self._learner(declaration := self._declaration._replace(classes=classes))
         for labelling in lesson.labellings(classes):
             deliver(content.recall(lesson, labelling, declaration), learner)
-        exported, outcome = _trained(learner), Outcome([], {})
+        exported, outcome = _trained(learner), TrialResult([], {})
         for own in self._own:
             after = self._said(exported, own.values)
             right = (float(np.mean(each == own.name)) for each in (own.before, after))

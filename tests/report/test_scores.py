@@ -6,7 +6,7 @@ import pytest
 from edge_runtime.recording import Mark
 from edge_runtime.records import Event, Outcome, Prediction, iso_time
 from edge_runtime.report import figures
-from edge_runtime.report.answers import Answers
+from edge_runtime.report.answers import AnswerLog
 from edge_runtime.report.what_if import Death, Without, parse_death
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.sensor_map.task import TaskSettings
@@ -16,7 +16,7 @@ from trainer.interface import LatentPoints
 
 def answers_of(predictions, every=10, end=100):
     """A replay from 5 to `end`, whose second generation begins at 55."""
-    answers = Answers(TaskSettings(classes=("a", "b"), every=every))
+    answers = AnswerLog(TaskSettings(classes=("a", "b"), every=every))
     records = [Prediction(time, name, 1, 1 + (time > 55), "steady", 1) for time, name in predictions.items()]
     for record in sorted([Event(5, "sensor_online", "s"), Event(55, "generation_changed"), *records]):
         answers.record(record)

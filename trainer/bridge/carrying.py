@@ -19,7 +19,7 @@ TRIED, AGREEMENT = 256, 0.7  # frames of the overlap, and the share of each clas
 def checked(
     lines: list[Line], memory: Memory, since: Mapping[str, int], teacher: Callable[[FrameRows], Floats]
 ) -> list[Line]:
-    """Trusted only if the teacher, reading the newcomers through them, finds the classes that the overlap shows."""
+    """The lines, each trusted only if the teacher finds the overlap's classes in the readings that it converts."""
     trusted = [line for line in lines if line.trusted]
     paired = memory.reported(line.sensor for line in trusted) & memory.reported(line.source for line in trusted)
     places = np.flatnonzero(paired & (memory.kept.serial >= max(since.values(), default=0)))

@@ -82,7 +82,7 @@ class Side(NamedTuple):
         return np.asarray((np.abs(ours[:, None] - theirs) <= high) & (high <= SPREAD_RATIO * low), np.float64)
 
     def explains_better(self, new: Series, place: int) -> bool:
-        """A channel that follows a mixture of these moves with each of them, but is the twin of none."""
+        """Whether a mixture of these channels explains a series better than one of them. Then it has no twin."""
         own, others = np.nan_to_num(np.diff(new.level)), np.nan_to_num(np.diff(self.level, axis=0))
         return explained(own, others) - explained(own, others[:, [place]]) > MIXED
 
@@ -109,7 +109,10 @@ def together(new: Series, old: Series, sign: float) -> bool:
 
 
 def read_the_same(new: Series, old: Series, extent: float, named: bool) -> bool:
-    """A channel that never changed might be broken. Only the map's word counts for it, and only beside another such."""
+    """Whether two channels have the same level and spread.
+
+    A channel that never changed might be broken. It counts only if the map names the pair, and both never changed.
+    """
     low, high = sorted([new.deviation, old.deviation])
     if not paired(new, old) or not (low > 0 or (named and high == 0)):
         return False
@@ -120,7 +123,7 @@ def read_the_same(new: Series, old: Series, extent: float, named: bool) -> bool:
 
 
 def follows_slowly(new: Series, old: Series) -> bool:
-    """Noise need not be shared. But one of them has to follow something over time, and the other too, beyond luck."""
+    """Whether two channels follow the same slow change, beyond luck. They need not share their noise."""
     luck = 1 / np.sqrt(max(independent(new.level, old.level), 1))
     return (new.is_slow or old.is_slow) and correlation(new.level, old.level) >= SHOWN * luck
 

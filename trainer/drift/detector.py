@@ -108,7 +108,7 @@ class DriftWatch:
         return True
 
     def challenged(self, frame: int, won: bool) -> None:
-        """Challenges thin out, quickly after a loss, so that a settled gateway rests."""
+        """Plan the next challenge. The wait grows, most after a loss, so that a settled gateway trains seldom."""
         limits = self.thresholds
         self.next_challenge = frame + self.patience
         growth = limits.patience_after_win if won else limits.patience_after_loss

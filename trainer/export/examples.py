@@ -19,7 +19,7 @@ VALUES = 1 << 16  # in all of them, as far as that leaves the fewest
 def choose(
     memory: Memory, layout: Layout, classes: Sequence[str], present: Collection[str], lines: Sequence[Line]
 ) -> Examples:
-    """In `layout`, and as they are kept. `lines` lead to the newest twins."""
+    """Choose frames of each class, in `layout` and as they are kept. `lines` lead to the newest twins."""
     kept, count = memory.kept, int(np.clip(VALUES // (layout.width * len(classes)), FEWEST, MOST))
     values = layout.take(kept.values, memory.layout)
     filled = ~np.isnan(values)

@@ -31,7 +31,7 @@ def export(
     usual: Collection[str] = (),
     references: Mapping[str, Reference] | None = None,
 ) -> ExportedPredictor:
-    """`probe` and `examples` are frames as they are kept, which is after the `correction`."""
+    """The ensemble as a predictor. `probe` and `examples` are frames as they are kept, after the `correction`."""
     graph, network = Graph(), ensemble.new.network
     values = corrected(graph, correction)
     codes = _codes(graph, network, values)

@@ -59,7 +59,7 @@ def fit(
     match: Callable[[Affine], Match],
     any_gain: bool,
 ) -> Fit | None:
-    """The best of those under which the readings tremble as they did. A lamp that was switched off has none.
+    """The known conversion that fits best, of those that leave the noise as it was. None if no conversion does.
 
     `table` has the sensor's scaling statistics.
     """

@@ -28,7 +28,10 @@ CHECKSUM = 4  # bytes of CRC-32 after the safetensors data
 
 
 class Archive:
-    """The sensors that retired first are the first to go. Trouble with the disk costs a file and nothing else."""
+    """A folder with the frames of retired sensors.
+
+    When it is full, the sensors that retired first go first. A disk error loses one file and nothing else.
+    """
 
     def __init__(self, folder: Path | None, cap: int) -> None:
         self._temporary = None if folder else tempfile.TemporaryDirectory(prefix="retired-sensors-")

@@ -89,7 +89,7 @@ class SetAside:
         return np.pad(rows.taught, [(0, 0), (0, len(self._memory.classes) - rows.taught.shape[1])])
 
     def label(self, label: int, first: float, last: float) -> bool:
-        """True if that took their labels from some frames."""
+        """Label some frames. True if any of them had another label."""
         taken: set[int] = set()
         for rows in (piece.rows for piece in self._pieces):
             inside = (rows.stamp >= first) & (rows.stamp <= last) & (rows.label != label)

@@ -156,7 +156,7 @@ class Memory:
         return np.asarray(self.kept.real[:, self.layout.flags(names)].any(axis=1))
 
     def witnessed(self, names: Iterable[str]) -> Bools:
-        """The same, if a twin's reading counts too."""
+        """For each kept frame, whether any of these sensors reported in it, or a twin of one did."""
         return np.asarray(self.kept.witnesses[:, self.layout.flags(names)].any(axis=1))
 
     def kept_labels(self) -> Ints:
@@ -181,7 +181,7 @@ class Memory:
 
     @property
     def own_frequency(self) -> NDArray[np.float64]:
-        """The same, on this machine."""
+        """How often each class has been labelled on this machine."""
         return self.frequency - self.borrowed_labels()
 
     @property
@@ -201,18 +201,18 @@ class Memory:
         return {self.classes[number] for number in np.unique(self.kept.targets[rows].argmax(axis=1))}
 
     def stamp(self) -> float:
-        """Of the newest frame."""
+        """The stamp of the newest frame."""
         return float(self.recent.stamp[(self.count - 1) % len(self.recent.stamp)])
 
     def add_classes(self, classes: Sequence[str]) -> None:
-        """Classes are never forgotten, so that taking one out of the map and putting it back loses nothing."""
+        """Add the classes that are new. None is ever removed, so a class that returns to the map has lost nothing."""
         wider = tuple(dict.fromkeys([*self.classes, *classes]))
         self.kept.taught = rearranged(self.kept.taught, self.classes, wider, 0)
         self.evicted = rearranged(self.evicted, self.classes, wider, 0)
         self.classes = wider
 
     def rename(self, old: str, new: str) -> None:
-        """If there is a class `new` already, the two become one, in the place of the earlier."""
+        """Rename a class. If there is a class `new` already, the two become one, in the place of the earlier."""
         names = [new if name == old else name for name in self.classes]
         self.classes = tuple(dict.fromkeys(names))
         self.withdrawn_classes = {new if name == old else name for name in self.withdrawn_classes}
@@ -314,7 +314,7 @@ class Memory:
         return np.asarray(places[~np.isin(distinct, own[(own >= distinct[0]) & (own <= distinct[-1])])])
 
     def recall(self, stamps: NDArray[np.float64], values: Floats) -> None:
-        """Put old frames before the kept ones. They stay out of the rings, which the tests of the present read."""
+        """Put old frames before the kept ones. They stay out of the rings, which are for recent frames."""
         ring = Ring(len(stamps), self.layout.width)
         self.recalled += len(stamps)
         ring.serial, ring.stamp, ring.values = np.arange(len(stamps)) + NO_FRAME - self.recalled, stamps, values

@@ -46,7 +46,10 @@ class Guard(NamedTuple):
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Reads frames in the new network's layout. `trainer.export.predictor` writes the same computation as ONNX."""
+    """The new classifier and the teacher together, on frames in the new network's layout.
+
+    `trainer.export.predictor` writes the same computation as ONNX.
+    """
 
     new: Expert
     teacher: Expert | None = None  # the paper's old classifier

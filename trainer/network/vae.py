@@ -28,7 +28,10 @@ class Inputs(NamedTuple):
 
 
 class Network:
-    """All weights are views of one vector, so that an optimiser step or a copy is a handful of operations."""
+    """The auto-encoder and its classifiers.
+
+    All weights are views of one vector, so that an optimiser step or a copy is a handful of operations.
+    """
 
     def __init__(
         self, layout: Layout, classes: Sequence[str], statistics: Floats, recipe: Recipe, device: torch.device

@@ -46,7 +46,7 @@ class Familiar:
     checked: int = -1  # the number of the newest taught frame that was checked
 
     def doubt(self, memory: Memory, label: int, first: float, last: float) -> None:
-        """Before frames get another label: what was taught since then may have been familiar only by the old one."""
+        """Before frames get another label, mark as strange what was taught since then as the class that they had."""
         kept = memory.kept
         relabelled = (kept.stamp >= first) & (kept.stamp <= last) & (kept.label != NO_LABEL) & (kept.label != label)
         if relabelled.any():
@@ -56,7 +56,7 @@ class Familiar:
             self.checked = min(self.checked, max(since, 0) - 1)
 
     def references(self, memory: Memory, watched: Watched, healthy: Collection[str]) -> dict[str, Reference]:
-        """By the beginnings of their outputs' names. One that has too few frames is left out."""
+        """The references by their kinds. One that has too few frames is left out."""
         kept, layout, teachers = memory.kept, watched.sensors, watched.teachers
         taught = kept.useful & (kept.label == NO_LABEL)
         is_healthy = np.isin(memory.classes, list(healthy))[kept.targets.argmax(axis=1)]
@@ -174,5 +174,5 @@ def _novelty(memory: Memory, reference: Reference, rows: FrameRows) -> Doubles:
 
 
 def _with_neighbours(rows: FrameRows, novel: Bools) -> Ints:
-    """The frames' numbers. A single one that is missed would make its whole fault familiar."""
+    """The numbers of the novel frames and their neighbours. One missed frame would make its whole fault familiar."""
     return np.intersect1d(rows.serial, rows.serial[novel][:, None] + np.arange(-BESIDE, BESIDE + 1))

@@ -23,7 +23,7 @@ class Gains(NamedTuple):
 
 
 class Lasting:
-    """An alarm ends with its cause.
+    """The mean deviation of recent frames, which shows a small one that lasts. An alarm ends with its cause.
 
     A run of novel frames leaves the mean again at the first frame that is nearer to normal than to the last of them.
 

@@ -15,7 +15,7 @@ from trainer.old3s.state import LearnerState
 
 
 def declare(state: LearnerState, classes: Sequence[str], sensors: Sequence[Sensor]) -> bool:
-    """True if the classes or the kept sensors are not what they were."""
+    """Take in a declaration. True if it changes the classes or the sensors of the kept frames."""
     memory, before = state.memory, (state.classes, state.memory.layout)
     state.classes, state.sensors = tuple(classes), {sensor.name: sensor for sensor in sensors}
     memory.add_classes(classes)
@@ -49,7 +49,10 @@ def _fit_to_columns(state: LearnerState, model: Model) -> None:
 
 
 def note_departures(state: LearnerState, present: Collection[str]) -> None:
-    """Before the roles hear of a frame. Not at the declaration, as a wildcard's sensors are declared one by one."""
+    """Back up the model if sensors have left the map. Call it before the roles hear of a frame.
+
+    A declaration is too early for this, because the sensors of a wildcard are declared one by one.
+    """
     left = set(state.roles.present).difference(present, state.sensors)
     _back_up(state, state.memory.layout.only(left).features)
 

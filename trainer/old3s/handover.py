@@ -145,7 +145,10 @@ class HandoverTest:
         self.proven = proven
 
     def _sightings(self, known: Sequence[str], taught_until: float | None = None) -> dict[str, Tested]:
-        """A twin shares the teacher's false alarms, so a few frames that only the teacher vouches for are no test."""
+        """The tested frames of each class.
+
+        A twin shares the teacher's false alarms. So a carried class counts only once it has labels, or many frames.
+        """
         limits = self.thresholds
         return {
             name: own
@@ -172,7 +175,9 @@ class HandoverTest:
     def _meets(
         self, limits: HandoverThresholds, tested: Mapping[str, Tested], classes: Sequence[str], owed: Sequence[str]
     ) -> bool:
-        """It takes two classes told apart, or a twin whose history tells all the classes that are `owed`.
+        """Whether the evidence meets these limits.
+
+        It must show two classes told apart, or a twin whose history tells all the classes that are `owed`.
 
         One class alone proves nothing, nor does a guess at the commonest.
         """
@@ -209,7 +214,7 @@ class HandoverTest:
         return _skill(classes[later].tolist(), answers.tolist())
 
     def recount(self, known: Sequence[str]) -> None:
-        """After it is restored."""
+        """Work out the tested frames again, after the test is restored."""
         self._tested = self._sightings(known)
 
 

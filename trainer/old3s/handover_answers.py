@@ -17,7 +17,7 @@ STAMP, SERIAL, LABEL, TAUGHT, ANSWERED, UNAIDED = range(6)
 
 
 class Said(NamedTuple):
-    """Of some frames. The last four are classes by their numbers, or NONE."""
+    """What was said of some frames. The last four fields are classes by their numbers, or NONE."""
 
     stamp: NDArray[np.float64]
     serial: Ints
@@ -57,7 +57,7 @@ class OverlapAnswers:
         self.table = np.delete(self.table, np.concatenate(gone), axis=0)
 
     def label(self, label: int, first: float, last: float) -> bool:
-        """True if that is news. With NONE, the teacher's answer counts again."""
+        """Label some frames, and return whether that changes any. With NONE, the teacher's answer counts again."""
         stamps = self.table[:, STAMP]
         labels = self.table[stamps.searchsorted(first) : stamps.searchsorted(last, "right"), LABEL]
         news = bool((labels != label).any())

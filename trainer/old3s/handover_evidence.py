@@ -105,7 +105,7 @@ def _carried(memory: Memory, model: Model, test: HandoverTest, proven: list[Line
 
 
 def _last_change(memory: Memory, sensors: Collection[str]) -> float | None:
-    """An unplugged sensor's last reading is repeated until its timeout."""
+    """The stamp at which the old sensors' readings last changed. An unplugged one repeats until its timeout."""
     recent, last = memory.since(memory.count - LOOK_BACK), -math.inf
     for name in memory.layout.names.intersection(sensors):
         own = recent.real[:, memory.layout.flags([name])][:, 0]

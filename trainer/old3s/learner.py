@@ -137,7 +137,7 @@ class Old3s(Learner):
 
     def observe(self, frame: Frame) -> None:
         state, memory, frame = self._state, self._state.memory, self._additions.frame(frame)
-        changed = not state.roles.describe(frame)
+        changed = not state.roles.is_unchanged_by(frame)
         if changed and (unknown := frame.features.keys() - state.sensors.keys()):
             raise ValueError(f"sensor {min(unknown)!r} was not declared")
         if changed or memory.count >= state.filing_at:
@@ -153,7 +153,7 @@ class Old3s(Learner):
     def idle_frames(self, first: Frame) -> int:
         state, now = self._state, self._state.memory.count
         busy = self._rounds.slices_left or self._handover.relabelled or self._updates or state.teaching
-        if busy or self._corrections.affine or self._additions.divides or not state.roles.describe(first):
+        if busy or self._corrections.affine or self._additions.divides or not state.roles.is_unchanged_by(first):
             return 1
         ends = [self._examined_at + EXAMINE_EVERY, state.filing_at, *([self._drift.next_look] if state.model else [])]
         frames = range(now + 1, min(ends))
@@ -274,7 +274,7 @@ class Old3s(Learner):
         return replace(exported, known=model.known, withdrawn=self._state.withdrawn())
 
     def _answerable(self, model: Model) -> tuple[str, ...]:
-        """Classes that have left the map come last, so that their frames are not taken for another class."""
+        """The classes of a predictor. It includes those that have left the map, or their frames would get another."""
         return tuple(dict.fromkeys([*self._state.classes, *model.known]))
 
     def _examine(self) -> None:

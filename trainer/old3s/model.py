@@ -126,7 +126,7 @@ class Model:
         self.teacher, self.lines = None, []
 
     def keep_teacher_if_within(self, layout: Layout) -> None:
-        """The teacher is of no use once one of its sensors has other features."""
+        """Drop the teacher if this layout lacks one of its features."""
         if self.teacher and not set(self.teacher.network.layout.features) <= set(layout.features):
             self.teacher = None
 

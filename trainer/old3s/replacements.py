@@ -51,7 +51,7 @@ class Replacements:
         return set((_waiting_to_inherit(state) | self.unchecked).values())
 
     def stand_in(self, state: LearnerState) -> bool:
-        """With no other sensor to answer meanwhile, they inherit at once. True if any did."""
+        """Let the replacements inherit at once, if no other sensor can answer meanwhile. True if any did."""
         targets = state.memory.targets_by_sensor()
         inheriting = {} if any(targets[name] >= USABLE for name in state.roles.present) else _waiting_to_inherit(state)
         for name, original in inheriting.items():
@@ -60,7 +60,7 @@ class Replacements:
         return bool(inheriting)
 
     def look(self, state: LearnerState) -> Iterator[Notice]:
-        """A replacement inherits as soon as it reads like the old sensor did in any condition."""
+        """Check the replacements. One inherits as soon as it reads as the old sensor did in some class."""
         memory, waiting = state.memory, _waiting_to_inherit(state) if state.model else {}
         self.unchecked = {name: old for name, old in self.unchecked.items() if name in state.roles.members}
         self.reported = [name for name in self.reported if name in waiting]
@@ -81,7 +81,10 @@ class Replacements:
 
 
 def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[Notice | None, bool]:
-    """A notice if it reads like neither the last frames nor the commonest class, and whether like anything at all."""
+    """Compare a replacement's readings with the old sensor's.
+
+    Returns a notice if they are unlike its last frames and its commonest class, and whether they are like any class.
+    """
     kept, sensor = memory.kept, memory.layout.sensors[original]
     classes = np.where(kept.useful & memory.witnessed([original]), kept.targets.argmax(axis=1), NO_LABEL)
     numbers = sorted(np.unique(classes[classes != NO_LABEL]).tolist(), key=lambda number: -memory.frequency[number])
@@ -120,7 +123,7 @@ def _columns(memory: Memory, name: str) -> list[str]:
 
 
 def _readings(memory: Memory, rows: FrameRows, name: str) -> Doubles:
-    """Without the frames at the end in which a dead sensor's last reading is repeated."""
+    """A sensor's values, without the frames at the end that only repeat its last reading."""
     values = rows.values[rows.real[:, memory.layout.flags([name])][:, 0], memory.layout.slices[name]]
     changes = np.flatnonzero((np.nan_to_num(values[1:]) != np.nan_to_num(values[:-1])).any(axis=1))
     return np.asarray(values[: changes.max(initial=-2) + 2], np.float64)

@@ -68,7 +68,7 @@ class Rounds:
         self.steps += steps
 
     def begin(self) -> None:
-        """Leaves `slices_left` at 0 if there is nothing to train the present sensors on."""
+        """Prepare a round. `slices_left` stays 0 if there is nothing to train the present sensors on."""
         state, memory, present = self._state, self._state.memory, self._state.roles.present
         self.abandon()
         targets, labels = memory.targets_by_sensor(), memory.labels_by_sensor()
@@ -148,7 +148,7 @@ class Rounds:
         return state.adopt(network)
 
     def _scaling(self, layout: Layout, targets: dict[str, int]) -> Floats:
-        """Scaling is renewed seldom, because the weights were trained for the inputs as they were scaled before."""
+        """The scaling for this layout. It is renewed seldom, because the weights were trained for the earlier one."""
         state, bins = self._state, self._state.recipe.bins
         if state.model:
             table = layout.take(state.model.network.scaling.table, state.model.network.layout)
@@ -199,7 +199,7 @@ class Rounds:
         return before != after
 
     def _known(self, model: Model, lineup: list[str]) -> set[str]:
-        """Sensors that took over from others inherit their classes, as `untested` tells of those that they lack."""
+        """The classes that these sensors know. Sensors that took over from others also inherit their classes."""
         memory = self._state.memory
         shared = memory.kept.taught.any(axis=1) | memory.reported(memory.layout.names.difference(lineup))
         took_over = np.count_nonzero(shared & memory.reported(lineup)) >= USABLE
@@ -207,7 +207,7 @@ class Rounds:
         return memory.known(lineup).union(inherited)
 
     def _introducing_frames(self, classes: set[str], layout: Layout) -> dict[str, Floats]:
-        """Of the classes that come with many. A few frames do the network no harm, and are learned sooner as it is."""
+        """The frames of each new class that has many. A class with few is learned sooner without an introduction."""
         memory, kept = self._state.memory, self._state.memory.kept
         rows = {name: kept.useful & (kept.targets.argmax(axis=1) == memory.classes.index(name)) for name in classes}
         return {

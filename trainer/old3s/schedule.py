@@ -83,7 +83,7 @@ class Schedule:
         )
 
     def _has_waited(self, frame: int) -> bool:
-        """For the labels to pause. A rare class cannot, while another is labelled in every frame."""
+        """Whether the labels have paused for long enough. A rare class does not wait for a common one to pause."""
         return frame - (self.last_label if self.outgrown_at is None else self.outgrown_at) >= QUIET
 
     def start(

@@ -36,7 +36,7 @@ def follow(state: LearnerState, frame: Frame, replacements: Replacements) -> fro
 
 
 def _drop_stale_taught_frames(state: LearnerState, name: str) -> None:
-    """Until it times out, a dead sensor's last reading is repeated, and what it taught in that time is wrong."""
+    """Drop the frames that a dead sensor taught while its last reading was repeated, before it timed out."""
     memory = state.memory
     recent = memory.since(0)
     values = recent.values[:, memory.layout.slices[name]]

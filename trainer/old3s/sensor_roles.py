@@ -18,7 +18,7 @@ LONG_TAUGHT = 1000  # the same, where no overlap was announced
 
 @dataclass
 class SensorRoles:
-    """Each present sensor is a student, which the model is still being taught, or else a teacher.
+    """The sensors that are present. Each is a student, which the model is still being taught, or else a teacher.
 
     A newcomer joined in the overlap under way. It is usually a student, and may stay one after the overlap.
     """
@@ -46,7 +46,7 @@ class SensorRoles:
         return frozenset(self.present).union(name for name, left in self.absent.items() if left == self.generation)
 
     def replaced(self, newcomers: Iterable[str], sensors: Mapping[str, Sensor]) -> frozenset[str]:
-        """Those that the map names, or else the twins. A misspelt hint is no hint."""
+        """The sensors that the newcomers replace: those that the map names, if they exist, or else the twins."""
         named = frozenset(filter(None, (sensors[name].replaces for name in newcomers)))
         return frozenset(name for name in self.members if whole(name) in named) or self.members.intersection(self.twins)
 
@@ -58,7 +58,7 @@ class SensorRoles:
         return newcomers | (present - replaced) if replaced else newcomers
 
     def note_twins(self, lines: Sequence[Line], layout: Layout) -> None:
-        """A newcomer that reads only a small part of what a sensor does is not taken to replace it."""
+        """Note the newcomers' twins. One that reads only a small part of what a sensor does has no twin in it."""
         own = [line for line in lines if line.sensor in self.newcomers]
         read = Counter(line.source for line in own)
         own = [x for x in own if x.trusted and x.leads]
@@ -66,7 +66,7 @@ class SensorRoles:
         sources = wholes(line.source for line in own) if wholes(x.sensor for x in own) == wholes(self.newcomers) else []
         self.twins = sorted(name for name in self.members if whole(name) in sources)
 
-    def describe(self, frame: Frame) -> bool:
+    def is_unchanged_by(self, frame: Frame) -> bool:
         """Whether the frame brings no news of sensors."""
         return (
             frame.generation == self.generation

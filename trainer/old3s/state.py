@@ -87,7 +87,7 @@ class LearnerState:
         return tuple(sorted(memory.withdrawn_classes))
 
     def follow_lesson(self, stamp: float, changed: bool, withdrawn: bool) -> None:
-        """After a label for another machine's frames. What the teacher made of a withdrawn class goes too.
+        """Act on a label for another machine's frames. Frames that the teacher gave a withdrawn class are dropped.
 
         A new withdrawal always makes a predictor. After a kill, the one that is served may know frames that this lacks.
         """
@@ -108,7 +108,7 @@ class LearnerState:
         return self.model
 
     def recall(self, frames: Sequence[Frame], unsure: Bools) -> None:
-        """The columns that are `unsure` are left empty."""
+        """Take in old frames again. The columns that are `unsure` are left empty."""
         memory = self.memory
         lacking = [frames[place] for place in memory.lacks(np.array([frame.stamp for frame in frames], np.float64))]
         if not lacking:
@@ -137,7 +137,7 @@ class LearnerState:
         return self.model.teacher.network.layout.names if self.model and self.model.teacher else frozenset()
 
     def watched(self, model: Model) -> Watched:
-        """A newcomer counts in full once an old sensor has gone, or if it has a good share of the labels."""
+        """The sensors to judge novelty by. A newcomer is one once an old sensor has gone, or if it has many labels."""
         layout, roles, teachers = model.network.layout, self.roles, self.teacher_inputs
         waiting = roles.newcomers if teachers and teachers <= set(roles.present) else []
         if waiting:
@@ -167,7 +167,7 @@ class LearnerState:
             self.model.set_lines(line for line in self.model.lines if line.sensor not in names)
 
     def end_teaching_of(self, name: str) -> None:
-        """It has a history of its own now, which the teacher does not know."""
+        """Stop teaching a sensor that has inherited a history, which the teacher does not know."""
         self.roles.discharge(name)
         if self.model:
             self.model.dismiss_teacher()

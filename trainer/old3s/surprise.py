@@ -10,7 +10,7 @@ from trainer.saving import Unsaved
 
 @dataclass
 class SurpriseTest:
-    """Errors surprise when they exceed the usual by `slack` frames and `deviations` standard deviations.
+    """Tests whether the errors exceed the usual by `slack` frames and `deviations` standard deviations.
 
     >>> test = SurpriseTest()
     >>> test.update(0.5, frames=100), test.update(0.9, frames=100)

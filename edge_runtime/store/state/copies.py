@@ -12,7 +12,7 @@ UNNAMED = "task"  # a task that gets its first name is the same machine
 
 
 def for_task(state: State, name: str) -> State:
-    """Of what `Pipeline.state` returned. Back under the name that it was copied from, it has its scores again."""
+    """A pipeline's state, for the task of this name. Back under its first name, a copy has its scores again."""
     saved, copied = state.meta["map"]["task"]["name"], state.meta["labels"].get("copied")
     if name == saved or saved == UNNAMED:
         return state

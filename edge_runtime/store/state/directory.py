@@ -52,7 +52,7 @@ def _try_lock(descriptor: int, kind: int) -> bool:
 
 
 class StateDir:
-    """Holds only a path, so any thread or process may have one. Each part has one writer."""
+    """A state directory. It holds only a path, so any thread or process may have one. Each part has one writer."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -90,5 +90,5 @@ def _part(version: int, generation: int, overlap: bool) -> str:
 
 
 def _identity(predictor: Mapping[str, Any]) -> list[Any]:
-    """Versions alone start again when the runtime's files are lost."""
+    """What tells a predictor from others. A version is not enough, as they start again when the state is lost."""
     return [predictor.get("version"), predictor.get("time")]
