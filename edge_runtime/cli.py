@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -49,6 +51,7 @@ def main() -> None:
     if sys.argv[1:2] == ["run"]:
         _hold_signals()  # before any slow import, which is why this module has none at its top
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin, and these arrays are no work for them.
+    atexit.register(gc.freeze)  # Python's last look for cycles would go through all of torch, for half a second.
 
     from sensor_adapters.errors import InputError
 

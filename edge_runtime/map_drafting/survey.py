@@ -125,11 +125,12 @@ class Survey:
         return max(rhythm.last for rhythm in self.sensors.values())
 
     def add(self, batch: Batch) -> None:
-        present = ~np.isnan(batch.values)
+        table = np.asfortranarray(batch.values)  # numpy is several times as fast along a column that lies in one piece
+        present = ~np.isnan(table)
         by_sensor: dict[str, list[int]] = defaultdict(list)
         counts = present.sum(axis=0).tolist()
-        lows = np.fmin.reduce(batch.values, axis=0, initial=math.inf).tolist()
-        highs = np.fmax.reduce(batch.values, axis=0, initial=-math.inf).tolist()
+        lows = np.fmin.reduce(table, axis=0, initial=math.inf).tolist()
+        highs = np.fmax.reduce(table, axis=0, initial=-math.inf).tolist()
         times = np.rint(batch.times * 1e6).astype(np.int64)
         for index, column in enumerate(batch.columns):
             if counts[index]:
@@ -139,7 +140,7 @@ class Survey:
                 by_sensor[column[0]].append(index)
                 for proof in self.proofs.get(column) or self.proofs.setdefault(column, (Proof(False), Proof(True))):
                     if not proof.refuted:
-                        proof.take_all(times, batch.values[:, index], until_proved=False)
+                        proof.take_all(times, table[:, index], until_proved=False)
         for sensor, indices in by_sensor.items():
             if sensor not in self.sensors:
                 self.sensors[sensor] = Rhythm()

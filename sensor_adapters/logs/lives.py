@@ -34,15 +34,16 @@ def add_batch(lives: dict[Column, Life], batch: Batch) -> None:
     """The batch is sorted, and has no empty column."""
     if not len(batch.times):
         return
-    present = ~np.isnan(batch.values)
+    table = np.asfortranarray(batch.values)  # numpy is several times as fast along a column that lies in one piece
+    present = ~np.isnan(table)
     firsts, lasts = batch.times[present.argmax(axis=0)], batch.times[-1 - present[::-1].argmax(axis=0)]
-    facts = (firsts, lasts, present.sum(axis=0), np.fmin.reduce(batch.values), np.fmax.reduce(batch.values))
+    facts = (firsts, lasts, present.sum(axis=0), np.fmin.reduce(table), np.fmax.reduce(table))
     for index, (first, last, count, low, high) in enumerate(zip(*(each.tolist() for each in facts), strict=True)):
         life = lives.get(batch.columns[index]) or lives.setdefault(batch.columns[index], Life())
         if len(life.head) < HEAD:
-            life.head += batch.values[present[:, index], index][: HEAD - len(life.head)].tolist()
+            life.head += table[present[:, index], index][: HEAD - len(life.head)].tolist()
         if low in CODES or high in CODES:
-            values = batch.values[present[:, index], index]
+            values = table[present[:, index], index]
             coded = np.isin(values, list(CODES & {low, high}))
             life.codes.update(values[coded].tolist())
             low, high = values[~coded].min(initial=math.inf), values[~coded].max(initial=-math.inf)

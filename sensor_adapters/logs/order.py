@@ -32,7 +32,7 @@ def is_empty(batch: Batch) -> bool:
 
 def sort_batch(batch: Batch) -> Batch:
     """In time order, without empty rows or columns."""
-    present = ~np.isnan(batch.values)
+    present = ~np.isnan(batch.values, order="F")
     rows, columns = np.flatnonzero(present.any(axis=1)), np.flatnonzero(present.any(axis=0))
     steps, labels = np.diff(batch.times[rows]), batch.labels
     if (steps < 0).any():

@@ -121,3 +121,10 @@ def test_a_damaged_log_is_read_or_refused_with_a_message(write, sample, data):
     except InputError as error:
         outcome = "damaged" in str(error)
     assert outcome
+
+
+@pytest.mark.parametrize("cell", ["+1.5", ".5", "5.", "007", "1E3", " 2 ", "-0.125", "12345678901234567890"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_numbers_that_json_spells_otherwise(read, cell, separator):
+    rows = [["s.x", "note", "time"], [cell, "a", "1773493200"], ["4", "", "1773493201"]]
+    assert read("".join(separator.join(row) + "\n" for row in rows)).series == {"s.x": [(0, float(cell)), (1, 4)]}

@@ -28,7 +28,7 @@ def is_number(text: str) -> bool:
 def _cells(text: str) -> list[str]:
     try:
         cells = decode_delimited(text)
-        if "," in text and any(re.fullmatch(r"\s*\d+ +-?\d+", cell) for cell in cells):  # 21,5 40,2
+        if "," in text and " " in text and any(re.fullmatch(r"\s*\d+ +-?\d+", cell) for cell in cells):  # 21,5 40,2
             cells = decode_delimited(text, decimal=",")
     except BadPayload:
         return []
@@ -37,10 +37,12 @@ def _cells(text: str) -> list[str]:
 
 def _as_row(text: str) -> Row | None:
     cells = _cells(text)
-    words = list(takewhile(lambda cell: not is_number(cell) and (_WORD.fullmatch(cell) or is_status(cell)), cells))
+    if not (numeric := set(filter(is_number, cells))):
+        return None
+    words = list(takewhile(lambda cell: cell not in numeric and (_WORD.fullmatch(cell) or is_status(cell)), cells))
     tags = () if words in _WEIGHED else tuple(takewhile(lambda word: not is_status(word), words))
     rest = [cell for cell in cells[len(words) :] if cell]
-    texts = [cell for cell in rest if not is_number(cell)]
+    texts = [cell for cell in rest if cell not in numeric]
     numbers, odd = len(rest) - len(texts), sum(not (is_unit(cell) or is_status(cell)) for cell in texts)
     if "," in text or ";" in text or (not words and "\t" in text):
         sound = numbers > odd
@@ -48,7 +50,7 @@ def _as_row(text: str) -> Row | None:
         sound = numbers > 0 and not odd
     else:  # Between blanks, a word in front of one number is its name, unless that is a scale's status.
         weighed = numbers == 1 and not tags and rest[-1][-1].isalpha()
-        sound = (numbers > 1 or weighed) and len(tags) < 3 and not odd and all(map(is_number, rest[:numbers]))
+        sound = (numbers > 1 or weighed) and len(tags) < 3 and not odd and numeric.issuperset(rest[:numbers])
     return Row(tags, cells[len(tags) :]) if sound else None
 
 
