@@ -64,6 +64,7 @@ class MqttConnection(Source[MqttSettings]):
         self._lock = threading.Lock()
         self._client: Client | None = None  # while publishing is possible
         self._waker: socket.socket | None = None
+        self._wake_is_sent = False  # since the loop last looked, so that a burst of messages needs only one
         self._will: tuple[str, str | bytes] | None = None
         self._listeners: list[tuple[str, Listener]] = []
         self._listening: dict[str, list[Listener]] = {}  # by topic. It is replaced when the listeners change.
@@ -171,6 +172,7 @@ class MqttConnection(Source[MqttSettings]):
             client.will_set(*will, qos=self._terms.qos, retain=self._terms.retain)
         self._attach(client)
         woken, self._waker = socket.socketpair()
+        self._wake_is_sent = False
         with woken, self._waker:
             self._waker.setblocking(False)
             try:
@@ -204,7 +206,8 @@ class MqttConnection(Source[MqttSettings]):
         self._wake()
 
     def _wake(self) -> None:
-        if self._waker:
+        if self._waker and not self._wake_is_sent:
+            self._wake_is_sent = True
             with contextlib.suppress(OSError):  # closed, or awake already
                 self._waker.send(b"!")
 
@@ -238,23 +241,33 @@ class MqttConnection(Source[MqttSettings]):
         stream: Any = client.socket()
         if stream is None:
             raise ConnectionError("the connection was lost")
-        busy = self._backlog or self._events or (self.settings.tls and stream.pending())
-        poller = select.poll()
-        poller.register(woken, select.POLLIN)
-        poller.register(stream, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
-        if not (ready := poller.poll(0)) and not busy:
-            self.unread_since = None
-            ready = poller.poll(wait * 1000)
-        self.unread_since = self.unread_since or time.monotonic()
-        if woken.fileno() in dict(ready):
-            woken.recv(4096)
-        before = self._received
-        failure = self._read_some(client)
-        while self._events:
-            self._events.popleft()()
+        before, readable = self._received, self._wait(client, stream, woken, wait)
+        failure = self._read_some(client) if readable else None
+        self._run_events()
         self._decode_some(behind=self._received - before > _READ_AHEAD / 2)
         if failure := failure or (client.want_write() and client.loop_write()) or client.loop_misc():
             raise ConnectionError(error_string(failure).rstrip(".").lower())
+        self._run_events()  # those of what was just sent, which would otherwise take another turn
+
+    def _wait(self, client: Client, stream: Any, woken: socket.socket, wait: float) -> bool:
+        """Wait until there is work, and return whether there is something to read."""
+        decrypted = bool(self.settings.tls and stream.pending())
+        poller = select.poll()
+        poller.register(woken, select.POLLIN)
+        poller.register(stream, select.POLLIN | (select.POLLOUT if client.want_write() else 0))
+        if not (ready := dict(poller.poll(0))) and not (self._backlog or self._events or decrypted):
+            self.unread_since = None
+            ready = dict(poller.poll(wait * 1000))
+        if woken.fileno() in ready:
+            woken.recv(4096)
+        self._wake_is_sent = False
+        readable = decrypted or bool(ready.get(stream.fileno(), 0) & ~select.POLLOUT)
+        self.unread_since = (self.unread_since if readable else None) or time.monotonic()
+        return readable
+
+    def _run_events(self) -> None:
+        while self._events:
+            self._events.popleft()()
 
     def _read_some(self, client: Client) -> Any:
         """Reading is cheaper than decoding, so it runs ahead, and finds other topics' messages behind a flood."""
