@@ -25,6 +25,7 @@ _PLAIN = re.compile(r"-?\d{1,20}(?:\.\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*")
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _DOTTED_CLOCK = re.compile(r"[012]?\d\.[0-5]\d\.[0-5]\d(?:[.,]\d{3})?")
+_RAISED_DIGIT = re.compile(r"[\W\d]*[¹²³⁰⁴-⁹₀-₉]")
 _MINUS = str.maketrans("\u2212\u2013\u2019", "--'")
 
 
@@ -53,6 +54,8 @@ def label_name(text: str) -> str | None:
 def _spelling(text: str) -> tuple[str, str, str, str] | None:
     """The sign, the digits with their marks, the exponent and the unit."""
     if not text.isascii():
+        if _RAISED_DIGIT.match(text):  # Normalising would make 102 of 10².
+            return None
         text = unicodedata.normalize("NFKC", text).translate(_MINUS)
     match = _NUMBER.fullmatch(text) if len(text) < 400 else None
     if match is None:

@@ -128,3 +128,9 @@ def test_a_damaged_log_is_read_or_refused_with_a_message(write, sample, data):
 def test_numbers_that_json_spells_otherwise(read, cell, separator):
     rows = [["s.x", "note", "time"], [cell, "a", "1773493200"], ["4", "", "1773493201"]]
     assert read("".join(separator.join(row) + "\n" for row in rows)).series == {"s.x": [(0, float(cell)), (1, 4)]}
+
+
+@pytest.mark.parametrize("cell", ["10²", "2³.5", "¹7"])
+def test_a_raised_digit_is_no_digit(read, cell):
+    result = read(f"time,s.x,s.area\n1773493200,{cell},5 m²\n1773493201,4,6 m²\n")
+    assert (result.series, result.rejects.total) == ({"s.x": [(1, 4)], "s.area": [(0, 5), (1, 6)]}, 1)
