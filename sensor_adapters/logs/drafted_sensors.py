@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from sensor_adapters.decoders.values import unit_of
 from sensor_adapters.errors import BadPayload
@@ -12,7 +12,7 @@ from sensor_adapters.logs.guessing.draft import Draft
 from sensor_adapters.logs.rows import RowBuffer
 from sensor_adapters.readings import Block
 from sensor_adapters.rejects import Rejects
-from sensor_adapters.routing.sensor_reader import SensorReader
+from sensor_adapters.routing.sensor_reader import Readings, SensorReader
 from sensor_adapters.sensors import ChannelSettings, SensorSettings
 
 _CACHED_READERS = 4096
@@ -27,9 +27,11 @@ class _RefusedFields(Rejects):
         self._context = context
         self.line = 0
         self.columns: dict[str, Column] = {}  # by field
+        self.fields: set[str] = set()  # those of the line that were refused
 
     def add(self, origin: str, cause: str, text: str = "", *, count: int = 1, line: int | None = None) -> None:
         field = max((field for field in self.columns if text.startswith(f"{field}=")), key=len)
+        self.fields.add(field)
         if kind_of(value := text[len(field) + 1 :].strip()) != Kind.EMPTY:
             self._context.not_a_number(self.columns[field], self.line, value, cause)
 
@@ -43,16 +45,8 @@ class DraftedSensors:
 
     def read(self, draft: Draft, payload: str, line: int) -> None:
         """Add the readings and the label of a payload to the row that was begun for it."""
-        columns = self._refused.columns = {}
-        self._refused.line = line
-        for column, field in draft.channels:
-            value = draft.record[field]
-            if self._rows.holds_labels(column):
-                self._rows.add(column, to_cell(value))
-            elif isinstance(value, str) and self._has_another_unit(column, value):
-                self._context.not_a_number(column, line, value, "another unit")
-            elif value is not None:
-                columns[field] = column
+        columns = self._fields_to_read(draft, line)
+        self._refused.line, self._refused.columns, self._refused.fields = line, columns, set()
         if not columns:
             return
         try:
@@ -62,13 +56,35 @@ class DraftedSensors:
         except BadPayload as error:
             self._context.skip(line, str(error), payload)
             return
+        for field in columns.keys() - self._add(readings, columns) - self._refused.fields:
+            if isinstance(value := draft.record[field], int | float) or (isinstance(value, str) and value.strip()):
+                self._context.skip(line, "a key that no `field` of a map can name", field)
+
+    def _fields_to_read(self, draft: Draft, line: int) -> dict[str, Column]:
+        """Each with its series. A label is no reading, and is added here."""
+        columns = {}
+        for column, field in draft.channels:
+            value = draft.record[field]
+            if self._rows.holds_labels(column):
+                self._rows.add(column, to_cell(value))
+            elif isinstance(value, str) and self._has_another_unit(column, value):
+                self._context.not_a_number(column, line, value, "another unit")
+            elif value is not None:
+                columns[field] = column
+        return columns
+
+    def _add(self, readings: Readings, columns: Mapping[str, Column]) -> set[str]:
+        """Returns the fields that had a reading."""
+        fields: set[str] = set()
         for reading in readings:
+            fields.update(reading.channels if isinstance(reading, Block) else reading.values)
             if isinstance(reading, Block):
                 for field, samples in zip(reading.channels, reading.values.T, strict=True):
                     self._rows.add_samples(columns[field], samples)
             else:
                 for field, number in reading.values.items():
                     self._rows.add(columns[field], number)
+        return fields
 
     def _has_another_unit(self, column: Column, text: str) -> bool:
         """A series keeps its first unit in payloads of every shape, so that 900 W and 1.2 kW are not mixed."""

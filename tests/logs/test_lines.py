@@ -204,3 +204,9 @@ def test_a_console_that_shows_its_messages(read):
 def test_what_a_terminal_or_a_browser_adds_to_copied_lines(read):
     assert values(read("'Oil':\xa0Sending state\xa07 bar\n", rate=1).series) == {"sensor.Oil": [7]}
     assert read(json.dumps({"time": T0, "x": 1, "label": "\x1b[32mok\x1b[0m\0"})).classes == [(0, "ok")]
+
+
+def test_a_value_that_no_map_could_reach_is_counted(read):
+    result = read('{"t": 1, "in": {"$.rh": 2}, "spare": ""}\n' * 3, rate=1, format="serial")
+    assert (values(result.series), result.rejects.total) == ({"sensor.t": [1] * 3}, 3)
+    assert "in.$.rh" in result.rejects.examples[0]
