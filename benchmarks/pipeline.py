@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.serving import spread
+from edge_runtime.link import TrainerLink
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.readings.intake import describe
 from edge_runtime.sensor_map import SensorMap
@@ -47,7 +48,7 @@ CASES = {
 }
 
 
-class NoTrainer:
+class NoTrainer(TrainerLink):
     def send(self, message):
         pass
 

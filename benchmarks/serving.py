@@ -187,7 +187,7 @@ def idle(seconds: int) -> Figures:
     return {
         "processor": f"{serving + training:.2%} of a core (serving {serving:.2%}, trainer {training:.2%})",
         "peak memory": f"serving {memory[0]:.0f} MB; with the trainer {sum(memory):.0f} MB",
-        "written a day": f"recording {recorded:.1f} MB; with the journal {given:.0f} MB; in pages {dirtied:.0f} MB",
+        "written a day": f"recording {recorded:.1f} MB; with the frame store {given:.0f} MB; in pages {dirtied:.0f} MB",
         "one save, hourly": f"{save:.1f} MB",
     }
 

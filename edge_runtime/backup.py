@@ -8,6 +8,8 @@ import itertools
 import logging
 import os
 import shutil
+import sqlite3
+import sys
 import tarfile
 import tempfile
 import zlib
@@ -15,20 +17,23 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path, PurePosixPath
 
-from edge_runtime.store.ledger.database import Database
+from edge_runtime.common.micros import LONG_AGO, NEVER
+from edge_runtime.store.frames import FrameStore
+from edge_runtime.store.ledger.database import Database, enclose_frames
+from edge_runtime.store.migrations.frames import JOURNAL
+from edge_runtime.store.sqlite_file import DamagedFile
 from edge_runtime.store.state.archives import pack, unpacking
 from edge_runtime.store.state.copies import for_another_machine
 from edge_runtime.store.state.directory import LEDGER, LEDGER_LOGS, StateDir
 from edge_runtime.store.state.encoding import Damaged, decode
 from edge_runtime.store.state.runtime import RUNTIME, read_runtime
-from edge_runtime.store.state.sqlite_file import DamagedFile
 from sensor_adapters.errors import InputError
 from trainer.atomic_files import sync_folder
 
 log = logging.getLogger(__name__)
 
-# The history, recordings and the spool are this gateway's own, and stay.
-_NAMED = ("journal", "archive", "predictors", LEDGER, *LEDGER_LOGS)
+# The history, recordings and the spool are this gateway's own, and stay. The kept frames go into the ledger's copy.
+_NAMED = (JOURNAL, "archive", "predictors", LEDGER, *LEDGER_LOGS)
 
 
 def _is_state(name: PurePosixPath) -> bool:
@@ -37,7 +42,7 @@ def _is_state(name: PurePosixPath) -> bool:
 
 
 def _entries(folder: Path) -> list[Path]:
-    """The journal comes before the parts that may absorb it, so a copy can repeat them but leave no gap.
+    """The journal of format 2 comes before the parts that may absorb it, so a copy can repeat them but leave no gap.
 
     The ledger comes last, since a learner must not have labels that it lacks.
     """
@@ -88,11 +93,17 @@ def _add(archive: tarfile.TarFile, name: str, path: Path) -> None:
 
 
 def _copy_ledger(path: Path, target: Path) -> bool:
-    """Returns whether there is a copy."""
+    """With the frames that are kept for its labels. Returns whether there is a copy."""
     target.unlink(missing_ok=True)
     try:
         with closing(Database(path, writable=False)) as database:
-            database.copy_to(target)
+            database.load()
+            database.copy_to(target)  # first, so that no label lacks its frames
+            with closing(FrameStore(StateDir(path.parent).frames, writable=False)) as frames:
+                frames.take_in(database.enclosed_frames())
+                enclose_frames(target, frames.read(frames.kept.times(LONG_AGO, NEVER)))
+    except sqlite3.OperationalError as error:
+        raise OSError(f"{target}: {error}") from error
     except DamagedFile as error:
         log.warning("%s. It is left out, and the learner's labels will make a new one.", error)
         target.unlink(missing_ok=True)
@@ -137,13 +148,21 @@ def restore(source: Path, state_dir: StateDir, *, replace: bool, another_machine
             state = for_another_machine(read_runtime(copy))
             copy.remove(RUNTIME)  # its previous copy too
             copy.save(RUNTIME, state)
-        aside = None
+        aside, ledger_copy = None, Path(temporary) / "replaced-ledger"
+        has_ledger_copy = state_dir.ledger.exists() and _copy_ledger(state_dir.ledger, ledger_copy)
         if present:
             names = (state_dir.path / f"replaced-{number}" for number in itertools.count(1))
             aside = next(name for name in names if not name.exists())
             aside.mkdir()
             for path in present:
                 path.replace(aside / path.name)
+            if has_ledger_copy:  # so that what is set aside has its frames too
+                for name in LEDGER_LOGS:
+                    (aside / name).unlink(missing_ok=True)
+                ledger_copy.replace(aside / LEDGER)
+        if state_dir.frames.exists():
+            with closing(FrameStore(state_dir.frames, sys.maxsize)) as frames:
+                frames.release_all()
         for path in _entries(Path(temporary)):
             path.replace(state_dir.path / path.name)
         _hand_to_owner(state_dir.path)
@@ -179,7 +198,7 @@ def _unpack(source: Path, folder: Path) -> None:
 def _hand_to_owner(folder: Path) -> None:
     """What root restores must be writable by the service's user."""
     owner = folder.stat()
-    for entry in _entries(folder):
+    for entry in [*_entries(folder), *folder.glob(f"{StateDir(folder).frames.name}*")]:
         for path in (entry, *entry.rglob("*")):
             with suppress(PermissionError):
                 shutil.chown(path, owner.st_uid, owner.st_gid)

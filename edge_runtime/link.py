@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from trainer.interface import Frame, Frames, Handover, Learner, Report, Sensor, Update
 
@@ -35,13 +35,14 @@ class Recall(NamedTuple):
     name: str | None = None
 
 
-PipelineMessage = Declaration | Frame | Labelling
+PipelineMessage = Declaration | Frames | Labelling
 LearnerMessage = PipelineMessage | Recall
 
 
 def deliver(message: LearnerMessage, learner: Learner) -> None:
-    if isinstance(message, Frame):
-        learner.observe(message)
+    if isinstance(message, Frames):
+        for place in range(len(message.stamps)):
+            learner.observe(message.frame(place))
     elif isinstance(message, Labelling):
         learner.label(message.name, message.first, message.last)
     elif isinstance(message, Recall):
@@ -57,7 +58,7 @@ def deliver(message: LearnerMessage, learner: Learner) -> None:
 
 class TrainerLink(Protocol):
     def send(self, message: PipelineMessage) -> None:
-        """Pass a message on. Live, this never blocks. The arrays of a frame are never changed afterwards."""
+        """Pass a message on. Live, this never blocks. The arrays of its frames are never changed afterwards."""
 
     def poll(self) -> Sequence[Update | Predictor]:
         """What the learner has produced since the last call, oldest first. Called for every frame, so it is cheap.
@@ -68,28 +69,32 @@ class TrainerLink(Protocol):
     def report(self) -> Report:
         """The learner's latest account of itself."""
 
-
-@runtime_checkable
-class BlockLink(Protocol):
-    """A link with shorter ways, for a learner that is at hand: it takes unlabelled frames as arrays."""
-
     def room(self, first: Frame) -> int:
         """How many frames like this one it can take together, with a `poll` only after the last."""
-
-    def send_all(self, frames: Frames) -> None: ...
+        return 1
 
     def handover(self) -> Handover | None:
         """That part of its report."""
+        return self.report().get("handover")
 
 
-class InStep:
+class InStep(TrainerLink):
     """A learner in this process that does all its due training before the next frame, so a seed fixes the result."""
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._latest = learner, learner.latest()
 
     def send(self, message: PipelineMessage) -> None:
-        deliver(message, self._learner)
+        if isinstance(message, Frames) and len(message.stamps) > 1:  # no more than there was `room` for
+            self._learner.observe_all(message)
+        else:
+            deliver(message, self._learner)
+
+    def room(self, first: Frame) -> int:
+        return self._learner.idle_frames(first)
+
+    def handover(self) -> Handover | None:
+        return self._learner.handover()
 
     def poll(self) -> Sequence[Update]:
         while self._learner.learn():

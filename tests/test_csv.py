@@ -11,9 +11,10 @@ from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.records import Prediction
 from edge_runtime.replay import PredictionFile
 from edge_runtime.status import labels
+from edge_runtime.store.frames import FrameStore
 from edge_runtime.store.history import History, table
 from sensor_adapters.logs.cells import label_name
-from trainer.interface import Frame, Sensor
+from trainer.interface import Frames, Sensor
 
 
 @pytest.mark.parametrize(
@@ -35,10 +36,10 @@ def test_no_cell_is_a_formula_and_a_negative_number_stays_one(tmp_path, text, ma
     [row] = csv.DictReader(written.getvalue().splitlines())
     assert (row["label"], row["note"], label_name(row["label"])) == (cell, cell, text)
 
-    with closing(History(tmp_path / "history", 10**6)) as history:
-        history.declare({"s": Sensor("s", (text,))})
-        history.add(10**6, Frame(1.0, {"s": np.float32([-1.5])}), said, True)
-        history.write()
-        table.write_csv(history, (LONG_AGO, NEVER), float, [(0, 2, text)], written := io.StringIO())
+    with closing(FrameStore(tmp_path / "history", 10**6)) as store:
+        store.declare([Sensor("s", (text,))])
+        store.add([10**6], Frames(np.array([1.0]), {"s": np.float32([[-1.5]])}), [said])
+        store.write(pack=True)
+        table.write_csv(History(store), (LONG_AGO, NEVER), float, [(0, 2, text)], written := io.StringIO())
     [row] = csv.DictReader(written.getvalue().splitlines())
     assert (row["prediction"], row["label"], row[cell]) == (cell, cell, "-1.5")

@@ -130,9 +130,9 @@ class Plant:
         rig = self.rig
         count = min(count, rig.uptime - self.started)
         now, wall = rig.engine.clock.now(), rig.engine.clock.wall()
-        stamps = [seconds(time) for time in rig.ledger.times(micros(now - count), micros(now))]
+        stamps = [seconds(time) for time in rig.ledger.kept.times(micros(now - count), micros(now))]
         if stamps:
-            number = rig.desk.give(name, wall - count, wall)["id"]
+            number = rig.labels.give(name, wall - count, wall)["id"]
             self.said.setdefault(number, (name, stamps))
 
     def label_truly(self):
@@ -144,10 +144,10 @@ class Plant:
 
     def undo(self):
         if chosen := sorted(self.said.keys() - self.firm):
-            self.rig.desk.undo(number := self.random.choice(chosen))
+            self.rig.labels.undo(number := self.random.choice(chosen))
             del self.said[number]
             with pytest.raises(InputError):
-                self.rig.desk.undo(number)
+                self.rig.labels.undo(number)
 
     def change_condition(self):
         self.condition = self.random.choice([self.healthy, self.healthy, self.random.choice(self.faults)])

@@ -37,7 +37,7 @@ def _label(episode: _Episode, given: list[LabelEntry], ledger: Ledger) -> str | 
         return None
     informed = (each for each in own if each.instant or each.given >= episode.first)  # and not given in advance
     runs = resolve(informed, episode.first, episode.last)
-    whole = runs[-1].name and not any(ledger.count(run.first, run.last) for run in runs if run.name is None)
+    whole = runs[-1].name and not any(ledger.kept.count(run.first, run.last) for run in runs if run.name is None)
     return runs[0].name if whole else None
 
 

@@ -24,6 +24,7 @@ def history(
     from edge_runtime.common.micros import LONG_AGO, NEVER, micros
     from edge_runtime.service.clock import Clock
     from edge_runtime.service.label_commands import send
+    from edge_runtime.store.frames import FrameStore
     from edge_runtime.store.history import History
     from edge_runtime.store.history.table import write_csv
 
@@ -37,7 +38,8 @@ def history(
         LONG_AGO if first is None else micros(clock.from_wall(first)),
         NEVER if last is None else micros(clock.from_wall(last)),
     )
-    with closing(History(folder.history, writable=False)) as kept:
+    with closing(FrameStore(folder.frames, writable=False)) as frames:
+        kept = History(frames)
         kept.take_over(answer.get("unwritten", {}))
         if not write_csv(kept, span, clock.to_wall, [each[:3] for each in answer["stretches"]], sys.stdout):
             print("The history has no frame in that span.", file=sys.stderr)

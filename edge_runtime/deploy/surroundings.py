@@ -21,7 +21,7 @@ from sensor_adapters.sources.ports import find_port
 from sensor_adapters.sources.settings import ModbusTcpSettings, MqttSettings, PortSettings
 
 LEAST_FREE = 50_000_000  # for two copies of the state
-AMPLE_FREE = 500_000_000  # for recordings, the spool and the journal at their default caps too
+AMPLE_FREE = 500_000_000  # for recordings, the spool and the kept frames at their default caps too
 
 _MAY_BE_THE_ID = ("the broker", "the connection was")  # Some brokers refuse a client by closing the connection.
 

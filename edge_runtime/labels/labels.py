@@ -15,14 +15,12 @@ from edge_runtime.labels.limits import NO_FRAME, BadLabel, check_label, check_li
 from edge_runtime.labels.reach import reach
 from edge_runtime.labels.scoring import UNSCORED
 from edge_runtime.link import Labelling
-from edge_runtime.records import Outcome, iso_time
+from edge_runtime.records import Outcome, Prediction, iso_time
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.store.history import History
+from edge_runtime.store.learner_sync import MOST_RECALLED, STILL_KNOWN
 from edge_runtime.store.ledger import LabelEntry, Ledger, Run
 from edge_runtime.store.ledger.entries import BASELINE, LOG, RECOVERED
 from edge_runtime.store.ledger.lessons import Lesson
-from edge_runtime.store.ledger.origins import Origins
-from edge_runtime.store.ledger.tutor import MOST_RECALLED, STILL_KNOWN
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
 from trainer.interface import State
@@ -31,7 +29,7 @@ REMEMBERED = 8192  # frames, at least. A label for an older one is learned, but 
 MOST_WAITING = 1 << 18
 MOST_OPEN = 1024
 MOST_REPEATED = 100  # entries. The next start of the trainer sees to any more.
-FURTHEST_FRAME = micros(3600)  # that is fetched for an instant
+FURTHEST_FRAME = micros(3600)  # that is pinned for an instant
 WELL_AHEAD = micros(60)
 _COLUMNS = {"time": "q", "generation": "i", "prediction": "i", "confidence": "f", "last_label": "i", "label": "i"}
 
@@ -57,19 +55,17 @@ class Labels:
         self,
         sensor_map: SensorMap,
         ledger: Ledger,
-        history: History,
         teach: Callable[[Labelling], None],
         score: Callable[[Outcome], None],
         admit: Callable[[Label], str],
         rejects: Rejects,
     ) -> None:
         """`admit` gives the class for a name that is not spelled like any. It may make one, or raise BadLabel."""
-        self._admit, self._history = admit, history
+        self._admit, self._kept = admit, ledger.kept
         self.count = ledger.given
         self.copied: dict[str, Any] | None = None  # of the machine whose state this one began with. See `state.copies`.
         self.due = NEVER
         self.last_frame = LONG_AGO
-        self._first_frame = NEVER  # of this run
         self._ledger, self._teach, self._score, self._rejects = ledger, teach, score, rejects
         self._waiting: list[_Claim] = []  # a heap
         self._numbered = 0
@@ -87,7 +83,7 @@ class Labels:
         returned, self._classes = set(task.classes) - set(self._classes), task.classes
         self._every = None if task.every == "message" else micros(task.every)
         self._longest_silence = micros(max(sensor.timeout for sensor in sensor_map.sensors.values()))
-        for run in self._ledger.runs(LONG_AGO, self._ledger.newest) if returned else ():
+        for run in self._ledger.runs(LONG_AGO, self._kept.newest) if returned else ():
             if run.name in returned:
                 self._apply(run.name, run.first, run.last)
         for lesson in self._ledger.lessons.standing():
@@ -119,30 +115,25 @@ class Labels:
         while self._waiting and self._waiting[0].given <= time:
             claim = heapq.heappop(self._waiting)
             self.due = self._waiting[0].given if self._waiting else NEVER
-            self.fetch(claim.first, claim.last, claim.given)
+            self.pin(claim.first, claim.last, claim.given)
             try:
                 self._enter(self._draft(claim, origin, NEVER))
             except BadLabel as refusal:
                 self._refuse(refusal.cause, claim.name, claim.first)
 
     def is_late(self, first: int) -> bool:
-        """Whether the ledger may lack frames from then on."""
-        return first < max(self._known_from, self._first_frame)
+        """Whether a learner may lack frames from then on."""
+        return first < max(self._known_from, self._ledger.frames.complete_from)
 
     @property
     def _known_from(self) -> int:
         """The oldest frame that a learner is sure to have, or LONG_AGO while it has them all."""
-        return self._ledger.next_time(NEVER, -STILL_KNOWN) or LONG_AGO
+        return self._kept.next_time(NEVER, -STILL_KNOWN) or LONG_AGO
 
-    def fetch(self, first: int, last: int, given: int) -> None:
-        """Before a late label: bring its frames back from the history. It reads the disk, and is for any thread."""
-        if self.is_late(first):
-            reach = self._every or min(self._longest_silence, FURTHEST_FRAME)
-            made = given - 1 if self._first_frame == NEVER else self.last_frame
-            last = min(max(last, first + reach - 1), made)
-            periods = last // self._every - (first - 1) // self._every if self._every else NEVER
-            if self._ledger.count(first, last) != periods:  # or else it has every frame
-                self._ledger.adopt(self._history.frames(first, last, MOST_RECALLED))
+    def pin(self, first: int, last: int, given: int) -> None:
+        """Before a label, keep its frames that only the history has. It may read the disk, and is for any thread."""
+        reach = self._every or min(self._longest_silence, FURTHEST_FRAME)
+        self._ledger.frames.pin(first, min(max(last, first + reach - 1), given - 1), MOST_RECALLED)
 
     @property
     def waiting(self) -> list[str | None]:
@@ -156,7 +147,7 @@ class Labels:
     def draft(self, label: Label, origin: str, note: str | None, classes: Collection[str] = ()) -> LabelEntry:
         """The entry that a label given live would make. Raises BadLabel, and changes nothing."""
         check_label(label, classes or self._classes)
-        check_live_label(label, self._ledger.oldest)
+        check_live_label(label, self._kept.oldest)
         return self._draft(_claim(label, 0), origin, self._longest_silence)._replace(note=note)
 
     def give(self, draft: LabelEntry) -> LabelEntry:
@@ -203,12 +194,12 @@ class Labels:
         if self._every:
             frame, last = reach(first, last, self._every)
             entry = entry._replace(first=frame if entry.instant else first, last=last)
-        elif (following := self._ledger.next_time(first)) is None:
+        elif (following := self._kept.next_time(first)) is None:
             entry = entry._replace(until=min(first + patience, NEVER))
         elif following - first <= patience:
             entry = entry._replace(last=max(last, following))
-        entry = entry._replace(frames=self._ledger.count(entry.first, entry.last))
-        to_come = entry.end > max(given, self._ledger.newest)
+        entry = entry._replace(frames=self._kept.count(entry.first, entry.last))
+        to_come = entry.end > max(given, self._kept.newest)
         scored = self._frames["time"]  # which the learner has too, even if the ledger is younger than they are
         if not (entry.frames or to_come or bisect_left(scored, entry.first) < bisect_right(scored, entry.last)):
             raise BadLabel(NO_FRAME, "there is no frame at that time, so nothing was labelled")
@@ -229,7 +220,7 @@ class Labels:
 
     def _mostly_replaced(self, draft: LabelEntry) -> list[LabelEntry]:
         """The entries of other classes at the two ends of its span, if it takes more than half of their frames."""
-        runs, count = self._ledger.runs(draft.first, draft.last), self._ledger.count
+        runs, count = self._ledger.runs(draft.first, draft.last), self._kept.count
         ends = (run for run in dict.fromkeys([runs[0], runs[-1]]) if run.name not in (None, draft.name))
         return [
             old
@@ -237,57 +228,45 @@ class Labels:
             if old and old.first < self._known_from and 2 * count(*span) > count(old.first, old.last)
         ]
 
-    def after_frame(
-        self, time: int, generation: int, prediction: str | None, confidence: float, were_open: list[LabelEntry]
+    def after_frames(
+        self,
+        times: Sequence[int],
+        generation: int,
+        predictions: Sequence[Prediction | None],
+        were_open: Sequence[LabelEntry] = (),
     ) -> None:
-        """Remember a frame that has gone to the learner, and label it if a label was waiting for it."""
-        self._remember(time, generation, prediction, confidence)
-        self._first_frame = min(self._first_frame, time)
+        """Remember frames that have gone to the learner, and label those that a label was waiting for."""
+        self._remember(times, generation, predictions)
         if self._repeating:
             self._repeat()
         for entry in were_open:
-            if not entry.frames and entry.end < time:
+            if not entry.frames and entry.end < times[-1]:
                 self._refuse(NO_FRAME, entry.name, entry.first)
-        if covering := [entry for entry in were_open if entry.first <= time <= entry.last]:
-            self._apply(covering[-1].name, time, time)
+        for time in times if were_open else ():
+            if covering := [entry for entry in were_open if entry.first <= time <= entry.last]:
+                self._apply(covering[-1].name, time, time)
 
     @property
     def awaits_frames(self) -> bool:
-        """Whether `after_frame` may have more to do than to remember it."""
+        """Whether `after_frames` may have more to do than to remember them."""
         return self._repeating or self._ledger.has_open_entries
 
-    def after_frames(self, times: Sequence[int], generation: int, said: Sequence[tuple[str | None, float]]) -> None:
-        """Like `after_frame` for each, while no frames are awaited."""
-        self.last_frame, self._first_frame, count = times[-1], min(self._first_frame, times[0]), len(times)
-        names, confidences = zip(*said, strict=True)
-        codes = {name: self._code(name) for name in dict.fromkeys(names)}
-        values: tuple[Sequence[Any], ...] = (
-            times,
-            [generation] * count,
-            [*map(codes.get, names)],
-            confidences,
-            [self._newest[1]] * count,
-            [0] * count,
-        )
-        for column, more in zip(self._frames.values(), values, strict=True):
-            column.extend(more)
-        self._forget_oldest()
+    def recall(self, times: Sequence[int]) -> None:
+        """Remember frames that cannot be scored, since they came after the scores were saved."""
+        if times:
+            self._remember(times, UNSCORED, [None] * len(times))
 
-    def recall(self, time: int) -> None:
-        """Remember a frame whose prediction is lost."""
-        self._remember(time, UNSCORED, None, 0.0)
-
-    def _remember(self, time: int, generation: int, prediction: str | None, confidence: float) -> None:
-        self.last_frame = time
-        values = (time, generation, self._code(prediction), confidence, self._newest[1], 0)
-        for column, value in zip(self._frames.values(), values, strict=True):
-            column.append(value)
-        self._forget_oldest()
-
-    def _forget_oldest(self) -> None:
-        if len(self._frames["time"]) >= 2 * REMEMBERED:
-            for column in self._frames.values():
-                del column[:REMEMBERED]
+    def _remember(self, times: Sequence[int], generation: int, predictions: Sequence[Prediction | None]) -> None:
+        self.last_frame, count, columns = times[-1], len(times), self._frames
+        columns["time"].extend(times)
+        columns["generation"].fromlist([generation] * count)
+        columns["prediction"].fromlist([self._code(each.prediction) if each else 0 for each in predictions])
+        columns["confidence"].fromlist([each.confidence if each else 0.0 for each in predictions])
+        columns["last_label"].fromlist([self._newest[1]] * count)
+        columns["label"].fromlist([0] * count)
+        if (surplus := len(columns["time"]) // REMEMBERED - 1) > 0:
+            for column in columns.values():
+                del column[: surplus * REMEMBERED]
 
     def _apply(self, name: str | None, first: int, last: int) -> None:
         if first > (last := min(last, self.last_frame)):
@@ -314,7 +293,7 @@ class Labels:
             self._names.append(name)
         return self._codes[name]
 
-    def state(self, learning_baseline: bool) -> State:
+    def state(self) -> State:
         meta = {
             "numbers": [self.count, self._numbered, *self._newest],
             "names": list(self._names),
@@ -322,7 +301,6 @@ class Labels:
             "repeating": self._repeating,
             "copied": self.copied,
             "given": self._ledger.given,
-            "origins": Origins.of(self._ledger.entries(), learning_baseline),
         }
         return State({name: np.array(column, column.typecode) for name, column in self._frames.items()}, meta)
 

@@ -55,7 +55,7 @@ class Pipeline:
     """Has no clock and no thread: time moves with the items that are fed, and with `advance`.
 
     `on_label` hears of each label beside the prediction that it met. `predict` is for methods that export no ONNX.
-    Whoever gives it a `ledger` or a `history` writes that to disk.
+    Whoever gives it a `ledger` writes that, and its frames, to disk.
     """
 
     def __init__(
@@ -66,18 +66,15 @@ class Pipeline:
         rejects: Rejects,
         *,
         ledger: Ledger | None = None,
-        history: History | None = None,
         on_label: Callable[[Outcome], None] | None = None,
         predict: Callable[[Features], Floats | None] | None = None,
     ) -> None:
         self._map, self._trainer, self._listener, self._rejects = sensor_map, trainer, emit, rejects
         self._on_label, emit = on_label, self._emit
-        self.ledger, self.history = ledger or Ledger(), history or History()
+        self.ledger = ledger or Ledger()
         self.predictors = Predictors(sensor_map.learner.provider, rejects, self.ledger.lessons.names)
         self._classes = self._classes_with(())
-        self.labels = Labels(
-            self._with_classes, self.ledger, self.history, self._teach, self._score, self._admit_from_log, rejects
-        )
+        self.labels = Labels(self._with_classes, self.ledger, self._teach, self._score, self._admit_from_log, rejects)
         self.watch = Watch(sensor_map.task, self.predictors, self.ledger, emit)
         self._timeline = Timeline(sensor_map, self.labels, self._on_event, self._poll, rejects)
         self._liveness = self._timeline.liveness
@@ -89,7 +86,7 @@ class Pipeline:
         self._decisions = self._answers.decisions
         self._virtual = VirtualSensors(rejects)
         self._scoreboard = Scoreboard()
-        self._keeper = Keeper(self.history, self.ledger, trainer, self.labels, self._scoreboard)
+        self._keeper = Keeper(self.ledger, trainer, self.labels, self._scoreboard)
         self._sensors: dict[str, Sensor] = {}
         self._timeline.flow = self._flow = Flow(
             sensor_map.task,
@@ -221,10 +218,10 @@ class Pipeline:
 
     def recall(self) -> None:
         """Between `restore` and `resume`: count the frames that were made after the state was saved."""
-        for time in self.ledger.times(self.labels.last_frame + 1, NEVER):
-            if self.time is not None:
-                self._keeper.count(self._liveness.generation)
-            self.labels.recall(time)
+        times = self.ledger.kept.times(self.labels.last_frame + 1, NEVER)
+        if times and self.time is not None:
+            self._keeper.count(self._liveness.generation, len(times))
+        self.labels.recall(times)
 
     def reload(self, sensor_map: SensorMap) -> None:
         """Go on with another map, keeping all that still applies. Raises InputError before changing anything."""
@@ -268,16 +265,15 @@ class Pipeline:
         self._judge.configure(task.classes, self._sensors, bool(healthy))
         self._sights.configure(self._map.task, healthy, self._sensors)
         self._answers.configure(self._map.task, task.classes, healthy, self._sensors)
-        self.history.declare(self._sensors)
+        self.ledger.frames.declare(self.sensors)
         self.watch.configure(self._map.task, self._sensors, bool(healthy))
         declaration = Declaration(task.classes, self.sensors, tuple(task.renamed.items()), healthy)
         self.ledger.rename(task.renamed)
-        self.ledger.declare(declaration)
         self._trainer.send(declaration)
 
     def _emit(self, record: Record) -> None:
         if isinstance(record, Event):
-            self.history.add_event(record)
+            self.ledger.frames.add_event(record)
         self._listener(record)
 
     def _on_event(self, event: Event) -> None:
@@ -343,7 +339,7 @@ class Pipeline:
         def basis(sensor: str) -> Basis | None:
             return intake.rate.basis if (intake := self._timeline.intakes.get(sensor)) else None
 
-        return Past(self.history, self.predictors, lambda: self._map, basis)
+        return Past(History(self.ledger.frames), self.predictors, lambda: self._map, basis)
 
     def status(self, show: ShowTime = iso_time) -> PipelineStatus:
         """`show` writes a time of the pipeline's as people should see it."""
@@ -388,7 +384,7 @@ class Pipeline:
             "status": State({}, dict(self.status())),
             "own": own | {"scores": self._scoreboard},
             "timeline": self._timeline.state(),
-            "labels": self.labels.state(self.watch.learning),
+            "labels": self.labels.state(),
             "decisions": self._decisions,
             "predictor": newest or {},
             "succession": self.predictors.succession,

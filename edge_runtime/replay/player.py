@@ -6,7 +6,7 @@ import logging
 import math
 import threading
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 from edge_runtime.link import PipelineMessage
 from edge_runtime.pipeline import Pipeline
@@ -17,10 +17,10 @@ from edge_runtime.replay.observers import Observer
 from edge_runtime.replay.pacing import Pace, Remainder, entries, steps
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import PipelineStatus
-from edge_runtime.store.history import History
+from edge_runtime.store.frames import FrameStore
+from edge_runtime.store.learner_sync import SyncedInStep
 from edge_runtime.store.ledger import Ledger
-from edge_runtime.store.ledger.recovery import open_ledger
-from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import RUNTIME, save_runtime
 from edge_runtime.store.state.shelf import Shelf, stage, surplus
@@ -28,7 +28,7 @@ from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Frame, Frames, Handover, Learner, State
+from trainer.interface import Frame, Frames, Learner, State
 from trainer.saving import snapshot
 
 log = logging.getLogger(__name__)
@@ -59,13 +59,12 @@ def replay(
             stack.enter_context(state_dir.lock())
             sensor_map = map_for(state_dir, sensor_map)
         learner = learner or open_learner(sensor_map.learner, state_dir)
-        ledger = stack.enter_context(closing(open_ledger(state_dir) if state_dir else Ledger()))
-        wanted = state_dir or any(observer.looks_back for observer in observers)
-        history = History(state_dir.history if state_dir else None, sensor_map.service.history if wanted else 0)
-        stack.callback(history.close)
-        player = _Player(
-            sensor_map, learner, ledger, history, observers, rejects or Rejects(), stop or threading.Event()
-        )
+        history = sensor_map.service.history if state_dir or any(each.looks_back for each in observers) else 0
+        ledger = open_ledger(state_dir, history) if state_dir else Ledger(frames=FrameStore(history=history))
+        stack.callback(ledger.close)
+        # The frames are committed with the state, so a replay that is killed leaves none behind.
+        ledger.frames.when_due = lambda: ledger.frames.write(commit=False)
+        player = _Player(sensor_map, learner, ledger, observers, rejects or Rejects(), stop or threading.Event())
         if state_dir:
             restore_runtime(player.pipeline, state_dir)
             player.link.has_seen = player.link.catch_up(saved_stamp(state_dir))
@@ -74,7 +73,6 @@ def replay(
                 log.warning("the saved learner has seen the frames up to %s, so their scores are no test", reached)
         player.play(readings, speed)
         if state_dir and player.started:
-            player.write_history(commit=True)
             ledger.commit()
             for predictor in player.served.values():
                 Shelf(state_dir).put(predictor)
@@ -90,7 +88,7 @@ def replay(
         return status
 
 
-class _Link(TutoredInStep):
+class _Link(SyncedInStep):
     def __init__(self, learner: Learner, ledger: Ledger, observers: Sequence[Observer]) -> None:
         super().__init__(learner, ledger)
         self.has_seen = -math.inf  # the learner's state is the later one, if the runtime's fell back to an older copy
@@ -99,31 +97,20 @@ class _Link(TutoredInStep):
         self._frames = 0
 
     def send(self, message: PipelineMessage) -> None:
-        if self._ledger.due:
-            self._ledger.spill()
-        if isinstance(message, Frame):
-            if message.stamp <= self.has_seen:
+        if isinstance(message, Frames):
+            if (stamp := message.stamps.item(-1)) <= self.has_seen:
                 return
-            self.has_seen, self._frames = message.stamp, self._frames + 1
+            self.has_seen, self._frames = stamp, self._frames + len(message.stamps)
             if message.newcomers and message.features.keys() - message.newcomers:
                 self.shared_in = message.generation
             for observer in self.reporting:
-                if self._frames % observer.report_every == 0:
-                    observer.report(message.stamp, self.report())
+                if self._frames % observer.report_every == 0:  # `room` makes that a frame by itself
+                    observer.report(stamp, self.report())
         super().send(message)
 
     def room(self, first: Frame) -> int:
         unreported = (-(self._frames + 1) % observer.report_every for observer in self.reporting)
-        return min([self._learner.idle_frames(first), *unreported]) if first.stamp > self.has_seen else 0
-
-    def handover(self) -> Handover | None:
-        return self._learner.handover()
-
-    def send_all(self, frames: Frames) -> None:
-        if self._ledger.due:
-            self._ledger.spill()
-        self.has_seen, self._frames = float(frames.stamps[-1]), self._frames + len(frames.stamps)
-        self._learner.observe_all(frames)
+        return min([super().room(first), *unreported]) if first.stamp > self.has_seen else 0
 
 
 class _Player:
@@ -132,7 +119,6 @@ class _Player:
         sensor_map: SensorMap,
         learner: Learner,
         ledger: Ledger,
-        history: History,
         observers: Sequence[Observer],
         rejects: Rejects,
         stop: threading.Event,
@@ -146,14 +132,12 @@ class _Player:
         self._unheard: dict[str, frozenset[str]] = {}  # the sensors of the last mark of each kind that names some
         self.link = _Link(learner, ledger, observers)
         predict = None if learner.exports else learner.predict
-        history.when_due = self.write_history
         self.pipeline = Pipeline(
             sensor_map,
             self.link,
             self._emit,
             rejects,
             ledger=ledger,
-            history=history,
             on_label=self._outcome,
             predict=predict,
         )
@@ -242,14 +226,6 @@ class _Player:
         if self.link.reporting and (status := self.pipeline.status())["overlap"]:
             self._share_latent(self.pipeline.time, status["generation"])
         self._show(1.0)
-
-    def write_history(self, commit: bool = False) -> None:
-        """It is committed with the state, so a replay that is killed leaves no frames behind."""
-        try:
-            self.pipeline.history.write(commit)
-        except OSError as error:
-            log.warning("the history cannot be written, so the replay goes on without it: %s", error)
-            self.pipeline.history.limit = 0
 
     def _show(self, share: float) -> None:
         for observer in self._observers:

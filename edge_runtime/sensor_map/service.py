@@ -22,9 +22,9 @@ class ServiceSettings(Settings):
     sync_every: Duration = 3.0
     """The most that a power cut loses of the recording, an overlap, and labels that were not acknowledged."""
     save_every: Duration = 3600.0
-    """The longest time between two saves of a learner that has changed. The journal holds what came in between."""
+    """The longest time between two saves of a learner that has changed. What came in between is learned again."""
     journal: Annotated[Size, Field(ge=100_000)] = 16_000_000
-    """The most that frames and labels take while the trainer has not saved them. Unlabelled frames give way first."""
+    """The most frames and labels that wait for a trainer that is behind. Unlabelled frames are left out first."""
     trainer_timeout: Duration = 120.0
     """A trainer that gives no sign of life for this long is restarted. It has five times as long to start."""
     status_every: Duration = 10.0

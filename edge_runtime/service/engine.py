@@ -26,7 +26,6 @@ from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.clock import SYSTEM, Clock, Timebase
 from edge_runtime.service.keeping_up import KeepingUp
 from edge_runtime.status.snapshot import LiveStatus, PipelineStatus
-from edge_runtime.store.history import History
 from edge_runtime.store.ledger import Ledger
 from edge_runtime.store.ledger.entries import RECOVERED
 from edge_runtime.store.state import StateDir
@@ -68,7 +67,6 @@ class Engine:
         ledger: Ledger,
         rejects: Rejects,
         *,
-        history: History | None = None,
         timebase: Timebase = SYSTEM,
         emit: Callable[[Record], None] = lambda _: None,
         on_label: Callable[[Outcome], None] = lambda _: None,
@@ -92,9 +90,7 @@ class Engine:
         self._restoring = True
         self._untold: list[Record] = []
         sensor_map = map_for(state_dir, sensor_map)
-        self.pipeline = Pipeline(
-            sensor_map, trainer, self._publish, rejects, ledger=ledger, history=history, on_label=self._scored
-        )
+        self.pipeline = Pipeline(sensor_map, trainer, self._publish, rejects, ledger=ledger, on_label=self._scored)
         restore_runtime(self.pipeline, state_dir)
         self.pipeline.recall()
         saved = state_dir.load(RUNTIME)
@@ -103,7 +99,7 @@ class Engine:
         self.identity: str = own.get("identity") or secrets.token_hex(8)  # by which a broker knows it after a restart
         self.clock = Clock(
             None if sensor_map.task.every == "message" else sensor_map.task.every,
-            after=max(self.pipeline.time or -math.inf, seconds(ledger.newest)) + 1e-6,
+            after=max(self.pipeline.time or -math.inf, seconds(ledger.frames.newest)) + 1e-6,
             timebase=timebase,
             runs=own.get("clock", ()),
         )

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
+from edge_runtime.link import PipelineMessage, TrainerLink
 from edge_runtime.service.control import ask
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import read_runtime, save_runtime, saved_map
@@ -14,33 +15,34 @@ from sensor_adapters.rejects import Rejects
 from trainer.interface import Report, Update
 
 if TYPE_CHECKING:
-    from edge_runtime.link import PipelineMessage
-    from edge_runtime.service.labelling import LabelDesk
+    from edge_runtime.service.labelling import LabelService
 
 COMMANDS = ("label", "undo", "labels", "stretches", "silence", "baseline", "history", "teach")
 STARTING = 10.0  # seconds for which a service that has the lock but no socket yet is waited for
 
 
-def answer(desk: LabelDesk, request: Mapping[str, Any]) -> dict[str, Any]:
+def answer(labels: LabelService, request: Mapping[str, Any]) -> dict[str, Any]:
     match request["command"]:
         case "label":
             name, start, end = request.get("label", ""), request.get("from"), request.get("to")
             note, episode = request.get("note"), request.get("episode")
-            return dict(desk.give(name, start, end, origin="command", note=note, ask="ask" in request, episode=episode))
+            return dict(
+                labels.give(name, start, end, origin="command", note=note, ask="ask" in request, episode=episode)
+            )
         case "silence":
-            return desk.silence(request.get("for"))
+            return labels.silence(request.get("for"))
         case "baseline":
-            return desk.learn_baseline_again()
+            return labels.learn_baseline_again()
         case "history":
-            return desk.history()
+            return labels.history()
         case "teach":
-            return desk.teach(str(request.get("file")))
+            return labels.teach(str(request.get("file")))
         case "undo":
-            return dict(desk.undo(str(request.get("id"))))
+            return dict(labels.undo(str(request.get("id"))))
         case "labels":
-            return {"labels": desk.entries()}
+            return {"labels": labels.entries()}
         case _:
-            return {"stretches": desk.stretches()}
+            return {"stretches": labels.stretches()}
 
 
 def send(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,7 +52,7 @@ def send(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
     return _answer_stopped(state_dir, request) if found is None else found
 
 
-class NoTrainer:
+class NoTrainer(TrainerLink):
     def __init__(self, report: Report) -> None:
         self._report = report
 
@@ -66,18 +68,17 @@ class NoTrainer:
 
 def _answer_stopped(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
     from edge_runtime.service.engine import Engine
-    from edge_runtime.service.labelling import LabelDesk
-    from edge_runtime.store.history import History
-    from edge_runtime.store.ledger.recovery import open_ledger
+    from edge_runtime.service.labelling import LabelService
+    from edge_runtime.store.recovery import open_ledger
 
     trainer = NoTrainer(read_runtime(state_dir).meta["status"]["learner"])  # also refuses a folder with no state
-    with state_dir.lock(), closing(open_ledger(state_dir)) as ledger, closing(History(state_dir.history)) as history:
+    with state_dir.lock(), closing(open_ledger(state_dir)) as ledger:
         sensor_map = saved_map(state_dir)
         assert sensor_map is not None
-        engine = Engine(sensor_map, state_dir, trainer, ledger, Rejects(), history=history)
+        engine = Engine(sensor_map, state_dir, trainer, ledger, Rejects())
 
         def save() -> None:
             ledger.commit()
             save_runtime(state_dir, engine.state())
 
-        return answer(LabelDesk(engine, save, Rejects(), running=False), request)
+        return answer(LabelService(engine, save, Rejects(), running=False), request)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
@@ -32,8 +33,11 @@ LONGEST_NOTE = 500
 CHOSEN_FROM_A_LIST = "homeassistant"  # an origin whose topic takes any text, though only classes are offered
 
 
-class LabelDesk:
-    """For any thread. `give` and `undo` return once the ledger is on disk, for which `save` is called."""
+class LabelService:
+    """Takes, lists and undoes the labels of a task, for any thread.
+
+    `give` and `undo` return once the ledger is on disk, for which `save` is called.
+    """
 
     def __init__(self, engine: Engine, save: Callable[[], None], rejects: Rejects, *, running: bool = True) -> None:
         self._engine, self._save, self._rejects, self._running = engine, save, rejects, running
@@ -138,7 +142,7 @@ class LabelDesk:
 
     def history(self) -> dict[str, Any]:
         """Write it, and return what another process needs to read it."""
-        unwritten = self._engine.pipeline.history.hand_over()
+        unwritten = self._engine.past.history.hand_over()
         return {"clock": self._clock.runs(), "stretches": self.stretches(), "unwritten": unwritten}
 
     def entries(self, most: int | None = None) -> list[ListedLabel]:
@@ -152,8 +156,8 @@ class LabelDesk:
         ledger, found = self._ledger, []
         start = LONG_AGO if since is None else micros(self._clock.from_wall(since))
         for first, last, entry in ledger.runs(start, NEVER):
-            if entry and entry.name is not None and ledger.count(first, last):
-                ends = ledger.next_time(first), ledger.next_time(last + 1, -1)
+            if entry and entry.name is not None and ledger.kept.count(first, last):
+                ends = ledger.kept.next_time(first), ledger.kept.next_time(last + 1, -1)
                 begin, end = (self._clock.to_wall(seconds(each or 0)) for each in ends)
                 found.append(Stretch(begin, end, entry.name, str(entry.id), entry.origin, entry.note))
         return found
@@ -169,7 +173,7 @@ class LabelDesk:
             label, origin = Label(label.time, name, first, last), EPISODE
         if label.start is not None and label.name is not None:  # without the pipeline, which must not wait for the disk
             ends = label.start, label.start if label.end is None else label.end, label.time
-            self._engine.pipeline.labels.fetch(*(micros(self._clock.from_wall(each)) for each in ends))
+            self._engine.pipeline.labels.pin(*(micros(self._clock.from_wall(each)) for each in ends))
         with self._engine.labelling() as pipeline:
             label, classes = self._with_class(label, answer=episode is not None)
             own, label = self._on_both_clocks(label)
@@ -190,11 +194,13 @@ class LabelDesk:
         return _answer(label, entry, changes, " ".join(warnings) or None)
 
     def _is_outdated(self, entry: LabelEntry) -> bool:
-        pipeline, times = self._engine.pipeline, self._ledger.times(entry.first, entry.last)
-        for then, frame in self._ledger.frames(times[-1:]) if pipeline.labels.is_late(entry.first) else ():
-            own = {name for sensor in then.sensors if sensor.name in frame.features for name in sensor.features}
-            with self._engine.held():
-                return own.isdisjoint(pipeline.features_in_use)
+        pipeline, times = self._engine.pipeline, self._ledger.kept.times(entry.first, entry.last)
+        with suppress(OSError):  # The label is taken, and the trainer will say that its frames cannot be read.
+            for block in self._ledger.frames.read(times[-1:]) if pipeline.labels.is_late(entry.first) else ():
+                present = block.kinds[block.kind[0]].present
+                own = {name for sensor in block.sensors if sensor.name in present for name in sensor.features}
+                with self._engine.held():
+                    return own.isdisjoint(pipeline.features_in_use)
         return False
 
     def _with_class(self, label: Label, answer: bool = False) -> tuple[Label, tuple[str, ...]]:
@@ -224,7 +230,7 @@ class LabelDesk:
 
     def _changes(self, draft: LabelEntry) -> int:
         runs = self._ledger.runs(draft.first, draft.last) if draft.frames else ()
-        return sum(self._ledger.count(run.first, run.last) for run in runs if run.name not in (None, draft.name))
+        return sum(self._ledger.kept.count(run.first, run.last) for run in runs if run.name not in (None, draft.name))
 
     def _await_frame(self, number: int) -> int:
         """How many frames the entry has, after a short wait for its first. One that can get none is taken out again."""

@@ -14,7 +14,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from edge_runtime import __version__
-from edge_runtime.common.micros import micros
 from edge_runtime.common.problems import Problems
 from edge_runtime.common.task_log import for_task
 from edge_runtime.outputs import Context
@@ -28,15 +27,13 @@ from edge_runtime.service.clock import Timebase
 from edge_runtime.service.control import ControlSocket, Message
 from edge_runtime.service.engine import Engine
 from edge_runtime.service.label_inbox import LabelInbox
-from edge_runtime.service.labelling import LabelDesk
+from edge_runtime.service.labelling import LabelService
 from edge_runtime.service.saver import Saver
 from edge_runtime.service.trainer_process.process import Trainer
 from edge_runtime.service.trainer_process.supervisor import Supervisor
 from edge_runtime.service.writer import Flush, Writer
 from edge_runtime.status.snapshot import Status
-from edge_runtime.store.history import History
-from edge_runtime.store.ledger.journal import Journal
-from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Item, Label
@@ -102,16 +99,12 @@ class TaskRunner:
         self._outputs = Outputs(self._problems)
         self._recorder = Recorder(state_dir.path / FOLDER, settings.record, self._writer.wake)
         self._recorder.reach = sensor_map.task.reach
-        self._journal = Journal(state_dir.path, settings.journal)
-        self._ledger = open_ledger(state_dir, self._journal)
+        self._ledger = open_ledger(state_dir, settings.history)
         files.callback(self._ledger.close)
-        self._history = History(state_dir.history, settings.history)
-        files.callback(self._history.close)
-        self._history.when_due = self._writer.wake
+        self._ledger.frames.when_due = self._writer.wake
         self._trainer = Supervisor(
             sensor_map,
             state_dir.path,
-            self._journal,
             self._ledger,
             self._problems,
             trainer=self._shared.trainer,
@@ -125,7 +118,6 @@ class TaskRunner:
             self._trainer,
             self._ledger,
             self._rejects,
-            history=self._history,
             timebase=self._shared.timebase,
             emit=self._outputs.send,
             on_label=self._outputs.outcome,
@@ -133,9 +125,9 @@ class TaskRunner:
             on_event=self._recorder.keep,
             wake=self.wake,
         )
-        self._saver = Saver(engine, self._journal, state_dir, settings.save_every)
-        self._desk = LabelDesk(engine, self._saver.save, self._rejects)
-        take = for_task(self.name, self._desk.take)
+        self._saver = Saver(engine, lambda: self._trainer.saves, state_dir, settings.save_every)
+        self._labels = LabelService(engine, self._saver.save, self._rejects)
+        take = for_task(self.name, self._labels.take)
         self._inbox = LabelInbox(take, self._ledger, self._rejects, write_soon=self._writer.wake, on_written=self.wake)
         self._sources = Sources(
             sensor_map.sources,
@@ -275,8 +267,8 @@ class TaskRunner:
             raise InputError(str(error)) from error
         self._map, settings = new, new.service
         self._writer.sync_every = settings.sync_every
-        self._recorder.limit, self._journal.limit = settings.record, settings.journal
-        self._recorder.reach, self._history.limit = new.task.reach, settings.history
+        self._recorder.limit, self._recorder.reach = settings.record, new.task.reach
+        self._ledger.frames.history = settings.history
         self._saver.pace(settings.save_every)
         self._trainer.reload(new)
         self._configure_outputs()
@@ -290,9 +282,9 @@ class TaskRunner:
             wall,
             wake,
             self.status,
-            self._desk.give,
+            self._labels.give,
             self._problems,
-            self._desk,
+            self._labels,
             self._engine.past,
             self._shared.presence,
             self._shared.pages,
@@ -300,16 +292,13 @@ class TaskRunner:
         self._outputs.configure(context)
 
     def _flushers(self) -> dict[str, Flush]:
-        own = {"journal": self._journal.flush, "state": self._saver.flush, "recording": self._recorder.flush}
-        return {"ledger": self._inbox.flush, **self._outputs.flushers(), **own, "history": self._flush_history}
-
-    def _flush_history(self, _: bool) -> None:
-        self._history.flush(micros(self._engine.clock.now()))
+        own = {"state": self._saver.flush, "recording": self._recorder.flush}
+        return {"ledger": self._inbox.flush, **self._outputs.flushers(), **own}
 
     def _answer(self, request: Message) -> Message:
         command = request.get("command")
         if command in label_commands.COMMANDS:
-            return label_commands.answer(self._desk, request)
+            return label_commands.answer(self._labels, request)
         if command == "save":
             saved = self._trainer.save(TRAINER_SAVE)
             self._engine.advance(always=True)
@@ -345,7 +334,6 @@ class TaskRunner:
         self._trainer.stop(max(deadline - time.monotonic(), 0))
         self._engine.poll()
         self._attempt("state", self._saver.save)
-        self._attempt("history", self._history.write)
 
     def _attempt(self, part: str, write: Callable[[], None]) -> None:
         try:

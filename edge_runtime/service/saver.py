@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Callable
 
 from edge_runtime.common.token_bucket import TokenBucket
 from edge_runtime.service.engine import Engine
-from edge_runtime.store.ledger.journal import Journal
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import save_runtime
 
@@ -15,8 +15,11 @@ PACE = {"milestones": (60, 200), "events": (2, 20), "labels": (2, 30), "model": 
 
 
 class Saver:
-    def __init__(self, engine: Engine, journal: Journal, state_dir: StateDir, save_every: float) -> None:
-        self._engine, self._journal, self._state_dir = engine, journal, state_dir
+    def __init__(
+        self, engine: Engine, learner_saves: Callable[[], int], state_dir: StateDir, save_every: float
+    ) -> None:
+        """`learner_saves` tells how often the trainer has saved."""
+        self._engine, self._count_learner_saves, self._state_dir = engine, learner_saves, state_dir
         self.pace(save_every)
         self._saved: dict[str, int] = {}
         self._learner_saves = 0
@@ -27,18 +30,17 @@ class Saver:
 
     def flush(self, sync: bool) -> None:
         changed = [reason for reason, count in self._counts().items() if count != self._saved.get(reason)]
-        # A saved learner does not offer its predictor again, and the journal then forgets which frames there were.
-        follows_learner = changed and self._journal.saves != self._learner_saves
+        # A saved learner does not offer its predictor again.
+        follows_learner = changed and self._count_learner_saves() != self._learner_saves
         if follows_learner or any(not self._buckets[reason].wait() for reason in changed):
             self.save()
             for reason in (reason for reason in changed if not self._buckets[reason].wait()):
                 self._buckets[reason].spend(1)
 
     def save(self) -> None:
-        """Return once the state and the journal are on disk. Raises OSError."""
+        """Return once the state, the labels and the frames are on disk. Raises OSError."""
         with self._lock:
-            learner_saves, counts, state = self._journal.saves, self._counts(), self._engine.state()
-            self._journal.commit()
+            learner_saves, counts, state = self._count_learner_saves(), self._counts(), self._engine.state()
             self._engine.pipeline.ledger.commit()
             save_runtime(self._state_dir, state)
             self._learner_saves, self._saved = learner_saves, counts

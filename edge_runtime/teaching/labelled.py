@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -50,27 +49,35 @@ def read_labelled(ledger: Ledger) -> Labelled:
     """What the machine was itself taught is not among them."""
     stretches = list(_stretches(ledger))
     features = list(dict.fromkeys(feature for each in stretches for feature in each.features))
-    parts = [_stretch(features, np.zeros((0, len(features)), np.float32), [], "", False), *stretches]
+    empty = np.zeros((0, len(features)), np.float32), np.zeros(0), np.zeros(0, np.str_), np.zeros(0, bool)
+    parts = [_stretch(features, *empty), *stretches]
     parts = [each._replace(values=rearranged(each.values, each.features, features, np.nan)) for each in parts]
     return Labelled(features, *(np.concatenate(arrays) for arrays in zip(*(each[1:] for each in parts), strict=True)))
 
 
 def _stretches(ledger: Ledger) -> Iterator[Labelled]:
-    for first, last, entry in ledger.runs(LONG_AGO, NEVER):
-        if entry is None or entry.name is None:
-            continue
-        pairs = ledger.frames(ledger.times(first, last))
-        for (sensors, present), alike in itertools.groupby(pairs, lambda x: (x[0].sensors, tuple(x[1].features))):
-            if present:
-                frames, named = [frame for _, frame in alike], {sensor.name: sensor.features for sensor in sensors}
-                features = [feature for name in present for feature in named[name]]
-                values = np.array([np.concatenate([*frame.features.values()]) for frame in frames])
-                yield _stretch(features, values, [x.stamp for x in frames], entry.name, entry.origin == BASELINE)
+    """All the frames are read in one pass, since a log may have a label for each."""
+    runs = [run for run in ledger.runs(LONG_AGO, NEVER) if run.name is not None]
+    starts, names = np.array([run.first for run in runs], np.int64), np.array([run.name for run in runs], np.str_)
+    presumed = np.array([run.entry is not None and run.entry.origin == BASELINE for run in runs], bool)
+    times = [time for run in runs for time in ledger.kept.times(run.first, run.last)]
+    for block in (part for whole in ledger.frames.read(times) for part in whole.cut_at_changes("present")):
+        if present := block.kinds[block.kind[0]].present:
+            features = [name for sensor in block.sensors if sensor.name in present for name in sensor.features]
+            values, run = (
+                rearranged(block.values, block.features, features, np.nan),
+                starts.searchsorted(block.times, "right") - 1,
+            )
+            yield _stretch(
+                features, np.where(np.isinf(values), np.nan, values), block.times / 1e6, names[run], presumed[run]
+            )
 
 
-def _stretch(features: list[str], values: Floats, times: list[float], name: str, presumed: bool) -> Labelled:
-    values[np.isinf(values)] = np.nan
-    # Sorted, since another map may have the sensors in another order.
-    readings = (np.sort(row[~np.isnan(row)]).tobytes() + name.encode() for row in values)
+def _stretch(
+    features: list[str], values: Floats, times: NDArray[np.float64], names: NDArray[np.str_], presumed: Bools
+) -> Labelled:
+    # Sorted, since another map may have the sensors in another order. That puts NaN last.
+    rows = zip(np.sort(values, axis=1), (~np.isnan(values)).sum(axis=1).tolist(), names.tolist(), strict=True)
+    readings = (row[:count].tobytes() + name.encode() for row, count, name in rows)
     keys = np.frombuffer(b"".join(hashlib.blake2b(each, digest_size=8).digest() for each in readings), np.uint64)
-    return Labelled(features, values, np.full(len(times), name), np.array(times), np.full(len(times), presumed), keys)
+    return Labelled(features, values, names, times, presumed, keys)

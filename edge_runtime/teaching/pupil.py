@@ -22,9 +22,9 @@ from edge_runtime.sensor_map import SensorMap
 from edge_runtime.sensor_map.class_names import spelled_as
 from edge_runtime.service.label_commands import NoTrainer, send
 from edge_runtime.service.query import save_if_running
+from edge_runtime.store.learner_sync import SyncedInStep
 from edge_runtime.store.ledger import Ledger, handing
-from edge_runtime.store.ledger.recovery import open_ledger
-from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import RUNTIME, saved_map
 from edge_runtime.teaching import drafting
@@ -204,7 +204,7 @@ class Pupil:
         learner = open_learner(self._map.learner, self._copy)
         if not learner.borrows:
             raise InputError(f"the method {self._map.learner.method} cannot learn from another machine")
-        link = TutoredInStep(learner, self._ledger)
+        link = SyncedInStep(learner, self._ledger)
         link.send(self._declaration)
         link.catch_up(saved_stamp(self._copy))
         link.poll()

@@ -12,7 +12,7 @@ from edge_runtime.recording import is_recording
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service.query import save_if_running
-from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import RUNTIME, read_runtime
 from edge_runtime.store.state.site import SiteDir

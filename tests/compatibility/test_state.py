@@ -82,7 +82,7 @@ def test_labels_that_only_a_killed_service_s_journal_has_are_kept(tmp_path, monk
     rig = Rig(shutil.copytree(FIXTURES / "format-1-killed", tmp_path / "state"), parse_map(text))
     assert Counter(rig.learner_labels().values()) == {"ok": 4, "worn": 12}
     [ahead] = rig.engine.status()["labels_ahead"]
-    rig.desk.undo(ahead["id"])
+    rig.labels.undo(ahead["id"])
     rig.run(3, lambda: {"old": {"x": 0.0, "y": 0.0}})
     assert Counter(rig.kill().start().learner_labels().values()) == {"ok": 4, "worn": 12}
 

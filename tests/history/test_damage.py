@@ -8,6 +8,7 @@ import pytest
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
 from edge_runtime.records import Event
+from edge_runtime.store.frames import FrameStore
 from edge_runtime.store.history import History
 from edge_runtime.store.history.table import write_csv
 from tests.history.test_history import DAY, START, filled, noise
@@ -30,12 +31,12 @@ def events(history):
 
 @pytest.mark.parametrize("size", [512, 4096])
 def test_what_is_read_is_right_a_loss_is_told_and_writing_goes_on(tmp_path, caplog, size):
-    with closing(History(tmp_path / "whole", 10**9)) as history:
+    with closing(FrameStore(tmp_path / "whole", 10**9)) as store:
         for minute in range(0, 20, 2):
-            filled(None, noise(10 + 4 * minute), start=START + 60 * minute, history=history)
-            history.add_event(Event(START + minute, "sensor_dead", "a" * 40 * minute))
-            history.write()
-        whole = {read: read(history) for read in (as_csv, plotted, events)}
+            filled(None, noise(10 + 4 * minute), start=START + 60 * minute, store=store)
+            store.add_event(Event(START + minute, "sensor_dead", "a" * 40 * minute))
+            store.write(pack=minute < 18)
+        whole = {read: read(History(store)) for read in (as_csv, plotted, events)}
     path = tmp_path / "state/history"
     for start, data in each_sector_zeroed((tmp_path / "whole").read_bytes(), size):
         shutil.rmtree(path.parent, ignore_errors=True)
@@ -43,12 +44,12 @@ def test_what_is_read_is_right_a_loss_is_told_and_writing_goes_on(tmp_path, capl
         path.write_bytes(data)
         for read, expected in whole.items():
             caplog.clear()
-            with closing(History(path, writable=False)) as history:
+            with closing(FrameStore(path, writable=False)) as store:
                 try:
-                    found, remark = read(history), caplog.text
+                    found, remark = read(History(store)), caplog.text
                 except OSError as error:
                     found, remark = set(), str(error)
             assert found == expected or (found < expected and "damaged" in remark), (start, read.__name__)
-        with closing(filled(path, noise(5), start=START + 1190, limit=8000)) as history:
-            history.write()
-            assert sum(len(each.times) for each in history.blocks(micros(START + 1190), NEVER)) == 5, start
+        with closing(filled(path, noise(5), start=START + 1190, limit=8000)) as store:
+            store.write(pack=True)
+            assert sum(len(each.times) for each in store.blocks(micros(START + 1190), NEVER)) == 5, start

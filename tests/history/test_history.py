@@ -10,60 +10,63 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros
 from edge_runtime.records import Event, Prediction
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
+from edge_runtime.store.frames import FrameStore, Limits
+from edge_runtime.store.frames.summaries import COUNT, HIGH, LOW
 from edge_runtime.store.history import History
-from edge_runtime.store.history.summaries import COUNT, HIGH, LOW
-from edge_runtime.store.ledger import ledger as ledger_module
 from edge_runtime.store.state import StateDir
 from sensor_adapters.rejects import Rejects
 from tests.support import run_command
-from trainer.interface import Frame, Sensor
+from trainer.interface import Frames, Sensor
 
 START, DAY = 1_767_225_600, 86400
-SENSORS = {"a": Sensor("a", ("a.x", "a.y")), "b": Sensor("b", ("b.z",))}
+SENSORS = Sensor("a", ("a.x", "a.y")), Sensor("b", ("b.z",))
+NONE_KEPT = Limits(recent_frames=1, thin_every=2000)
 
 
-def filled(path, values, every=1, limit=10**9, start=START, history=None):
-    history = history or History(path, limit)
-    history.when_due = history.write
-    history.declare(SENSORS)
+def filled(path, values, every=1, limit=10**9, start=START, store=None):
+    store = store or FrameStore(path, limit)
+    store.when_due, store.limits = store.write, NONE_KEPT
+    store.declare(SENSORS)
     for number, row in enumerate(np.float32(values)):
         time = start + number * every
         said = Prediction(time, "worn" if row[0] > 50 else "ok", 0.9, 1, "steady", 3, 0.25)
-        features = {"a": row[:2]} | ({} if np.isnan(row[2]) else {"b": row[2:]})
-        history.add(micros(time), Frame(time, features), said, learnable=number % 100 != 7)
-    return history
+        features = {"a": row[None, :2]} | ({} if np.isnan(row[2]) else {"b": row[None, 2:]})
+        store.add([micros(time)], Frames(np.array([time]), features), [said], learnable=number % 100 != 7)
+    return store
 
 
 def noise(count):
     return np.random.default_rng(0).normal(size=(count, 3)).astype(np.float32)
 
 
-def everything(history):
-    return [frame for _, frame in history.frames(LONG_AGO, NEVER, 10**9)]
+def everything(store):
+    """The frames that may be learned."""
+    blocks = (block.only(block.column("learnable")) for block in store.blocks(LONG_AGO, NEVER))
+    return [each.frame(place) for block in blocks for each in block.frames() for place in range(len(each.stamps))]
 
 
 def test_frames_come_back_exactly_whether_written_or_not(tmp_path):
     values = noise(3000)
     values[500:700, 2], values[3, 0], values[4, 1] = np.nan, np.nan, 3e38
-    history = filled(tmp_path / "history", values)
+    store = filled(tmp_path / "history", values)
     for _ in ("some unwritten", "after a restart"):
-        frames, kept = everything(history), np.arange(3000) % 100 != 7
+        frames, kept = everything(store), np.arange(3000) % 100 != 7
         assert [frame.stamp - START for frame in frames] == np.flatnonzero(kept).tolist()
         np.testing.assert_array_equal([frame.features["a"] for frame in frames], values[kept, :2])
         assert ["b" in frame.features for frame in frames] == np.isfinite(values[kept, 2]).tolist()
-        history.write()
-        history.close()
-        history = History(tmp_path / "history")
-    assert 90 <= sum(len(block.times) for block in history.blocks(LONG_AGO, NEVER, most=100)) <= 100
+        store.write()
+        store.close()
+        store = FrameStore(tmp_path / "history")
+    assert 90 <= sum(len(block.times) for block in store.blocks(LONG_AGO, NEVER, most=100)) <= 100
 
 
 @pytest.mark.parametrize("span", [600, 3600, DAY, 30 * DAY, 365 * DAY])
 def test_one_frame_s_peak_and_prediction_survive_any_view(tmp_path, span):
     values = noise(20_000)
     values[19_990, 0] = 99
-    history, end = filled(tmp_path / "history", values, every=10), micros(START + 200_000)
+    store, end = filled(tmp_path / "history", values, every=10), micros(START + 200_000)
     for _ in ("some unwritten", "written"):
-        summary, _ = history.summary(end - micros(span), end, micros(span) // 300)
+        summary, _ = History(store).summary(end - micros(span), end, micros(span) // 300)
         columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
         assert len(summary.times) <= 302
         assert np.nanmax(columns["channel", "a", "x"][HIGH]) == 99
@@ -71,53 +74,40 @@ def test_one_frame_s_peak_and_prediction_survive_any_view(tmp_path, span):
         if span > 200_000:
             assert np.nanmin(columns["channel", "b", "z"][LOW]) == values[:, 2].min()
             assert np.nansum(columns["class", "ok"][COUNT]) == 19_999
-        history.write()
+        store.write()
 
 
 def test_it_stays_under_its_size_and_keeps_the_oldest_time_coarsely(tmp_path):
     values = noise(60_000)
     values[100, 0] = 99
-    history = filled(tmp_path / "history", values, every=4, limit=600_000)
-    history.add_event(Event(START, "outage"))
-    history.write()
-    frames = everything(history)
+    store = filled(tmp_path / "history", values, every=4, limit=600_000)
+    store.add_event(Event(START, "outage"))
+    store.write()
+    frames = everything(store)
     assert (frames[0].stamp > START + DAY, frames[-1].stamp) == (True, START + 4 * 59_999)
-    summary, step = history.summary(micros(START), micros(START + 3600), micros(12))
+    summary, step = History(store).summary(micros(START), micros(START + 3600), micros(12))
     assert (step > micros(12), np.nanmax(summary.table[:, HIGH, 0])) == (True, 99)
-    assert history.events(micros(START), micros(START), 5) == [Event(START, "outage", None, {})]
-    history.close()
+    assert History(store).events(micros(START), micros(START), 5) == [Event(START, "outage", None, {})]
+    store.close()
     assert (tmp_path / "history").stat().st_size <= 600_000
-    history = filled(tmp_path / "history", noise(10), limit=200_000, start=START + 9 * DAY)
-    history.write()
-    history.close()
+    store = filled(tmp_path / "history", noise(10), limit=200_000, start=START + 9 * DAY)
+    store.write(pack=True)
+    store.close()
     assert (tmp_path / "history").stat().st_size <= 200_000
 
 
 def test_a_damaged_file_is_set_aside_and_a_new_one_begun(tmp_path, caplog):
     (tmp_path / "history").write_bytes(b"no database" * 500)
-    history = filled(tmp_path / "history", noise(5))
-    history.write()
-    assert ("The history is damaged" in caplog.text, len(everything(history))) == (True, 5)
+    store = filled(tmp_path / "history", noise(5))
+    store.write()
+    assert ("The history is damaged" in caplog.text, len(everything(store))) == (True, 5)
     assert [each.name for each in (tmp_path / "damaged").iterdir()] == ["history.1"]
-
-
-def test_on_a_disk_that_takes_nothing_memory_is_bounded_and_writing_goes_on_later(tmp_path):
-    history = History(tmp_path / "later" / "history", 10**9)
-    history.declare(SENSORS)
-    for time in range(20_000):
-        history.add(micros(time), Frame(time, {"a": np.float32([1, 2])}), None, learnable=True)
-    with pytest.raises(OSError, match="history"):
-        history.write()
-    (tmp_path / "later").mkdir()
-    history.write()
-    assert 5000 < len(everything(history)) < 15_000
 
 
 @pytest.fixture
 def replayed(tmp_path, monkeypatch):
-    """With a ledger that keeps the newest 2,000 frames, so the fault is given up as a two-day-old one would be."""
-    monkeypatch.setattr(ledger_module, "RECENT_FRAMES", 2000)
-    monkeypatch.setattr(ledger_module, "SIFT_EVERY", 1000)
+    """Only the newest 2,000 frames are kept for labels, so the fault is given up as a two-day-old one would be."""
+    monkeypatch.setattr("edge_runtime.store.frames.store.Limits", lambda: Limits(recent_frames=2000, thin_every=1000))
     values = np.random.default_rng(0).normal([5, 50], 0.3, (9000, 2))
     values[1000:1600, 0] += 6
     values[8900:, 0] += 6
@@ -157,16 +147,27 @@ def test_a_late_label_teaches_all_its_frames_and_the_csv_shows_it(tmp_path, repl
     assert "after --to" in command("history", "--from", "now", "--to", "-1h", status=2).stderr
 
 
-def test_a_deleted_file_is_begun_again_and_what_was_not_committed_is_dropped(tmp_path):
-    history = filled(tmp_path / "history", noise(5))
-    history.write()
+def test_a_deleted_file_is_begun_again_with_the_kept_frames_and_what_was_not_committed_is_dropped(tmp_path):
+    store = filled(tmp_path / "history", noise(5))
+    store.write(pack=True)
     for path in tmp_path.iterdir():
         path.unlink()
-    filled(None, noise(3), start=START + 9, history=history).write()
-    filled(None, noise(4), start=START + 20, history=history).write(commit=False)
-    assert len(everything(history)) == 7
-    history.close()
-    assert len(everything(History(tmp_path / "history"))) == 3
+    filled(None, noise(3), start=START + 9, store=store).write()
+    filled(None, noise(4), start=START + 20, store=store).write(commit=False)
+    assert len(everything(store)) == 12
+    store.close()
+    assert len(everything(FrameStore(tmp_path / "history"))) == 8
+
+
+def test_frames_from_a_backup_take_the_place_of_others_at_their_times(tmp_path):
+    store, other = filled(tmp_path / "history", noise(600), every=2), filled(None, noise(7) + 100, every=3)
+    store.write(pack=True)
+    store.take_in(other.blocks(LONG_AGO, NEVER))
+    for _ in ("in memory", "written"):
+        values = np.concatenate([block.values for block in store.read(other.kept.times(LONG_AGO, NEVER))])
+        np.testing.assert_array_equal(values, noise(7) + 100)
+        store.write()
+    assert sum(block.size for block in store.blocks(LONG_AGO, NEVER)) == 603
 
 
 @pytest.mark.torch

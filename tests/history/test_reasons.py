@@ -13,8 +13,7 @@ LEVELS = {"ok": WELL, "worn": WELL | {"pump.vib": 11}, "hot": WELL | {"pump.temp
 
 def remembering(sensors, **how):
     machine = Machine(LEVELS, sensors, **how)
-    history = machine.bench.pipeline.history
-    history.limit = 10**8
+    machine.bench.pipeline.ledger.frames.history = 10**8
     return machine
 
 

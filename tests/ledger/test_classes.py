@@ -23,7 +23,7 @@ def level(x):
 def answer_an_episode(rig, name, span):
     for time in (*[span[0] + 0.5] * 4, span[1] - 0.25):
         rig.engine.pipeline.watch.episodes.follow(round(time * 1e6), 2.0, dict)
-    return rig.desk.give(name, episode="last")
+    return rig.labels.give(name, episode="last")
 
 
 def classes(rig):
@@ -35,19 +35,19 @@ def open_rig(rig_for):
     """With no `classes` in its map, and a label that has named `bearing`."""
     rig = rig_for(classes=[], baseline=10)
     rig.run(20, level(-1))
-    rig.desk.give("bearing", *rig.run(10, level(1)))
+    rig.labels.give("bearing", *rig.run(10, level(1)))
     return rig
 
 
 def test_a_class_that_an_answer_named_lasts_as_long_as_any_of_its_labels(rig_for):
     rig = rig_for()
     answer = answer_an_episode(rig, "bearing", rig.run(10, level(3)))
-    second = rig.desk.give("bearing", *rig.run(20, level(3)))
-    rig.desk.undo(answer["id"])
+    second = rig.labels.give("bearing", *rig.run(20, level(3)))
+    rig.labels.undo(answer["id"])
     for _ in range(2):
         assert (classes(rig), Counter(rig.learner_labels().values())) == (["ok", "worn", "bearing"], {"bearing": 20})
         rig.kill().start()
-    rig.desk.undo(second["id"])
+    rig.labels.undo(second["id"])
     assert classes(rig) == ["ok", "worn"]
 
 
@@ -57,10 +57,10 @@ def test_a_class_keeps_the_frames_that_a_correction_leaves_although_the_learner_
         monkeypatch.setattr(store, name, 256)
     rig, noise = rig_for({"effort": 0.05}), random.Random(0)
     fault = rig.run(1140, lambda: {"s": {"x": noise.gauss(1, 0.3)}})
-    rig.desk.give("worn", *fault)
-    rig.desk.give("ok", *rig.run(300, lambda: {"s": {"x": noise.gauss(-1, 0.3)}}))
+    rig.labels.give("worn", *fault)
+    rig.labels.give("ok", *rig.run(300, lambda: {"s": {"x": noise.gauss(-1, 0.3)}}))
     rig.run(2, level(-1))
-    rig.desk.give("ok", fault[0] + 71, fault[1])
+    rig.labels.give("ok", fault[0] + 71, fault[1])
     rig.run(2, level(-1))
     assert rig.learner.report()["kept_labels"]["worn"] == 71
 
@@ -71,23 +71,23 @@ def test_a_late_label_teaches_a_learner_that_is_full_its_whole_span(rig_for, mon
         monkeypatch.setattr(store, name, size)
     rig = rig_for({"effort": 0.05})
     fault = rig.run(500, level(1))
-    rig.desk.give("ok", *rig.run(1100, level(-1)))
+    rig.labels.give("ok", *rig.run(1100, level(-1)))
     rig.run(2, level(-1))
-    rig.desk.give("worn", *fault)
+    rig.labels.give("worn", *fault)
     rig.run(2, level(-1))
     assert rig.learner.report()["kept_labels"]["worn"] == 500
 
 
 @pytest.mark.parametrize("text", [b"online", b"1", b'"offline"', b"true"])
 def test_stray_text_on_the_label_topic_names_no_class(open_rig, text):
-    open_rig.desk.take(decode_label(open_rig.now, text))
+    open_rig.labels.take(decode_label(open_rig.now, text))
     assert classes(open_rig) == ["normal", "bearing"]
     assert open_rig.rejects.counts() == {"labels": {'not a class; a new one is named with {"label": "NAME"}': 1}}
 
 
 def test_home_assistant_names_no_class(open_rig):
     with pytest.raises(InputError, match="not a class"):
-        open_rig.desk.give("online", origin="homeassistant")
+        open_rig.labels.give("online", origin="homeassistant")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_home_assistant_names_no_class(open_rig):
     [(None, b'{"label": "seal"}', "seal"), (None, b'{"label": 7}', "7"), ("L:", b"L:seal", "seal")],
 )
 def test_a_payload_that_says_it_is_a_label_names_a_class(open_rig, prefix, payload, name):
-    Router({}, LabelSettings(prefix=prefix), open_rig.desk.take, open_rig.rejects).feed(open_rig.now, payload)
+    Router({}, LabelSettings(prefix=prefix), open_rig.labels.take, open_rig.rejects).feed(open_rig.now, payload)
     assert classes(open_rig) == ["normal", "bearing", name]
 
 
@@ -105,10 +105,10 @@ def test_another_spelling_is_the_same_class(open_rig, way):
     if way == "episode":
         assert answer_an_episode(rig, "Bearing", span)["label"] == "bearing"
     elif way == "command":
-        assert rig.desk.give(" BEARING", *span)["label"] == "bearing"
+        assert rig.labels.give(" BEARING", *span)["label"] == "bearing"
     else:
-        rig.desk.take(decode_label(rig.now, b"Bearing" if way == "text" else b'{"label": "Bearing"}'))
-    assert (classes(rig), [each["label"] for each in rig.desk.entries()[:2]]) == (
+        rig.labels.take(decode_label(rig.now, b"Bearing" if way == "text" else b'{"label": "Bearing"}'))
+    assert (classes(rig), [each["label"] for each in rig.labels.entries()[:2]]) == (
         ["normal", "bearing"],
         ["bearing"] * 2,
     )
@@ -117,7 +117,7 @@ def test_another_spelling_is_the_same_class(open_rig, way):
 @pytest.mark.parametrize("name", ["Unfamiliar", "UNKNOWN", "Off", "unknown "])
 def test_what_the_service_says_itself_is_no_class(open_rig, name):
     span = open_rig.run(10, level(1))
-    for give in (lambda: open_rig.desk.give(name, *span), lambda: answer_an_episode(open_rig, name, span)):
+    for give in (lambda: open_rig.labels.give(name, *span), lambda: answer_an_episode(open_rig, name, span)):
         with pytest.raises(InputError, match="cannot be the name of a class"):
             give()
     assert classes(open_rig) == ["normal", "bearing"]
@@ -149,11 +149,11 @@ def test_a_map_that_lists_two_spellings_keeps_them_apart_and_is_told_so():
 
 @pytest.mark.parametrize("task", ["classes: [normal, Bearing]", "renamed: {seal: Bearing}"])
 def test_a_new_map_cannot_put_another_spelling_beside_a_class(open_rig, task):
-    open_rig.desk.give("seal", *open_rig.run(10, level(3)))
+    open_rig.labels.give("seal", *open_rig.run(10, level(3)))
     open_rig.run(2, level(3))
     rest = "learner: {method: centroids}\nsensors: {s: {channels: [x], timeout: 3}}"
     with pytest.raises(InputError, match="'bearing' is a class already"):
         open_rig.reload(parse_map(f"task: {{baseline: 10, {task}}}\n{rest}"))
     open_rig.reload(parse_map(f"task: {{baseline: 10, renamed: {{bearing: Bearing}}}}\n{rest}"))
-    assert open_rig.desk.give("bearing", *open_rig.run(5, level(1)))["label"] == "Bearing"
+    assert open_rig.labels.give("bearing", *open_rig.run(5, level(1)))["label"] == "Bearing"
     assert classes(open_rig) == ["normal", "Bearing", "seal"]

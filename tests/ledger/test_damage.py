@@ -1,4 +1,4 @@
-"""Each sector of a ledger is lost in turn."""
+"""Each sector of the ledger, and of the frames that its labels are for, is lost in turn."""
 
 import shutil
 from contextlib import closing
@@ -7,75 +7,78 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from edge_runtime import wire
-from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.link import Declaration
+from edge_runtime.common.micros import micros
 from edge_runtime.store.ledger import LabelEntry, Ledger
 from edge_runtime.store.ledger.lessons import Content, Lesson
-from edge_runtime.store.ledger.recovery import open_ledger
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from tests.support.disk import each_sector_zeroed, full, small_disk
-from trainer.interface import Frame, Sensor
+from tests.support.frames import add_frames, kept_frames
+from trainer.interface import Sensor
 from trainer.layout import Layout
 
 START = 1_767_225_600
 
 
-def add_frames(ledger, seconds, width):
-    ledger.declare(Declaration(("ok", "worn"), (sensor := Sensor("s", tuple(f"s.{n}" for n in range(width))),)))
-    for second in seconds:
-        ledger.add_frame(Frame(START + second, {"s": np.full(width, second + 0.1, np.float32)}))
-    return sensor
+def add_seconds(ledger, seconds, width=3):
+    add_frames(ledger.frames, START + np.array(seconds), width)
 
 
-def made_ledger(path):
-    """It has rows that share a page, and rows that take several."""
-    with closing(Ledger(path)) as ledger:
-        sensor = add_frames(ledger, range(200), 3)
-        add_frames(ledger, range(200, 206), 150)
-        add_frames(ledger, range(206, 210), 600)
+def made_ledger(state_dir):
+    """It has rows that share a page, rows that take several, and a tail."""
+    state_dir.path.mkdir(exist_ok=True)
+    with closing(open_ledger(state_dir)) as ledger:
+        for first in range(0, 200, 20):
+            add_seconds(ledger, range(first, first + 20))
+            ledger.frames.write(pack=True)
+        add_seconds(ledger, range(200, 206), 150)
+        ledger.frames.write(pack=True)
+        add_seconds(ledger, range(206, 210), 60)
         for number in range(30):
             span = micros(START + 7 * number), micros(START + 7 * number + 5)
             ledger.add(LabelEntry(span[1], ("ok", "worn")[number % 2], *span, "page", "a note " * 2 * number or None))
         ledger.undo(5)
-        content = Content(Layout([sensor]), np.ones((100, 3), np.float32), np.zeros(0, np.uint64))
+        layout = Layout([Sensor("s", ("s.0", "s.1", "s.2"))])
+        content = Content(layout, np.ones((100, 3), np.float32), np.zeros(0, np.uint64))
         ledger.add_lesson(Lesson("a twin", (("worn", 100),), 0.0, 9.0), content.encoded())
         ledger.commit()
         return contents(ledger)
 
 
 def contents(ledger):
-    frames = ledger.frames(ledger.times(LONG_AGO, NEVER))
-    values = {frame.stamp: (then, frame.features["s"].tobytes()) for then, frame in frames}
-    return ledger.entries(), ledger.lessons.every(), values
+    return ledger.entries(), ledger.lessons.every(), kept_frames(ledger.frames)
 
 
 @pytest.mark.parametrize("size", [512, 4096])
-def test_it_opens_whole_or_says_what_is_lost_and_can_be_written_again(tmp_path, caplog, monkeypatch, size):
+@pytest.mark.parametrize("name", ["labels.sqlite", "history.sqlite"])
+def test_no_label_is_lost_any_other_loss_is_told_and_writing_goes_on(tmp_path, caplog, monkeypatch, name, size):
     monkeypatch.setattr("os.fdatasync", lambda _: None)
-    entries, lessons, frames = made_ledger(tmp_path / "whole")
-    state_dir, outcomes = StateDir(tmp_path / "state"), []
-    for start, data in each_sector_zeroed((tmp_path / "whole").read_bytes(), size):
+    entries, lessons, frames = made_ledger(whole := StateDir(tmp_path / "whole"))
+    state_dir, counts = StateDir(tmp_path / "state"), []
+    for start, data in each_sector_zeroed((whole.path / name).read_bytes(), size):
         shutil.rmtree(state_dir.path, ignore_errors=True)
-        state_dir.path.mkdir()
-        state_dir.ledger.write_bytes(data)
+        (shutil.copytree(whole.path, state_dir.path) / name).write_bytes(data)
         caplog.clear()
         with closing(open_ledger(state_dir)) as ledger:
-            *labels, kept = contents(ledger)
-            assert labels in ([entries, lessons], [[], []]), start
-            assert kept.items() <= frames.items(), start
-            assert (labels, kept) == ([entries, lessons], frames) or "damaged" in caplog.text, start
-            outcomes.append((bool(labels[0]), len(kept)))
-            add_frames(ledger, range(300, 400), 3)
+            found = _, taught, kept = contents(ledger)
+            assert ledger.entries() == entries, start
+            if name == "labels.sqlite":
+                assert (kept, taught in (lessons, [])) == (frames, True), start
+            else:
+                assert (kept.items() <= frames.items(), taught) == (True, lessons), start
+            assert found == (entries, lessons, frames) or "damaged" in caplog.text, start
+            counts.append(len(kept))
+            add_seconds(ledger, range(300, 400))
             ledger.add(LabelEntry(0, "ok", micros(START + 300), micros(START + 399), "page"))
+            ledger.frames.write(pack=True)
             ledger.commit()
             written = contents(ledger)
         with closing(open_ledger(state_dir)) as ledger:
             assert contents(ledger) == written, start
         assert len(written[2]) == len(kept) + 100, start
-        assert labels[0] or (state_dir.path / "damaged/labels.sqlite.1").exists()
-    # A sector of frames costs some frames, and no label.
-    assert sum(has_labels and len(frames) / 2 < count < len(frames) for has_labels, count in outcomes) >= 3
+        assert taught or (state_dir.path / "damaged/labels.sqlite.1").exists()
+    if name == "history.sqlite" and size == 512:  # Most sectors cost a few frames at most.
+        assert sum(count > len(frames) / 2 for count in counts) > 0.8 * len(counts)
 
 
 def test_frames_that_a_release_stored_without_a_checksum_are_whole_or_left_out(tmp_path):
@@ -84,11 +87,12 @@ def test_frames_that_a_release_stored_without_a_checksum_are_whole_or_left_out(t
             path.unlink()
         (tmp_path / "labels.sqlite").write_bytes(data)
         with closing(open_ledger(StateDir(tmp_path))) as ledger:
-            return {wire.encode(frame) for _, frame in ledger.frames(ledger.times(LONG_AGO, NEVER))}
+            return kept_frames(ledger.frames).items()
 
     whole = read(data := (Path(__file__).parents[1] / "state/fixtures/format-2/labels.sqlite").read_bytes())
-    assert len(whole) > 100
-    assert [start for start, damaged in each_sector_zeroed(data) if not read(damaged) <= whole] == []
+    found = {start: read(damaged) for start, damaged in each_sector_zeroed(data)}
+    assert (len(whole) > 100, [start for start, frames in found.items() if not frames <= whole]) == (True, [])
+    assert sum(len(whole) / 2 < len(frames) < len(whole) for frames in found.values()) >= 3
 
 
 def zero_the_sector_with(path, text):
@@ -96,13 +100,11 @@ def zero_the_sector_with(path, text):
     path.write_bytes(dict(each_sector_zeroed(data))[data.index(text) // 512 * 512])
 
 
-@pytest.mark.parametrize(
-    ("lost", "entries"), [(np.float32(100.1).tobytes() * 3, 31), (b"SQLite format", 1)], ids=["frame", "header"]
-)
-def test_on_a_full_disk_a_damaged_one_takes_no_label_until_there_is_room(tmp_path, lost, entries):
+@pytest.mark.parametrize("name", ["labels.sqlite", "history.sqlite"])
+def test_on_a_full_disk_a_damaged_one_takes_no_label_until_there_is_room(tmp_path, name):
     with small_disk(tmp_path / "state") as disk:
-        made_ledger((state_dir := StateDir(disk)).ledger)
-        zero_the_sector_with(state_dir.ledger, lost)
+        made_ledger(state_dir := StateDir(disk))
+        zero_the_sector_with(disk / name, b"SQLite format")
         with full(disk, of_files=True):
             ledger = open_ledger(state_dir)
             ledger.add(LabelEntry(0, "ok", 0, 1, "page"))
@@ -111,26 +113,27 @@ def test_on_a_full_disk_a_damaged_one_takes_no_label_until_there_is_room(tmp_pat
         ledger.commit()
         ledger.close()
         with closing(open_ledger(state_dir)) as ledger:
-            assert len(ledger.entries()) == entries
+            assert len(ledger.entries()) == 31
 
 
 @pytest.mark.parametrize("confirm", [Ledger.commit, lambda ledger: ledger.flush(sync=True)], ids=["command", "broker"])
-def test_a_lost_sector_of_the_log_after_a_kill_costs_no_confirmed_label(tmp_path, confirm):
+def test_a_lost_sector_of_a_log_after_a_kill_costs_no_confirmed_label(tmp_path, confirm):
     (running := tmp_path / "running").mkdir()
-    with closing(Ledger(running / "labels.sqlite")) as ledger:
+    with closing(open_ledger(StateDir(running))) as ledger:
         for number in range(4):
-            add_frames(ledger, range(5 * number, 5 * number + 5), 3)
+            add_seconds(ledger, range(5 * number, 5 * number + 5))
             span = micros(START + 5 * number), micros(START + 5 * number + 4)
             ledger.add(LabelEntry(span[1], "worn", *span, "page"))
             ledger.count_label()
             confirm(ledger)
-        confirmed = contents(ledger)[0]
-        add_frames(ledger, range(20, 25), 3)
+        confirmed, _, frames = contents(ledger)
+        add_seconds(ledger, range(20, 25))
         ledger.add(LabelEntry(micros(START + 24), "ok", micros(START + 24), micros(START + 24), "source"))
         ledger.flush(sync=False)
-        log = (running / "labels.sqlite-wal").read_bytes()
-        for start, damaged in each_sector_zeroed(log):
-            killed = shutil.copytree(running, tmp_path / str(start))
-            (killed / "labels.sqlite-wal").write_bytes(damaged)
-            with closing(Ledger(killed / "labels.sqlite")) as again:
-                assert again.entries()[:4] == confirmed
+        for log in running.glob("*-wal"):
+            for start, damaged in each_sector_zeroed(log.read_bytes()):
+                killed = shutil.copytree(running, tmp_path / f"{log.name}{start}")
+                (killed / log.name).write_bytes(damaged)
+                with closing(open_ledger(StateDir(killed))) as again:
+                    assert again.entries()[:4] == confirmed
+                    assert kept_frames(again.frames).items() >= frames.items()

@@ -23,7 +23,7 @@ def test_on_a_full_disk_a_label_is_not_reported_stored_until_there_is_room(rig, 
     def fail(*_, **__):
         raise OSError(errno.ENOSPC, "full")
 
-    inbox, stored = LabelInbox(rig.desk.take, rig.ledger, rig.rejects), []
+    inbox, stored = LabelInbox(rig.labels.take, rig.ledger, rig.rejects), []
     for name in ("worn", "no such class"):
         inbox.put(Label(rig.now, name, *rig.span))
         inbox.when_stored(lambda name=name: stored.append(name))
@@ -46,7 +46,7 @@ def test_a_stop_that_cannot_wait_says_how_many_it_leaves_out_and_does_not_report
     def take(label):
         begun.set()
         free.wait(60)
-        rig.desk.take(label)
+        rig.labels.take(label)
 
     inbox = LabelInbox(take, rig.ledger, rig.rejects)
     for name in ("worn", "ok", "worn"):
@@ -57,5 +57,5 @@ def test_a_stop_that_cannot_wait_says_how_many_it_leaves_out_and_does_not_report
     free.set()
     inbox.close()
     inbox.flush(sync=False)
-    assert (stored, len(rig.desk.entries())) == (["worn"], 1)
+    assert (stored, len(rig.labels.entries())) == (["worn"], 1)
     assert "2 labels were not entered" in caplog.text

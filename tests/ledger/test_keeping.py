@@ -1,4 +1,4 @@
-"""Which entry holds, and what a full ledger keeps."""
+"""Which entry holds, and what a full ledger and a full frame store keep."""
 
 import tracemalloc
 from collections import Counter
@@ -9,13 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros
-from edge_runtime.link import Declaration
+from edge_runtime.store.frames import FrameStore, Limits
 from edge_runtime.store.ledger import LabelEntry, Ledger
-from edge_runtime.store.ledger import ledger as limits
 from edge_runtime.store.ledger.entries import resolve
-from trainer.interface import Frame, Frames, Sensor
-
-SENSORS = Declaration(("ok", "worn"), (Sensor("s", ("s.x",)),))
+from tests.support.frames import add_frames, kept_frames
 
 
 @given(st.lists(st.tuples(st.integers(0, 20), st.integers(0, 6), st.sampled_from(["a", "b", None]), st.booleans())))
@@ -35,7 +32,9 @@ def test_the_runs_that_a_ledger_keeps_up_are_those_of_its_entries(steps):
         if step == "undo":
             ledger.undo(first)
         elif step == "frame":
-            ledger.add_frame(Frame(first / 1e6, {}))
+            if first > ledger.kept.newest:
+                add_frames(ledger.frames, [first / 1e6])
+                ledger.offer([first])
         elif step == "add":
             ledger.add(LabelEntry(0, "ab"[length % 2], first, first + length, "command"))
         else:
@@ -45,13 +44,17 @@ def test_the_runs_that_a_ledger_keeps_up_are_those_of_its_entries(steps):
             assert ledger.runs(*span) == resolve(ledger.entries(), *span)
 
 
-def test_a_full_ledger_keeps_a_rare_fault_an_overlap_and_what_people_said(tmp_path, monkeypatch):
-    for name, value in {"RECENT_FRAMES": 100, "OLDER_FRAMES": 300, "SIFT_EVERY": 50, "MOST_ENTRIES": 200}.items():
-        monkeypatch.setattr(limits, name, value)
-    ledger = Ledger(tmp_path / "labels.sqlite")
-    ledger.declare(SENSORS)
+def opened(folder, history=0, **limits):
+    ledger = Ledger(folder / "labels.sqlite", FrameStore(folder / "history.sqlite", history), most_entries=200)
+    ledger.frames.limits = Limits(**limits)
+    return ledger
+
+
+@pytest.mark.parametrize("history", [0, 2000])
+def test_when_full_they_keep_a_rare_fault_an_overlap_and_what_people_said(tmp_path, history):
+    ledger = opened(tmp_path, history, recent_frames=100, pinned_frames=300, thin_every=50)
     for stamp in range(3000):
-        ledger.add_frame(Frame(stamp, {"s": np.float32([stamp])}, 1, frozenset("s" if 50 <= stamp < 70 else "")))
+        add_frames(ledger.frames, [stamp], overlap=50 <= stamp < 70)
         time = micros(stamp)
         if stamp == 20:
             ledger.add(LabelEntry(time, "ok", 0, micros(9), "command"))
@@ -62,9 +65,10 @@ def test_a_full_ledger_keeps_a_rare_fault_an_overlap_and_what_people_said(tmp_pa
     ledger.commit()
     ledger.close()
 
-    ledger = Ledger(tmp_path / "labels.sqlite")
-    kept = {frame.stamp: frame.features["s"].item() for _, frame in ledger.frames(ledger.times(LONG_AGO, NEVER))}
-    assert all(stamp == value for stamp, value in kept.items())
+    ledger = opened(tmp_path)
+    kept = kept_frames(ledger.frames)
+    assert all(features == {"s": np.float32(stamp + 0.1).tobytes()} for stamp, (features, *_) in kept.items())
+    assert sum(block.size for block in ledger.frames.blocks(LONG_AGO, NEVER)) < 2 * len(kept)
     assert {*range(10, 20), *range(50, 70), *range(2900, 3000)} <= kept.keys()
     assert 400 <= len(kept) <= 450
     entries = ledger.entries()
@@ -72,14 +76,18 @@ def test_a_full_ledger_keeps_a_rare_fault_an_overlap_and_what_people_said(tmp_pa
     assert Counter((each.name, each.origin) for each in entries[:2]) == {("ok", "command"): 1, ("worn", "log"): 1}
 
 
-def test_frames_that_cannot_be_written_stay_within_bounds_and_labelled_ones_go_last(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_UNWRITTEN", 50_000)
-    ledger = Ledger()
-    for stamp in range(1000):
-        if stamp == 900:
-            ledger.add(LabelEntry(0, "worn", micros(900), micros(949), "command"))
-        ledger.add_frame(Frame(stamp, {"s": np.float32([0])}))
-    assert (ledger.count(0, micros(899)) < 250, ledger.count(micros(900), NEVER)) == (True, 50)
+def test_frames_that_cannot_be_written_stay_within_bounds_and_labelled_ones_go_last(tmp_path):
+    ledger = opened(tmp_path / "later", unwritten_bytes=100_000)
+    ledger.add(LabelEntry(0, "worn", micros(900), micros(949), "command"))
+    for first in range(0, 20_000, 500):
+        add_frames(ledger.frames, range(first, first + 500))
+    with pytest.raises(OSError, match="later"):
+        ledger.commit()
+    (tmp_path / "later").mkdir()
+    ledger.commit()
+    ledger.close()
+    kept = kept_frames(opened(tmp_path / "later").frames)
+    assert (len(kept) < 4200, kept.keys() >= {*range(900, 950), *range(19_500, 20_000)}) == (True, True)
 
 
 def with_peak_memory(work):
@@ -90,17 +98,13 @@ def with_peak_memory(work):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("work", ["sift", "open"])
-def test_a_full_ledger_needs_little_memory_beside_its_index(tmp_path, monkeypatch, work):
-    """The process keeps what it took at its peak, and a site has a ledger for each machine."""
-    for name, value in {"RECENT_FRAMES": 20_000, "OLDER_FRAMES": 20_000, "SIFT_EVERY": 1000}.items():
-        monkeypatch.setattr(limits, name, value)
-    ledger = Ledger(tmp_path / "labels.sqlite")
-    ledger.declare(SENSORS)
+@pytest.mark.parametrize("work", ["thin", "open"])
+def test_a_full_store_needs_little_memory_beside_its_index(tmp_path, work):
+    """The process keeps what it took at its peak, and a site has a store for each machine."""
+    ledger = opened(tmp_path, recent_frames=20_000, pinned_frames=20_000, thin_every=1000)
 
     def add(first, end):
-        stamps = np.arange(first, end, dtype=float)
-        ledger.add_frames([*map(micros, stamps)], Frames(stamps, {"s": np.float32(stamps[:, None])}, 1))
+        add_frames(ledger.frames, range(first, end))
 
     add(0, 40_000)
     for name, first in ("ok", 0), ("worn", 15_000):
@@ -108,10 +112,10 @@ def test_a_full_ledger_needs_little_memory_beside_its_index(tmp_path, monkeypatc
     ledger.commit()
     add(40_000, 41_000)
     _, peak = with_peak_memory(ledger.commit)
-    kept = ledger.times(LONG_AGO, NEVER)
+    kept = ledger.kept.times(LONG_AGO, NEVER)
     ledger.close()
     if work == "open":
-        ledger, peak = with_peak_memory(lambda: Ledger(ledger.path))
+        ledger, peak = with_peak_memory(lambda: opened(tmp_path))
         ledger.close()
-    assert (len(kept), ledger.times(LONG_AGO, NEVER)) == (40_000, kept)
-    assert peak / len(kept) < {"sift": 24, "open": 48}[work]  # bytes for each frame, of which the index has 16
+    assert (len(kept), ledger.kept.times(LONG_AGO, NEVER)) == (40_000, kept)
+    assert peak / len(kept) < {"thin": 30, "open": 48}[work]  # bytes for each frame, of which the index has 16

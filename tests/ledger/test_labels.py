@@ -8,10 +8,10 @@ from collections import Counter
 import pytest
 
 from edge_runtime.common.micros import micros
-from edge_runtime.link import Labelling
+from edge_runtime.link import Declaration, Labelling
 from edge_runtime.records import Prediction
-from edge_runtime.store.ledger.tutor import Tutor
-from edge_runtime.training import save_learner, saved_stamp
+from edge_runtime.store.learner_sync import LearnerSync
+from edge_runtime.training import saved_stamp
 from sensor_adapters.decoders.labels import decode_label
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Label
@@ -37,20 +37,20 @@ def rig(rig_for):
     """After 100 s of `ok` and 300 s of `worn`, each labelled afterwards."""
     rig = rig_for()
     rig.spans = [rig.run(100, ok), rig.run(300, worn)]
-    rig.ids = [rig.desk.give(name, *span)["id"] for name, span in zip(("ok", "worn"), rig.spans, strict=True)]
+    rig.ids = [rig.labels.give(name, *span)["id"] for name, span in zip(("ok", "worn"), rig.spans, strict=True)]
     return rig
 
 
 def test_with_the_clock_behind_the_state_a_span_stops_at_the_restart(rig):
     began = rig.kill(away=-3600).start().run(20, ok)[0]
-    answer = rig.desk.give("ok", rig.now - 60, rig.now)
+    answer = rig.labels.give("ok", rig.now - 60, rig.now)
     assert learned(rig) == {"ok": 120, "worn": 300}
     assert answer["from"] == pytest.approx(began, abs=0.01)
     with pytest.raises(InputError, match="clock is behind"):
-        rig.desk.give("ok", rig.now - 600, rig.now - 300)
+        rig.labels.give("ok", rig.now - 600, rig.now - 300)
 
     rig.step_clock(3660)  # put right, so earlier times can be found again
-    rig.desk.give("ok", rig.spans[1][0], rig.spans[1][0] + 5)
+    rig.labels.give("ok", rig.spans[1][0], rig.spans[1][0] + 5)
     assert learned(rig) == {"ok": 125, "worn": 295}
 
 
@@ -58,7 +58,7 @@ def test_after_a_clock_that_was_set_forward_a_span_reaches_back_over_a_restart(r
     rig.step_clock(DAY)
     rig.saver.save()
     rig.kill(away=5).start().run(10, ok)
-    assert rig.desk.give("ok", rig.now - 35, rig.now)["frames"] == 30
+    assert rig.labels.give("ok", rig.now - 35, rig.now)["frames"] == 30
 
 
 @pytest.mark.parametrize("way", ["take", "give"])
@@ -73,13 +73,13 @@ def test_after_a_clock_that_was_set_forward_a_span_reaches_back_over_a_restart(r
 def test_every_way_in_has_the_same_limits(rig, way, start, end, cause, words):
     span = rig.now + start, rig.now + end
     if way == "take":
-        rig.desk.take(Label(rig.now, "ok", *span))
+        rig.labels.take(Label(rig.now, "ok", *span))
         assert rig.rejects.counts() == {"labels": {cause: 1}}
     else:
         with pytest.raises(InputError, match=words):
-            rig.desk.give("ok", *span)
+            rig.labels.give("ok", *span)
     rig.run(5, worn)
-    assert (learned(rig), len(rig.desk.entries())) == ({"ok": 100, "worn": 300}, 2)
+    assert (learned(rig), len(rig.labels.entries())) == ({"ok": 100, "worn": 300}, 2)
 
 
 @pytest.mark.parametrize("every", [1, "message"])
@@ -88,31 +88,31 @@ def test_a_label_in_an_outage_is_refused(rig_for, every):
     rig.run(5, ok)
     began = rig.run(100, dict)[0]
     with pytest.raises(InputError, match="no sensor is online"):
-        rig.desk.give("ok")
+        rig.labels.give("ok")
     rig.run(5, worn)
     with pytest.raises(InputError, match="no frame"):
-        rig.desk.give("ok", began + 20, began + 30)
-    assert (learned(rig), rig.desk.entries()) == ({}, [])
+        rig.labels.give("ok", began + 20, began + 30)
+    assert (learned(rig), rig.labels.entries()) == ({}, [])
 
 
 def test_a_label_for_frames_to_come_shows_in_the_status_outlasts_a_kill_and_can_be_undone(rig):
-    rig.desk.take(Label(rig.now, "ok", rig.now, rig.now + DAY))
+    rig.labels.take(Label(rig.now, "ok", rig.now, rig.now + DAY))
     rig.run(10, worn)
     rig.kill().start().run(10, worn)
     [ahead] = rig.engine.status()["labels_ahead"]
     assert (ahead["frames"], learned(rig)["ok"]) == (20, 120)
-    rig.desk.undo(ahead["id"])
+    rig.labels.undo(ahead["id"])
     rig.run(10, worn)
     assert (learned(rig), rig.engine.status()["labels_ahead"]) == ({"ok": 100, "worn": 300}, [])
 
 
 def test_a_label_that_is_for_the_future_or_changes_many_says_so_first(rig):
-    future = rig.desk.give("ok", rig.now + 3600, rig.now + 4000, ask=True)
+    future = rig.labels.give("ok", rig.now + 3600, rig.now + 4000, ask=True)
     assert (future["asks"], "begins in 1h" in future["note"]) == (True, True)
-    many = rig.desk.give("ok", rig.spans[0][0], rig.now, ask=True)
+    many = rig.labels.give("ok", rig.spans[0][0], rig.now, ask=True)
     assert (many["asks"], many["note"]) == (True, "It changes the labels of 300 frames.")
-    assert (learned(rig), len(rig.desk.entries())) == ({"ok": 100, "worn": 300}, 2)
-    assert not rig.desk.give("ok", rig.now - 3, rig.now, ask=True)["asks"]
+    assert (learned(rig), len(rig.labels.entries())) == ({"ok": 100, "worn": 300}, 2)
+    assert not rig.labels.give("ok", rig.now - 3, rig.now, ask=True)["asks"]
 
 
 @pytest.mark.parametrize("upset", ["kill", "clock", "kill after the learner's save"])
@@ -123,37 +123,37 @@ def test_undo_puts_the_right_labels_back_after_an_upset(rig, upset):
         if upset != "kill":
             rig.save_learner()
         rig.kill().start()
-    wrong = rig.desk.give("ok", rig.now - 200, rig.now)
+    wrong = rig.labels.give("ok", rig.now - 200, rig.now)
     assert learned(rig)["worn"] == 100
     rig.save_learner()
-    rig.desk.undo(wrong["id"])
+    rig.labels.undo(wrong["id"])
     assert learned(rig) == {"ok": 100, "worn": 300}
     assert learned(rig.kill().start()) == {"ok": 100, "worn": 300}
-    assert [each["id"] for each in rig.desk.entries()] == rig.ids[::-1]
+    assert [each["id"] for each in rig.labels.entries()] == rig.ids[::-1]
 
 
 def test_undo_leaves_a_later_label_alone(rig):
     span = rig.run(50, worn)
-    mine = rig.desk.give("ok", *span)
-    rig.desk.give("worn", span[0], span[0] + 20)
-    rig.desk.undo(mine["id"])
+    mine = rig.labels.give("ok", *span)
+    rig.labels.give("worn", span[0], span[0] + 20)
+    rig.labels.undo(mine["id"])
     assert learned(rig) == {"ok": 100, "worn": 320}
     with pytest.raises(InputError, match="undone already"):
-        rig.desk.undo(mine["id"])
+        rig.labels.undo(mine["id"])
 
 
 def test_a_withdrawal_is_an_entry_that_can_be_undone(rig):
-    withdrawal = rig.desk.give(None, *rig.spans[1])
+    withdrawal = rig.labels.give(None, *rig.spans[1])
     assert learned(rig) == {"ok": 100}
-    rig.desk.undo(withdrawal["id"])
+    rig.labels.undo(withdrawal["id"])
     assert learned(rig) == {"ok": 100, "worn": 300}
 
 
 def test_a_message_that_comes_twice_is_one_entry_with_its_note(rig):
     payload = b'{"label": "ok", "from": %d, "to": %d, "note": "new\\u001b seal"}' % (rig.now - 5, rig.now - 1)
     for _ in range(2):
-        rig.desk.take(decode_label(rig.now, payload))
-    assert [(each["origin"], each["note"], each["frames"]) for each in rig.desk.entries()] == [
+        rig.labels.take(decode_label(rig.now, payload))
+    assert [(each["origin"], each["note"], each["frames"]) for each in rig.labels.entries()] == [
         ("source", "new  seal", 5),
         ("output", None, 300),
         ("output", None, 100),
@@ -164,9 +164,9 @@ def test_labels_that_come_with_each_frame_make_an_entry_for_each_spell(rig_for):
     rig = rig_for()
     for name in ["ok"] * 30 + [None] * 3 + ["ok"] * 4 + ["worn"] * 5:
         if name:
-            rig.desk.take(Label(rig.now, name))
+            rig.labels.take(Label(rig.now, name))
         rig.run(1, ok)
-    assert [(each["label"], each["frames"]) for each in rig.desk.entries()] == [("worn", 5), ("ok", 4), ("ok", 30)]
+    assert [(each["label"], each["frames"]) for each in rig.labels.entries()] == [("worn", 5), ("ok", 4), ("ok", 30)]
     assert learned(rig.kill().start()) == {"ok": 34, "worn": 5}
 
 
@@ -183,7 +183,7 @@ def test_a_label_for_frames_that_the_learner_has_forgotten_teaches_them_all(rig_
     rig = rig_for({"effort": 0.05})
     span = rig.run(100, worn)
     rig.run(4500, ok)
-    assert rig.desk.give("worn", *span)["frames"] == 100
+    assert rig.labels.give("worn", *span)["frames"] == 100
     assert learned(rig) == {"worn": 100}
 
 
@@ -196,7 +196,7 @@ def test_a_lost_learner_is_rebuilt_through_its_handover(rig_for):
         return rig.run(30, lambda: {each: {"x": noise.gauss(level[each], 0.3)} for each in sensors})
 
     for name in ("ok", "worn") * 2:
-        rig.desk.give(name, *spell(name, "s"))
+        rig.labels.give(name, *spell(name, "s"))
     for name in ("ok", "worn") * 3:
         spell(name, "s", "t")
     spell("ok", "t")
@@ -205,7 +205,7 @@ def test_a_lost_learner_is_rebuilt_through_its_handover(rig_for):
     rig.state_dir.remove("learner")
     rig.sensor_map = rig.sensor_map.model_copy(update={"sensors": {"t": rig.sensor_map.sensors["t"]}})
     version = rig.start().engine.status()["model_version"]
-    rig.desk.give("ok", *spell("ok", "t"))
+    rig.labels.give("ok", *spell("ok", "t"))
     spell("worn", "t")
     last = [each for each in rig.records if isinstance(each, Prediction)][-25:]
     assert {(each.prediction, each.generation, each.model_version > version) for each in last} == {("worn", 2, True)}
@@ -213,24 +213,29 @@ def test_a_lost_learner_is_rebuilt_through_its_handover(rig_for):
 
 @pytest.mark.torch
 @pytest.mark.parametrize("fault", ["lost", "damaged"])
-def test_a_ledger_is_made_again_from_the_learner(rig_for, fault):
+@pytest.mark.parametrize("files", [["labels"], ["history"], ["labels", "history"]], ids=" and ".join)
+def test_the_labels_and_their_frames_outlast_their_files(rig_for, fault, files):
     rig = rig_for({"effort": 0.05})
     span = rig.run(20, worn)
     for name in ("worn", "ok", "worn"):
-        rig.desk.give(name, *span)
-    save_learner(rig.learner, rig.sensor_map.learner, rig.state_dir, span[1])  # and the journal still has these
-    rig.desk.give("ok", *rig.run(30, ok))  # which only the journal has besides
-    rig.kill().state_dir.ledger.unlink()
-    state = rig.state_dir.load("runtime")
-    del state.meta["labels"]["origins"]  # as an earlier release saved it
-    rig.state_dir.save("runtime", state)
-    if fault == "damaged":
-        rig.state_dir.ledger.write_bytes(b"no database" * 500)
-    assert learned(rig.start()) == {"worn": 20, "ok": 30}
-    assert [(each["label"], each["origin"]) for each in rig.desk.entries()] == [
-        ("ok", "recovered"),
-        ("worn", "recovered"),
-    ]
+        rig.labels.give(name, *span)
+    rig.labels.give("ok", *rig.run(30, ok))
+    if files != ["labels"]:  # The frames then come from the learner.
+        rig.save_learner()
+    before = rig.kill().labels.entries()
+    for path in (rig.state_dir.path / f"{name}.sqlite" for name in files):
+        path.unlink() if fault == "lost" else path.write_bytes(b"no database" * 500)
+    for _ in range(2):
+        assert learned(rig.start()) == {"worn": 20, "ok": 30}
+        if len(files) == 1:
+            assert rig.labels.entries() == before
+        else:
+            assert [(x["label"], x["origin"]) for x in rig.labels.entries()] == [
+                ("ok", "recovered"),
+                ("worn", "recovered"),
+            ]
+        rig.saver.save()
+        rig.kill()
 
 
 @pytest.mark.parametrize("how", ["reload", "restart"])
@@ -250,20 +255,20 @@ def test_a_label_that_format_1_left_waiting_is_entered_before_any_correction(rig
     state = rig.state_dir.load("runtime")
     state.meta["labels"]["waiting"] = [[micros(rig.now + 5), 9, "worn", *map(micros, rig.spans[0])]]
     rig.state_dir.save("runtime", state)
-    assert len(rig.kill(away=10).start().desk.entries()) == 3
-    rig.desk.give("ok", *rig.spans[0])
+    assert len(rig.kill(away=10).start().labels.entries()) == 3
+    rig.labels.give("ok", *rig.spans[0])
     rig.run(3, ok)
     assert learned(rig) == {"ok": 100, "worn": 300}
 
 
 def test_a_label_is_counted_once_it_is_written_and_the_count_outlasts_a_kill(rig):
-    rig.desk.take(Label(rig.now, "ok", rig.now - 5, rig.now))
+    rig.labels.take(Label(rig.now, "ok", rig.now - 5, rig.now))
     assert rig.engine.status()["labels"] == 2
     rig.ledger.flush(sync=False)  # and the rest of the state is not saved
     assert rig.engine.status()["labels"] == 3
-    rig.desk.take(Label(rig.now, "ok", rig.now - 15, rig.now - 10))
+    rig.labels.take(Label(rig.now, "ok", rig.now - 15, rig.now - 10))
     for _ in range(2):
-        assert (rig.kill().start().engine.status()["labels"], len(rig.desk.entries())) == (3, 3)
+        assert (rig.kill().start().engine.status()["labels"], len(rig.labels.entries())) == (3, 3)
         rig.saver.save()
 
 
@@ -274,7 +279,7 @@ def test_the_work_for_a_label_does_not_grow_with_the_labels_before_it(rig):
         try:
             for number in numbers:
                 start = rig.now - 200 + number / 10
-                rig.desk.take(Label(rig.now, ("ok", "worn")[number % 2], start, start + 20))
+                rig.labels.take(Label(rig.now, ("ok", "worn")[number % 2], start, start + 20))
         finally:
             sys.setprofile(None)
         return next(calls)
@@ -287,7 +292,7 @@ def test_what_a_trainer_is_told_at_its_start_grows_only_with_the_number_of_label
     rig.save_learner()
     seen = saved_stamp(rig.state_dir)
     for number in range(200):
-        rig.desk.take(Label(rig.now, ("ok", "worn")[number % 2], rig.now - 300 + number, rig.now - 200 + number))
+        rig.labels.take(Label(rig.now, ("ok", "worn")[number % 2], rig.now - 300 + number, rig.now - 200 + number))
     rig.run(1, ok)
-    batches = Tutor(rig.ledger).catch_up(rig.journal.present()[0], seen)
+    batches = LearnerSync(rig.ledger).catch_up(Declaration(("ok", "worn"), rig.engine.pipeline.sensors), seen)
     assert sum(isinstance(message, Labelling) for batch in batches for message in batch) < 4 * 200

@@ -6,13 +6,13 @@ import numpy as np
 import yaml
 from onnx import TensorProto, helper, numpy_helper
 
-from edge_runtime.link import InStep, Labelling
+from edge_runtime.link import InStep, Labelling, TrainerLink
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.records import Event, Prediction
 from edge_runtime.sensor_map import parse_map
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects
-from trainer.interface import ExportedPredictor, Frame, Learner, State
+from trainer.interface import ExportedPredictor, Frames, Learner, State
 
 
 def make_map(sensors=None, **task):
@@ -96,7 +96,7 @@ class ClassMeans(Learner):
         self.frames, self.labels = state.meta["frames"], state.meta["labels"]
 
 
-class Bench:
+class Bench(TrainerLink):
     """Is the pipeline's trainer link too: it keeps the messages, and hands out what is put into `updates`."""
 
     def __init__(self, sensor_map=None, learner=None, updates=(), ledger=None):
@@ -129,7 +129,8 @@ class Bench:
 
     @property
     def frames(self):
-        return [message for message in self.messages if isinstance(message, Frame)]
+        blocks = [message for message in self.messages if isinstance(message, Frames)]
+        return [block.frame(place) for block in blocks for place in range(len(block.stamps))]
 
     @property
     def labellings(self):

@@ -36,7 +36,7 @@ def spell(rig, name, count=30, label=False, sensors=("vib",)):
             rig.engine.feed(Reading(rig.now, sensor, {"x": value}))
     rig.engine.advance()
     if label:
-        rig.desk.give(name, began + 2, rig.now)
+        rig.labels.give(name, began + 2, rig.now)
     return np.mean([each.prediction == name for each in rig.records if isinstance(each, Prediction)][3:] or [0])
 
 

@@ -7,20 +7,17 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.frames import timeline
-from edge_runtime.link import Declaration
 from edge_runtime.pipeline import flow
 from edge_runtime.records import Event
 from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.store.ledger import LabelEntry, Ledger, ledger
+from edge_runtime.store.frames import FrameStore
 from edge_runtime.store.state import StateDir
-from edge_runtime.wire import encode
 from sensor_adapters.readings import Batch, Label, split
 from tests.pipeline.parts import ClassMeans
 from tests.replay.logs import START
-from trainer.interface import Frame, Frames
+from tests.support.frames import kept_frames
 
 COLUMNS = (("old", "x"), ("old", "level"), ("old", "amps"), ("slow", "t"), ("new", "p"))
 FRAMES = 2400
@@ -70,8 +67,8 @@ def played(pieces, sensor_map, folder=None, learner=None):
 
 def saved(folder):
     parts = [StateDir(folder).load(part) for part in ("runtime", "learner")]
-    with closing(Ledger(StateDir(folder).ledger)) as kept:
-        frames = [encode(frame) for _, frame in kept.frames(kept.times(LONG_AGO, NEVER))]
+    with closing(FrameStore(StateDir(folder).frames)) as store:
+        frames = kept_frames(store)
     return [
         ({key: array.tobytes() for key, array in arrays.items()}, json.dumps(meta)) for arrays, meta in parts
     ], frames
@@ -101,24 +98,3 @@ def test_a_learner_that_takes_no_arrays_gets_every_frame(monkeypatch):
     monkeypatch.setattr(timeline, "WORTH_A_SHEET", math.inf)
     assert played([eventful(1)], map_with(), learner=learners[1]) == first
     assert len(learners[0].frames) == len(learners[1].frames) > 2000
-
-
-def test_a_temporary_ledger_keeps_the_same_of_blocks_as_of_frames(monkeypatch):
-    monkeypatch.setattr(ledger, "RECENT_FRAMES", 100)
-    monkeypatch.setattr(ledger, "SIFT_EVERY", 60)
-    with closing(Ledger()) as singly, closing(Ledger()) as together:
-        for first in range(1, 480, 30):
-            stamps = np.arange(first, first + 30.0)
-            values = np.float32([stamps, -stamps]).T
-            for kept in (singly, together):
-                kept.declare(Declaration(("ok",), ()))
-            for stamp, row in zip(stamps.tolist(), values, strict=True):
-                singly.add_frame(Frame(stamp, {"a": row}))
-            together.add_frames([int(each * 1e6) for each in stamps], Frames(stamps, {"a": values}, 1))
-            for kept in (singly, together):
-                if first == 91:
-                    kept.add(LabelEntry(0, "ok", 25_000_000, 70_000_000, "log"))
-                kept.spill()
-        found = [[encode(frame) for _, frame in x.frames(x.times(LONG_AGO, NEVER))] for x in (singly, together)]
-    assert found[0] == found[1]
-    assert len(found[0]) == 100 + 46

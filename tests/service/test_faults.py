@@ -89,9 +89,9 @@ def test_with_a_full_disk_it_serves_says_so_and_catches_up(gateway_for, device, 
     limit_files(10)
     refusal = run_command("label", "worn", "--state-dir", gateway.state_dir, status=1)
     assert "would not survive a restart" in refusal.stderr
-    with pytest.raises(OSError, match="too large"):
+    with pytest.raises(OSError, match=r"history\.sqlite"):
         gateway.ask("save")
-    failing = {"ledger", "journal", "state", "learner state", "recording", "files of output jsonl"}
+    failing = {"ledger", "state", "learner state", "recording", "files of output jsonl"}
     wait_until(lambda: set(heard.json("/status")[-1]["problems"]) == failing)
     machine.condition = "ok"
     wait_until(lambda: heard.json("/prediction")[-1]["prediction"] == "ok")
@@ -101,7 +101,7 @@ def test_with_a_full_disk_it_serves_says_so_and_catches_up(gateway_for, device, 
     gateway.wait(lambda status: not status["problems"])
     assert gateway.stop() == 0
     assert unbroken(frame_numbers(gateway.records("prediction")))
-    assert gateway.log.count("journal: cannot be written") == 1
+    assert gateway.log.count("ledger: cannot be written") == 1
     assert gateway.start().wait_prediction("ok")["labels"] == 3
 
 

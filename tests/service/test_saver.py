@@ -6,10 +6,10 @@ import pytest
 
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.engine import Engine
-from edge_runtime.service.labelling import LabelDesk
+from edge_runtime.service.label_commands import NoTrainer
+from edge_runtime.service.labelling import LabelService
 from edge_runtime.service.saver import Saver
 from edge_runtime.store.ledger import Ledger
-from edge_runtime.store.ledger.journal import Journal
 from edge_runtime.store.state import StateDir
 from sensor_adapters.readings import Label, Reading
 from sensor_adapters.rejects import Rejects
@@ -27,16 +27,14 @@ class CountingDir(StateDir):
 
 @pytest.fixture
 def rig(tmp_path):
-    state_dir, journal = CountingDir(tmp_path), Journal(tmp_path, 10**7)
-    engine = Engine(
-        parse_map(MAP), state_dir, SimpleNamespace(send=journal.add, poll=tuple, report=dict), Ledger(), Rejects()
-    )
-    saver = Saver(engine, journal, state_dir, save_every=86400)
+    state_dir, trainer = CountingDir(tmp_path), SimpleNamespace(saves=0)
+    engine = Engine(parse_map(MAP), state_dir, NoTrainer({}), Ledger(), Rejects())
+    saver = Saver(engine, lambda: trainer.saves, state_dir, save_every=86400)
     for _ in range(200):
         engine.feed(Reading(engine.clock.wall(), "old", {"x": 1.0}))
-        LabelDesk(engine, saver.save, Rejects()).take(Label(engine.clock.wall(), "a"))
+        LabelService(engine, saver.save, Rejects()).take(Label(engine.clock.wall(), "a"))
         saver.flush(sync=True)
-    return SimpleNamespace(state_dir=state_dir, journal=journal, engine=engine, saver=saver)
+    return SimpleNamespace(state_dir=state_dir, trainer=trainer, engine=engine, saver=saver)
 
 
 def test_a_stream_of_readings_and_labels_gets_one_burst_of_saves(rig):
@@ -51,6 +49,6 @@ def test_a_new_overlap_is_saved_at_once_all_the_same(rig):
 
 def test_the_state_is_saved_along_with_the_learner_and_not_again_unchanged(rig):
     for _ in range(2):
-        rig.journal.saved(rig.journal.number)
+        rig.trainer.saves += 1
         rig.saver.flush(sync=False)
     assert (rig.state_dir.saves, rig.state_dir.load("runtime").meta["status"]["labels"]) == (32, 200)

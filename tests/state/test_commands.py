@@ -7,7 +7,6 @@ import tarfile
 import tracemalloc
 from contextlib import closing
 
-import numpy as np
 import onnx
 import pytest
 from typer.testing import CliRunner
@@ -17,11 +16,14 @@ from edge_runtime.cli import build_app
 from edge_runtime.common.micros import NEVER
 from edge_runtime.pipeline.persistence import follow_pin, restore_runtime
 from edge_runtime.service.control import ControlServer
-from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.frames import FrameStore
+from edge_runtime.store.frames.rows import HISTORY
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir, archives
 from edge_runtime.store.state.runtime import save_runtime
 from edge_runtime.store.state.shelf import Shelf
 from sensor_adapters.errors import InputError
+from tests.ledger.test_damage import contents as ledger_contents
 from tests.ledger.test_damage import made_ledger, zero_the_sector_with
 from tests.pipeline.parts import Bench, frozen, make_map, reports
 
@@ -195,7 +197,7 @@ def repacked(backup, name, pieces, size):
 @pytest.mark.parametrize("fault", ["junk", "zeros", "a label"])
 def test_a_backup_whose_ledger_is_damaged_is_refused_and_never_written(state_dir, tmp_path, caplog, fault):
     backup, spare = tmp_path / "backup.tar.gz", StateDir(tmp_path / "spare")
-    made_ledger(state_dir.ledger)
+    made_ledger(state_dir)
     command(state_dir, "backup", backup)
     if fault == "a label":
         zero_the_sector_with(state_dir.ledger, b"a note ")
@@ -212,15 +214,29 @@ def test_a_backup_whose_ledger_is_damaged_is_refused_and_never_written(state_dir
     assert (spare.ledger.exists(), served(started(spare))) == (False, (9, "high"))
 
 
-def test_damaged_frames_keep_no_label_out_of_a_backup(state_dir, tmp_path, caplog):
-    entries, *_ = made_ledger(state_dir.ledger)
-    zero_the_sector_with(state_dir.ledger, np.float32(100.1).tobytes() * 3)
+def test_a_backup_has_the_kept_frames_and_so_has_the_state_that_a_restore_sets_aside(state_dir, tmp_path):
+    before = made_ledger(state_dir)
     command(state_dir, "backup", tmp_path / "backup.tar.gz")
-    assert "some frames may be lost" in caplog.text
+    command(spare := StateDir(tmp_path / "spare"), "restore", tmp_path / "backup.tar.gz")
+    command(state_dir, "restore", tmp_path / "backup.tar.gz", "--replace")
+    for each in spare, state_dir, StateDir(state_dir.path / "replaced-1"):
+        for _ in ("enclosed in the ledger", "in the frame store"):
+            with closing(open_ledger(each, history=0)) as ledger:
+                assert ledger_contents(ledger) == before
+                ledger.commit()
+
+
+def test_damaged_frames_keep_no_label_out_of_a_backup(state_dir, tmp_path, caplog):
+    entries, *_ = made_ledger(state_dir)
+    with closing(FrameStore(state_dir.frames)) as store:
+        lost = store.file.read(HISTORY, 0, NEVER)[3].data
+    zero_the_sector_with(state_dir.frames, lost[:20])
+    command(state_dir, "backup", tmp_path / "backup.tar.gz")
+    assert "damaged" in caplog.text
     caplog.clear()
     command(spare := StateDir(tmp_path / "spare"), "restore", tmp_path / "backup.tar.gz")
-    with closing(Ledger(spare.ledger)) as ledger:
-        assert (ledger.entries(), ledger.count(0, NEVER) > 190, caplog.text) == (entries, True, "")
+    with closing(open_ledger(spare)) as ledger:
+        assert (ledger.entries(), 140 < ledger.kept.count(0, NEVER) < 210, caplog.text) == (entries, True, "")
 
 
 @pytest.mark.parametrize("name", ["learner.state", "journal", "a header"])

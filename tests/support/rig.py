@@ -1,32 +1,18 @@
 """The service's own parts in the test's process, on a clock that moves only when told to, so hours take moments."""
 
-import sys
-
-from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
+from edge_runtime.common.micros import LONG_AGO, NEVER, seconds
 from edge_runtime.service.clock import Timebase
 from edge_runtime.service.engine import Engine
-from edge_runtime.service.labelling import LabelDesk
+from edge_runtime.service.labelling import LabelService
 from edge_runtime.service.saver import Saver
-from edge_runtime.store.history import History
-from edge_runtime.store.ledger.journal import Journal
-from edge_runtime.store.ledger.recovery import open_ledger
-from edge_runtime.store.ledger.tutor import TutoredInStep
+from edge_runtime.store.learner_sync import SyncedInStep
+from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
 from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.readings import Reading
 from sensor_adapters.rejects import Rejects
 
 START = 1_800_000_000.0
-
-
-class _Link(TutoredInStep):
-    def __init__(self, learner, ledger, journal):
-        super().__init__(learner, ledger)
-        self._journal = journal
-
-    def send(self, message):
-        self._journal.add(message)
-        super().send(message)
 
 
 class Rig:
@@ -43,11 +29,10 @@ class Rig:
         return self.boot + self.uptime
 
     def start(self):
-        self.rejects, self.journal = Rejects(), Journal(self.state_dir.path, sys.maxsize)
-        self.ledger = open_ledger(self.state_dir, self.journal)
-        self.history = History(self.state_dir.history, self.sensor_map.service.history)
+        self.rejects, self.learner_saves = Rejects(), 0
+        self.ledger = open_ledger(self.state_dir, self.sensor_map.service.history)
         self.learner = open_learner(self.sensor_map.learner, self.state_dir)
-        link, timebase = _Link(self.learner, self.ledger, self.journal), Timebase(lambda: self.now, lambda: self.uptime)
+        link, timebase = SyncedInStep(self.learner, self.ledger), Timebase(lambda: self.now, lambda: self.uptime)
         self.engine = Engine(
             self.sensor_map,
             self.state_dir,
@@ -56,11 +41,10 @@ class Rig:
             self.rejects,
             timebase=timebase,
             emit=self.records.append,
-            history=self.history,
         )
         link.catch_up(saved_stamp(self.state_dir))
-        self.saver = Saver(self.engine, self.journal, self.state_dir, 3600)
-        self.desk = LabelDesk(self.engine, self.saver.save, self.rejects)
+        self.saver = Saver(self.engine, lambda: self.learner_saves, self.state_dir, 3600)
+        self.labels = LabelService(self.engine, self.saver.save, self.rejects)
         self.engine.resume()
         return self
 
@@ -77,9 +61,8 @@ class Rig:
 
     def write(self):
         """As the writer's thread does within a tenth of a second."""
-        for part in (self.ledger, self.journal, self.saver):
+        for part in (self.ledger, self.saver):
             part.flush(sync=False)
-        self.history.flush(micros(self.engine.clock.now()))
 
     def reload(self, sensor_map):
         self.engine.reload(sensor_map)
@@ -90,24 +73,23 @@ class Rig:
         self.engine.advance()
 
     def save_learner(self):
-        newest = self.ledger.newest
+        newest = self.ledger.kept.newest
         save_learner(
             self.learner, self.sensor_map.learner, self.state_dir, None if newest == LONG_AGO else seconds(newest)
         )
-        self.journal.saved(self.journal.number)
+        self.learner_saves += 1
         self.saver.save()
 
     def kill(self, away=0):
         """What was not written is lost. A negative `away` sets the clock back."""
         self.ledger.close()
-        self.history.close()
         self.boot += away
         return self
 
     def ledger_labels(self):
         """By the frame's stamp."""
         runs = (run for run in self.ledger.runs(LONG_AGO, NEVER) if run.name)
-        return {seconds(time): run.name for run in runs for time in self.ledger.times(run.first, run.last)}
+        return {seconds(time): run.name for run in runs for time in self.ledger.kept.times(run.first, run.last)}
 
     def learner_labels(self):
         """Of the stand-in learner, or of the real one."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trainer.baselines.history import ABSENT, NEWCOMER, PRESENT, UNLABELLED, History
+from trainer.baselines.history import ABSENT, NEWCOMER, PRESENT, UNLABELLED, FrameRing
 from trainer.baselines.model import Model
 from trainer.baselines.spaces import Spaces
 from trainer.baselines.standardising import Standardiser
@@ -57,7 +57,7 @@ class Baseline(Learner, Generic[M]):
         self.layout, self.spaces = Layout(), Spaces()
         self.classes: list[str] = []  # all that were ever declared
         self.scale = Standardiser(np.zeros((3, 0)))
-        self.histories = {name: History(self.layout) for name in ("recent", *self.keeps)}
+        self.histories = {name: FrameRing(self.layout) for name in ("recent", *self.keeps)}
         self.models: dict[str, M] = {}
         self.counts: dict[str, int] = dict.fromkeys(("taken", "lineup_at", "taught", "steps", "draws"), 0)
         self._declared: dict[str, int] = {}
@@ -83,7 +83,7 @@ class Baseline(Learner, Generic[M]):
         """Do the training that is not tied to one frame."""
 
     @property
-    def recent(self) -> History:
+    def recent(self) -> FrameRing:
         return self.histories["recent"]
 
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
@@ -93,7 +93,7 @@ class Baseline(Learner, Generic[M]):
         if layout != before:
             self.layout, self._lineup = layout, b""
             self.scale = Standardiser(rearranged(self.scale.moments, before.features, layout.features, 0))
-            self.histories = {name: History.holding(h.arrays(), before, layout) for name, h in self.histories.items()}
+            self.histories = {name: FrameRing.holding(h.arrays(), before, layout) for name, h in self.histories.items()}
             self.spaces = Spaces(**{role: names & layout.names for role, names in vars(self.spaces).items()})
         for name, model in self.models.items():
             self._reshape(name, self._features(self.spaces.members) if name == "current" else model.features)
@@ -219,5 +219,5 @@ class Baseline(Learner, Generic[M]):
         layout = self.layout = Layout(saved.sensors)
         self.classes, self.spaces, self.counts = saved.classes, saved.spaces, saved.counts
         self._late, self._lineup, self.scale = saved.late, saved.lineup, Standardiser(saved.moments)
-        self.histories = {name: History.holding(saved.histories[name], layout, layout) for name in self.histories}
+        self.histories = {name: FrameRing.holding(saved.histories[name], layout, layout) for name in self.histories}
         self.models = {name: self.model_type(*each) for name, each in saved.models.items()}

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from trainer.baselines.base import Baseline
-from trainer.baselines.history import UNLABELLED, History
+from trainer.baselines.history import UNLABELLED, FrameRing
 from trainer.baselines.model import softmax
 from trainer.baselines.stages import Fitting, Labelled, Mlp, Stages, Trained
 from trainer.devices import choice
@@ -72,7 +72,7 @@ class Tsiw(Baseline[Mlp]):
         guesses = old.logits(self._inputs(old, evolving, places).numpy()).argmax(axis=1)
         for place, guess in zip(places.tolist(), guesses.tolist(), strict=True):
             self.histories["labelled"].copy_from(evolving, place, guess)
-        evolving = self.histories["evolving"] = History(self.layout)
+        evolving = self.histories["evolving"] = FrameRing(self.layout)
         for place in overlap.tolist():
             evolving.copy_from(self.recent, place, UNLABELLED)
         self.models = {"current": self._new_model(features), **({"old": old} if len(overlap) else {})}
@@ -90,7 +90,7 @@ class Tsiw(Baseline[Mlp]):
         elif counts["waiting"] >= enough or (counts["waiting"] and counts["taken"] - counts["labelled_at"] >= IDLE):
             self._fit(6 * math.sqrt(counts["waiting"]))
 
-    def _inputs(self, model: Mlp, history: History, places: Ints) -> Tensor:
+    def _inputs(self, model: Mlp, history: FrameRing, places: Ints) -> Tensor:
         return torch.from_numpy(model.inputs(self.scale(history.rows[places]), self.layout))
 
     def _labelled(self, model: Mlp, since: int) -> Labelled:

@@ -15,7 +15,7 @@ ABSENT, PRESENT, NEWCOMER = 0, 1, 2  # a sensor's role in a frame
 LONGEST_HISTORY, MOST_VALUES = 6144, 10_000_000
 
 
-class History:
+class FrameRing:
     """A frame is addressed by its place in the ring, and is told from others by its serial number."""
 
     def __init__(self, layout: Layout) -> None:
@@ -34,7 +34,7 @@ class History:
         self.roles[place], self.rows[place] = roles, row
         self.count += 1
 
-    def copy_from(self, other: History, place: int, label: int) -> None:
+    def copy_from(self, other: FrameRing, place: int, label: int) -> None:
         """Add a frame of `other`, unless it is here already."""
         if not (self.serials == other.serials[place]).any():
             self.add(other.serials[place], other.stamps[place], label, other.roles[place], other.rows[place])
@@ -53,7 +53,7 @@ class History:
         return {**kept, "count": np.array([self.count])}
 
     @classmethod
-    def holding(cls, arrays: dict[str, NDArray[Any]], source: Layout, layout: Layout) -> History:
+    def holding(cls, arrays: dict[str, NDArray[Any]], source: Layout, layout: Layout) -> FrameRing:
         """The frames of `arrays`, which are laid out as `source`, in `layout`."""
         history = cls(layout)
         history.count = int(arrays["count"][0])

@@ -25,24 +25,24 @@ class Setup(NamedTuple):
     task: str  # for the log, where there are several
 
 
-class Lessons(NamedTuple):
-    """From the ledger. With no messages, it asks for the training that is due before any more are taken."""
+class CatchingUp(NamedTuple):
+    """What the learner has missed. With no messages, it asks for the training that is due before any more are taken."""
 
     messages: Sequence[LearnerMessage]
 
 
-class Entries(NamedTuple):
-    """The journal up to the entry `number`. The first of these ends a trainer's catching up."""
+class News(NamedTuple):
+    """What the pipeline has made since the last of these. The first one ends a trainer's catching up."""
 
-    number: int
-    data: list[bytes]
+    number: int  # of the frames and labels in this run of the service, up to the last of these
+    messages: Sequence[LearnerMessage]
 
 
 class Save(NamedTuple):
     ticket: int
 
 
-ToTrainer = Lessons | Entries | Save
+ToTrainer = CatchingUp | News | Save
 
 
 class Ready(NamedTuple):
@@ -67,7 +67,7 @@ class Progress(NamedTuple):
     """Also the sign of life."""
 
     report: Report
-    number: int  # of the last entry that it has taken
+    number: int  # of the last `News` that it has taken
     training: bool
 
 

@@ -7,21 +7,19 @@ import socket
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from edge_runtime import wire
 from edge_runtime.common.problems import Problems
 from edge_runtime.common.task_log import for_task
-from edge_runtime.link import PipelineMessage
+from edge_runtime.link import Labelling, PipelineMessage, TrainerLink
+from edge_runtime.service.trainer_process.backlog import Backlog
 from edge_runtime.service.trainer_process.messages import (
-    Entries,
     Failed,
     Finished,
     FromTrainer,
-    Lessons,
     Progress,
     Ready,
     Refused,
@@ -32,8 +30,6 @@ from edge_runtime.service.trainer_process.messages import (
 from edge_runtime.service.trainer_process.process import Link, Trainer
 from edge_runtime.status.snapshot import TrainerStatus
 from edge_runtime.store.ledger import Ledger
-from edge_runtime.store.ledger.journal import Journal, JournalEntry
-from edge_runtime.store.ledger.tutor import Tutor
 from trainer.interface import ExportedPredictor, Notice, Report, Update, VirtualSensorModel
 
 if TYPE_CHECKING:
@@ -46,7 +42,6 @@ FIRST_PAUSE = 0.5
 HEALTHY = 300.0  # seconds after which a trainer's end is no longer part of a series of failures
 START_FACTOR = 5
 GATHER = 0.05  # seconds for which messages are gathered into a batch
-BATCH = 256
 ASK_TO_SAVE_EVERY = 10.0
 
 
@@ -60,14 +55,13 @@ class _Fault(NamedTuple):
 _OWN, _ANOTHERS, _HARMS_OTHERS = _Fault(2, 300.0), _Fault(1, FIRST_PAUSE), _Fault(8, 3600.0)
 
 
-class Supervisor:
-    """A `TrainerLink`. Nothing that the trainer does or fails to do can hold up the thread that calls it."""
+class Supervisor(TrainerLink):
+    """Nothing that the trainer does or fails to do can hold up the thread that calls it."""
 
     def __init__(
         self,
         sensor_map: SensorMap,
         state_dir: Path,
-        journal: Journal,
         ledger: Ledger,
         problems: Problems,
         *,
@@ -76,8 +70,9 @@ class Supervisor:
         write_soon: Callable[[], None],
         on_news: Callable[[], None],
     ) -> None:
-        self._map, self._state_dir, self._journal, self._problems = sensor_map, state_dir, journal, problems
-        self._ledger, self._write_soon, self._on_news = ledger, write_soon, on_news
+        self._map, self._state_dir, self._problems = sensor_map, state_dir, problems
+        self._backlog = Backlog(ledger, sensor_map.service.journal)
+        self._write_soon, self._on_news = write_soon, on_news
         self._trainer, self._task = trainer, task
         self._link: Link | None = None
         self._thread: threading.Thread | None = None
@@ -92,14 +87,15 @@ class Supervisor:
         self._asked = self._answered = 0
         self._save_failure: str | None = None
         self._taken, self._training, self._restarts = 0, False, 0
+        self.saves = 0  # by the trainer
         #: Why the trainer will not start with this map, where it has said so.
         self.refusal: str | None = None
 
     def send(self, message: PipelineMessage) -> None:
-        self._journal.add(message)
+        self._backlog.add(message)
         if not self._fed.is_set():
             self._fed.set()
-        if self._journal.urgent:
+        if isinstance(message, Labelling):
             self._write_soon()
 
     def poll(self) -> Sequence[Update | Predictor]:
@@ -118,9 +114,9 @@ class Supervisor:
             "state": ("training" if self._training else "resting") if fed else "starting" if link else "down",
             "pid": link.process.child.pid if link else None,
             "restarts": self._restarts,
-            "behind": self._journal.number - self._taken,
-            "journal_bytes": self._journal.size,
-            "dropped": self._journal.dropped,
+            "behind": self._backlog.number - self._taken,
+            "journal_bytes": self._backlog.unsaved_bytes,
+            "dropped": self._backlog.dropped,
         }
 
     def start(self, predictors: Predictors) -> None:
@@ -131,7 +127,7 @@ class Supervisor:
     def reload(self, sensor_map: SensorMap) -> None:
         """Restarts the trainer if its settings have changed, and at once if it is down."""
         changed = (sensor_map.learner, sensor_map.service) != (self._map.learner, self._map.service)
-        self._map = sensor_map
+        self._map, self._backlog.limit = sensor_map, sensor_map.service.journal
         if changed or self._link is None:
             self._interrupt()
 
@@ -152,7 +148,7 @@ class Supervisor:
         self._interrupt()
 
     def stop(self, timeout: float) -> None:
-        """Kill a trainer that takes too long to finish: the journal has all that it was given."""
+        """Kill a trainer that takes too long to finish: the store has all that it was given."""
         self.finish()
         if self._thread is not None:
             self._thread.join(timeout)
@@ -213,7 +209,6 @@ class Supervisor:
         self._fed.set()
         if link.feeder:
             link.feeder.join()
-        self._journal.given = 0
         self._trainer.release(link)
         return ending, fault
 
@@ -253,7 +248,8 @@ class Supervisor:
 
     def _saved(self, number: int, ticket: int, failure: str | None) -> None:
         if failure is None:
-            self._journal.saved(number)
+            self._backlog.saved = number
+            self.saves += 1
             self._problems.clear("learner state")
         else:
             self._problems.report("learner state", f"cannot be written ({failure}); learning goes on")
@@ -262,22 +258,17 @@ class Supervisor:
             self._saves.notify_all()
 
     def _feed(self, link: Link, stamp: float) -> None:
-        """A trainer that falls behind blocks this thread alone, and the journal takes up the slack."""
-        tutor, (declaration, number) = Tutor(self._ledger), self._journal.present()
-        ticket, next_save = self._answered, 0.0
+        """A trainer that falls behind blocks this thread alone, and its frames wait in the store."""
+        backlog, ticket, next_save = self._backlog, self._answered, 0.0
         with suppress(OSError):
-            for messages in tutor.catch_up(declaration, stamp):
-                link.connection.send(Lessons(messages))
-            link.connection.send(Entries(number, []))
-            self._journal.given = number
+            for message in backlog.for_a_new_trainer(stamp):
+                link.connection.send(message)
             while not link.ended:
                 self._fed.clear()
-                asked, finishing, newest = self._asked, link.finishing, self._journal.number
-                while number < newest and (entries := self._journal.after(number, BATCH)):
-                    number = self._journal.given = entries[-1].number
-                    for message in _with_old_frames(entries, tutor):
-                        link.connection.send(message)
-                filling = self._journal.unsaved > self._journal.limit // 2 and time.monotonic() > next_save
+                asked, finishing = self._asked, link.finishing
+                for message in backlog.news():
+                    link.connection.send(message)
+                filling = backlog.unsaved_bytes > backlog.limit // 2 and time.monotonic() > next_save
                 if asked > ticket or filling:
                     ticket, next_save = asked, time.monotonic() + ASK_TO_SAVE_EVERY
                     link.connection.send(Save(ticket))
@@ -286,15 +277,3 @@ class Supervisor:
                     return
                 self._fed.wait()
                 time.sleep(GATHER)
-
-
-def _with_old_frames(entries: Sequence[JournalEntry], tutor: Tutor) -> Iterator[Lessons | Entries]:
-    """The entries, cut where a late label needs its frames first."""
-    start = 0
-    for place, entry in enumerate(entries):
-        for recall in () if entry.is_frame else tutor.before(wire.decode(entry.data)):
-            if start < place:
-                yield Entries(entries[place - 1].number, [each.data for each in entries[start:place]])
-                start = place
-            yield Lessons([recall])
-    yield Entries(entries[-1].number, [each.data for each in entries[start:]])

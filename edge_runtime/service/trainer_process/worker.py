@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterable
 from multiprocessing.connection import Connection
 
-from edge_runtime import training, wire
+from edge_runtime import training
 from edge_runtime.link import Labelling, LearnerMessage, deliver
 from edge_runtime.service.trainer_process.messages import (
-    Entries,
+    CatchingUp,
     FromTrainer,
-    Lessons,
+    News,
     Progress,
     Ready,
     Save,
@@ -23,7 +23,7 @@ from edge_runtime.service.trainer_process.messages import (
 from edge_runtime.store.state import StateDir
 from sensor_adapters.errors import InputError
 from sensor_adapters.rejects import Rejects
-from trainer.interface import ExportedPredictor, Frame, Notice
+from trainer.interface import ExportedPredictor, Frames, Notice
 
 SLICE = 20  # training steps between two looks at the messages
 READING = 0.2  # seconds for which messages are taken before training has a turn
@@ -91,11 +91,11 @@ class Worker:
             match message:
                 case Save(ticket):
                     self.save(ticket)
-                case Lessons(messages):
+                case CatchingUp(messages):
                     self._deliver(messages)
                     self._settling = not messages
-                case Entries(number, data):
-                    self._deliver(map(wire.decode, data))
+                case News(number, messages):
+                    self._deliver(messages)
                     self._number, self._caught_up = number, True
                     self._hold_until = min(self._hold_until, time.monotonic() + LONGEST_CATCH_UP)
             if self._settling or time.monotonic() > until or not self._connection.poll():
@@ -103,10 +103,8 @@ class Worker:
 
     def _deliver(self, messages: Iterable[LearnerMessage]) -> None:
         for message in messages:
-            if isinstance(message, Frame):
-                if message.stamp <= self._stamp:
-                    continue  # It came from the ledger already.
-                self._stamp, self._overlap = message.stamp, bool(message.newcomers)
+            if isinstance(message, Frames):
+                self._stamp, self._overlap = message.stamps.item(-1), bool(message.newcomers)
             elif isinstance(message, Labelling) and self._caught_up:
                 self._hear_of(message)
             # A message is given again after a crash, so one that cannot be taken must not cause one.
@@ -153,7 +151,7 @@ class Worker:
         self._save_gap = min(2 * self._save_gap, self.setup.service.save_every)
         self._save_at = time.monotonic() + self._save_gap
         if not self._caught_up:
-            return  # The ledger has it all, and half of it would make a poor predictor.
+            return  # The store has it all, and half of it would make a poor predictor.
         self._release()  # The saved learner will not offer it again.
         failure = None
         if self._changed:

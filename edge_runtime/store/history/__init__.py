@@ -1,4 +1,4 @@
-"""Past frames, predictions and events: in full for weeks, and summarised for longer."""
+"""Views of the frame store for people: plots, the reasons for a prediction, and CSV."""
 
 from edge_runtime.store.history.history import History
 from edge_runtime.store.history.past import Past

@@ -18,10 +18,10 @@ from edge_runtime.records import OFF, UNKNOWN
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.reason_text import reason_text
-from edge_runtime.store.history.blocks import Block, rounded
-from edge_runtime.store.history.history import History
+from edge_runtime.store.frames.blocks import Block
+from edge_runtime.store.frames.summaries import CONFIDENCE, COUNT, HIGH, LOW, MEAN, NOVELTY, Curve, Summary
+from edge_runtime.store.history.history import History, rounded
 from edge_runtime.store.history.reasons import Usual, reasons
-from edge_runtime.store.history.summaries import CONFIDENCE, COUNT, HIGH, LOW, MEAN, NOVELTY, Curve, Summary
 from trainer.channels import DECIBELS, LEVELS
 from trainer.interface import Floats
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from edge_runtime.predictor import Predictor
 from edge_runtime.records import UNFAMILIAR
-from edge_runtime.store.history.blocks import Block, rounded
+from edge_runtime.store.frames.blocks import Block
+from edge_runtime.store.history.history import rounded
 from trainer.channels import channels_of
 from trainer.interface import Floats
 from trainer.layout import rearranged

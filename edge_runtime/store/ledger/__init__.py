@@ -1,4 +1,4 @@
-"""The one record of labels, and of the frames that they are for."""
+"""The one record of labels, and of the lessons from other machines."""
 
 from edge_runtime.store.ledger.entries import LabelEntry, Run
 from edge_runtime.store.ledger.ledger import Ledger

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from edge_runtime.records import ShowTime
 from edge_runtime.status.snapshot import ListedLabel
 
 #: Origins whose labels may come one for each frame. Those of one class in a row make one entry.
-#: A recovered label is from the learner's state or the journal, where there was no ledger.
+#: A recovered label is from the learner's state, where there was no ledger.
 STREAMS = LOG, SOURCE, RECOVERED, BASELINE = "log", "source", "recovered", "baseline"
 EPISODE = "episode"  # the answer to one, which may name a new class
 
@@ -82,3 +83,14 @@ def resolve(entries: Iterable[LabelEntry], first: int, last: int) -> list[Run]:
         runs.append(Run(runs.pop().first if runs and runs[-1].entry is newest else first, end, newest))
         first = end + 1
     return runs
+
+
+def surplus_entries(entries: Sequence[LabelEntry], most: int) -> list[int]:
+    """The ids to give up: the oldest of the commonest classes, and never one that a person gave for a span."""
+    streamed = [each for each in entries if each.instant and each.origin in STREAMS]
+    newer = Counter(each.name for each in streamed)
+    ranks = {}
+    for each in streamed:
+        ranks[each.id] = newer[each.name]
+        newer[each.name] -= 1
+    return sorted(ranks, key=ranks.__getitem__, reverse=True)[: max(len(entries) - most, 0)]

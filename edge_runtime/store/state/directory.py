@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import errno
 import fcntl
-import itertools
 import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
+from edge_runtime.store.damaged import set_aside
 from edge_runtime.store.migrations.parts import migrate
 from edge_runtime.store.state.encoding import FORMAT, Damaged, decode, encode, format_of, refuse_newer
 from sensor_adapters.errors import InputError
@@ -67,7 +67,8 @@ class StateDir:
         return self.path / LEDGER
 
     @property
-    def history(self) -> Path:
+    def frames(self) -> Path:
+        """The frame store's file."""
         return self.path / "history.sqlite"
 
     @contextmanager
@@ -116,7 +117,7 @@ class StateDir:
             except (FileNotFoundError, NotADirectoryError):
                 continue
             except Damaged as error:
-                where = self.set_aside(path) if repair else ""
+                where = set_aside(path, self.path) if repair else ""
                 log.warning("%s is damaged (%s)%s. Falling back to an earlier copy, if any.", path, error, where)
         return None
 
@@ -126,16 +127,3 @@ class StateDir:
 
     def _copies(self, part: str) -> tuple[Path, Path]:
         return self.path / f"{part}.state", self.path / f"{part}.previous.state"
-
-    def set_aside(self, path: Path) -> str:
-        """Move a damaged file away, and return the end of a sentence that says where."""
-        with suppress(OSError):  # A full disk has no room for a folder, but lets a file have another name.
-            (self.path / "damaged").mkdir(exist_ok=True)
-        start = "damaged/" if (self.path / "damaged").is_dir() else "damaged-"
-        names = (self.path / f"{start}{path.name}.{number}" for number in itertools.count(1))
-        target = next(name for name in names if not name.exists())
-        try:
-            path.replace(target)
-        except OSError as error:
-            return f" and cannot be set aside ({error.strerror})"
-        return f" and was set aside as {target}"

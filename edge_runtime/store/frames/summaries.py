@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.store.history.blocks import Block
-from edge_runtime.store.history.tiers import Row
+from edge_runtime.store.frames.blocks import Block
+from edge_runtime.store.frames.rows import Row
 from trainer.channels import channels_of
 from trainer.interface import Floats, Sensor
 from trainer.layout import rearranged

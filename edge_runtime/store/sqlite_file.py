@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 # Small pages and a write-ahead log, since most commits change few rows, and an SD card wears out.
 PAGES = "PRAGMA page_size = 1024; PRAGMA auto_vacuum = INCREMENTAL;"
@@ -33,7 +34,33 @@ class SqliteFile:
         """Without a path the file is a temporary one."""
         self.path, self._schema, self._writable = path, schema, writable
         self._connection: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+
+    @property
+    def is_deleted(self) -> bool:
+        """Whether the file has gone since it was opened. It can still be read."""
+        return bool(self._connection and self.path and not self.path.exists())
+
+    def sync(self) -> None:
+        """Make what is committed survive a power cut."""
+        if self.path:
+            with self.connected(), Path(f"{self.path}-wal").open("rb") as file:
+                os.fdatasync(file.fileno())
+
+    def empty_log(self) -> bool:
+        """Move what is in the log into the file. Returns False if the disk is full or another process is reading.
+
+        After a kill, SQLite drops all that follows a lost sector of the log without a word. In the file, it shows.
+        """
+        with self.connected() as connection:
+            (patience,) = connection.execute("PRAGMA busy_timeout").fetchone()
+            connection.execute("PRAGMA busy_timeout = 0")
+            try:
+                return not connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            except sqlite3.OperationalError:
+                return False
+            finally:
+                connection.execute(f"PRAGMA busy_timeout = {patience:d}")
 
     def close(self) -> None:
         """What was not committed is dropped."""
@@ -43,9 +70,14 @@ class SqliteFile:
     @contextmanager
     def connected(self) -> Iterator[sqlite3.Connection]:
         """For writing. It makes the file."""
-        with self._in_use():
-            self._connection = self._connection or self._connect()
-            yield self._connection
+        with self._lock:
+            try:
+                with self._in_use():
+                    self._connection = self._connection or self._connect()
+                    yield self._connection
+            except OSError:
+                self._disconnect()  # which drops what was not committed
+                raise
 
     @contextmanager
     def reading(self) -> Iterator[sqlite3.Connection]:
@@ -67,7 +99,8 @@ class SqliteFile:
                 yield
             except sqlite3.DatabaseError as error:
                 fault = self._as_fault(error)
-                self._disconnect()  # The next try starts afresh, as on a disk that has become writable.
+                if not is_damage(error):
+                    self._disconnect()  # The next try starts afresh, as on a disk that has become writable.
                 raise fault from error
 
     def _as_fault(self, error: sqlite3.DatabaseError) -> OSError:
@@ -120,6 +153,25 @@ def _has_tables(connection: sqlite3.Connection) -> bool:
 def _is_full(folder: Path) -> bool:
     disk = os.statvfs(folder)
     return disk.f_bavail * disk.f_frsize <= _LOG_INDEX or (disk.f_files > 0 and not disk.f_favail)
+
+
+def has_table(connection: sqlite3.Connection, name: str) -> bool:
+    return bool(connection.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [name]).fetchone())
+
+
+def is_intact(connection: sqlite3.Connection) -> bool:
+    """Whether the file has the structure that rows are found by and added to. SQLite checks no row's content."""
+    return rows_before_damage(connection, "PRAGMA quick_check(1)") == [("ok",)]
+
+
+def rows_before_damage(connection: sqlite3.Connection, query: str, *values: int) -> list[Any]:
+    rows: list[Any] = []
+    try:
+        rows.extend(connection.execute(query, values))
+    except sqlite3.DatabaseError as error:
+        if not is_damage(error):
+            raise
+    return rows
 
 
 def number_of(connection: sqlite3.Connection, table: str, data: bytes) -> int:
