@@ -30,7 +30,7 @@ def written() -> int:
 
 
 def fill(store: FrameStore, first: int, last: int, live: bool) -> None:
-    """Live it is written every three seconds, as by the service. Otherwise that is left to `when_due`."""
+    """Live it is written as often as by the service. Otherwise that is left to `when_due`."""
     random = np.random.default_rng(first)
     for start in range(first, last, HOUR):
         rows, size = random.normal(20, 1, (HOUR, FEATURES + 1)).astype(np.float32), 3 if live else HOUR
@@ -38,7 +38,7 @@ def fill(store: FrameStore, first: int, last: int, live: bool) -> None:
             own, stamps = rows[offset : offset + size], np.arange(size) + float(start + offset)
             said = [Prediction(0, "ok", first / 30, 1, "steady", 1, first / 50) for first in own[:, 0].tolist()]
             store.add([*map(micros, stamps.tolist())], Frames(stamps, {"a": own[:, 1:]}), said)
-            if live:
+            if live and not store.can_wait:
                 store.write()
 
 

@@ -119,3 +119,13 @@ def test_a_full_store_needs_little_memory_beside_its_index(tmp_path, work):
         ledger.close()
     assert (len(kept), ledger.kept.times(LONG_AGO, NEVER)) == (40_000, kept)
     assert peak / len(kept) < {"thin": 30, "open": 48}[work]  # bytes for each frame, of which the index has 16
+
+
+@pytest.mark.parametrize(("overlap", "lost"), [(False, 14), (True, 0)])
+def test_a_kill_after_a_sync_loses_no_frame_of_an_overlap_and_few_others(tmp_path, overlap, lost):
+    ledger = opened(tmp_path)
+    for stamp in range(60):
+        add_frames(ledger.frames, [stamp], overlap=overlap)
+        ledger.flush(sync=True)
+    ledger.close()
+    assert list(kept_frames(opened(tmp_path).frames)) == list(range(60 - lost))

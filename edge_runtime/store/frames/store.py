@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 #: The tail is packed into blocks once it has one of these.
 TAIL_SPAN, TAIL_BYTES, TAIL_EVENTS = micros(600), 1_000_000, 1000
+PLAIN_FRAMES_WAIT = micros(15)  # which is what a kill may lose of frames that have no label and are in no overlap
 MOST_UNWRITTEN_EVENTS = 10_000
 READ_AT_ONCE = 2048  # frames
 
@@ -249,6 +250,12 @@ class FrameStore:
         """Whether so much has gathered that it should be written now."""
         return self._tail.bytes >= TAIL_BYTES or self._since_thinning >= self.limits.thin_every
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether all that is unwritten is a few plain frames. Each write wears the disk by some pages."""
+        is_more = self._has_unwritten_overlap or self._must_list_kept or len(self._events) > self._written_events
+        return not is_more and self._tail.last - self._written < PLAIN_FRAMES_WAIT
+
     def unwritten(self) -> list[Block]:
         return self.tail(self._written + 1, NEVER)
 
@@ -331,6 +338,7 @@ class FrameStore:
                     transaction.copy_labels(labels, self._labels)
         except OSError:
             self._must_list_kept |= must_list_kept
+            self._has_unwritten_overlap |= has_overlap
             raise
         self._labels, self._is_synced = self._labels if labels is None else labels, False
         self._taken_in, self._must_drop_unkept, self._written = [], False, last

@@ -174,10 +174,10 @@ class Ledger:
             self._changed.pop(number, None)
         self._cover = None
 
-    def flush(self, sync: bool) -> None:
+    def flush(self, sync: bool, *, all_frames: bool = False) -> None:
         """Write the entries that have changed, and their frames. Raises OSError.
 
-        With `sync` all frames are written, and the labels and overlaps then survive a power cut.
+        With `sync` the labels and overlaps then survive a power cut. Other frames are written now and then.
         """
         with self._flushing:
             with self._lock:
@@ -188,7 +188,7 @@ class Ledger:
             if not (has_news or sync or self.frames.due):
                 return
             try:
-                self._write_frames(copy, sync)
+                self._write_frames(copy, sync, at_once=has_news or all_frames)
             except OSError:
                 self._is_copied &= copy is None
                 with suppress(OSError):  # A label is written even if its frames cannot be.
@@ -201,11 +201,13 @@ class Ledger:
 
     def commit(self) -> None:
         """Return once everything so far would survive a power cut."""
-        self.flush(sync=True)
+        self.flush(sync=True, all_frames=True)
         self.frames.sync(everything=True)
 
-    def _write_frames(self, copy: Mapping[int, LabelEntry] | None, sync: bool) -> None:
-        self.frames.write(copy)
+    def _write_frames(self, copy: Mapping[int, LabelEntry] | None, sync: bool, at_once: bool) -> None:
+        has_taken_over = self._database.encloses_frames or self.superseded
+        if at_once or has_taken_over or copy is not None or self.frames.due or not self.frames.can_wait:
+            self.frames.write(copy)
         if sync or self._database.encloses_frames:
             self.frames.sync()
         if self._database.encloses_frames:
