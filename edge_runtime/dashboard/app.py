@@ -6,13 +6,13 @@ import re
 from urllib.parse import parse_qs
 
 from edge_runtime.dashboard.guard import Refused, Request, check_reader
-from edge_runtime.dashboard.history import SPANS
 from edge_runtime.dashboard.labelling import PageLabels
 from edge_runtime.dashboard.routes import Handlers, Response, Routes, as_json, asset_route, metrics
 from edge_runtime.dashboard.service_view import ServiceView
 from sensor_adapters.decoders.labels import label_time
 from sensor_adapters.errors import BadPayload
 
+SPANS = (300, 3600, 86400, 7 * 86400)  # seconds
 LONGEST_VIEW = 100 * 365.25 * 86400
 LISTED = 1000  # labels, unless the request asks for another number
 
@@ -43,7 +43,7 @@ class App(Routes):
             "/api/status": lambda _: as_json(self.view.status_json()),
             "/api/history": self._history,
             "/api/moment": self._moment,
-            "/api/events": lambda _: as_json({"events": self.view.history.events()}),
+            "/api/events": lambda _: as_json({"events": self.view.activity.events()}),
         }
         if path in reads:
             return {"GET": reads[path]}

@@ -30,7 +30,7 @@ class Dashboard(Output):
     def __init__(self, settings: DashboardSettings, context: Context) -> None:
         self._settings, self._context, self._state_dir = settings, context, StateDir(context.state_dir)
         self._view = ServiceView(context)
-        self._history = self._view.history
+        self._activity = self._view.activity
         self._pages = context.pages if isinstance(context.pages, Pages) else Pages()
         self._address, self._task = (settings.host, settings.port), context.sensor_map.task.name
         self._url: str | None = None
@@ -38,15 +38,15 @@ class Dashboard(Output):
         self._saves = TokenBucket(1 / context.sensor_map.service.save_every, SAVES_AT_ONCE)
         self._saved = (0, 0, context.now())  # changes, predictions and time
         self._restore()
-        self._history.resume(context.status(), context.now())
+        self._activity.resume(context.status(), context.now())
         self._open()
 
     def send(self, record: Record) -> None:
         if isinstance(record, Prediction):
-            self._history.add_prediction(record)
+            self._activity.add_prediction(record)
             self._view.counts.add_prediction(record.prediction, self._context.now() - record.time)
         elif isinstance(record, Event):
-            self._history.add_event(record)
+            self._activity.add_event(record)
             self._view.counts.events[record.event] += 1
 
     def update(self, status: Status) -> None:
@@ -57,7 +57,7 @@ class Dashboard(Output):
     def flush(self, sync: bool) -> None:
         changes, predictions, time = self._saved
         overdue = abs(self._context.now() - time) >= self._context.sensor_map.service.save_every
-        if changes != self._history.changes and not self._saves.wait():
+        if changes != self._activity.changes and not self._saves.wait():
             self._save()
             self._saves.spend(1)
         elif overdue and predictions != self._view.counts.predicted:
@@ -103,11 +103,11 @@ class Dashboard(Output):
     def _restore(self) -> None:
         try:
             if saved := self._state_dir.load(PART):
-                self._history.restore(saved.meta)
+                self._activity.restore(saved.meta)
         except OSError as error:
-            log.warning("the dashboard starts without its history: %s", error)
+            log.warning("the dashboard starts without its lanes and events: %s", error)
 
     def _save(self) -> None:
-        saved = (self._history.changes, self._view.counts.predicted, now := self._context.now())
-        self._state_dir.save(PART, State({}, self._history.state(now)))
+        saved = (self._activity.changes, self._view.counts.predicted, now := self._context.now())
+        self._state_dir.save(PART, State({}, self._activity.state(now)))
         self._saved = saved

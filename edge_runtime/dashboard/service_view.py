@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+from edge_runtime.dashboard.activity import Activity
 from edge_runtime.dashboard.counts import Counts
-from edge_runtime.dashboard.history import History
 from edge_runtime.dashboard.rates import Rates
 from edge_runtime.outputs import Context, Status
 from edge_runtime.records import current_for
@@ -17,16 +18,22 @@ from edge_runtime.status.handover import verdict_words
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.text import model_lines
 from edge_runtime.store.history import Past
+from edge_runtime.store.history.past import STEPS
+
+log = logging.getLogger(__name__)
 
 FRESH = 0.25  # seconds for which one status serves every request
+REST = 20  # times as long as the predictions of a span took to read, for which they serve every request
 
 
 class ServiceView:
     def __init__(self, context: Context, clock: Callable[[], float] = time.monotonic) -> None:
-        self.history, self.counts = History(), Counts()
+        self.activity, self.counts = Activity(), Counts()
         self.context, self._clock = context, clock
         self._rates = Rates(context.now())
         self._fetching, self._taking = threading.Lock(), threading.Lock()
+        self._reading = threading.Lock()
+        self._predictions: dict[int, tuple[float, dict[str, Any]]] = {}  # by span, with the time they hold until
         self._status = context.status()
         self._fetched_at, self._heard_at = -math.inf, self._clock()
         self._taken_at = self._heard_at
@@ -65,7 +72,20 @@ class ServiceView:
         }
 
     def view(self, span: int) -> dict[str, Any]:
-        return self.history.view(span, self.context.now())
+        """The last seconds. It is asked for all the time, so it holds no plots."""
+        now = self.context.now()
+        own = {"from": now - span, "to": now, "step": span / STEPS, "predictions": [], "models": self.activity.models()}
+        # While one request waits for the disk, the others make do with the last predictions.
+        if self._clock() >= self._predictions.get(span, (-math.inf,))[0] and self._reading.acquire(blocking=False):
+            began, found = time.thread_time(), {}
+            try:
+                found = self.past.predictions(now - span, now)
+            except OSError as error:  # The page must go on showing the present, and says this beside its plots.
+                log.debug("the history cannot be read: %s", error)
+            finally:
+                self._predictions[span] = self._clock() + REST * (time.thread_time() - began), found
+                self._reading.release()
+        return own | self._predictions.get(span, (0.0, {}))[1] | self.activity.lanes(now - span, now)
 
     @property
     def past(self) -> Past:
@@ -73,7 +93,7 @@ class ServiceView:
         return self.context.past
 
     def range(self, start: float, end: float, sensor: str | None) -> dict[str, Any]:
-        return self.past.view(start, end, sensor) | self.history.lanes(start, min(end, self.context.now()))
+        return self.past.view(start, end, sensor) | self.activity.lanes(start, min(end, self.context.now()))
 
     def _take(self, status: Status) -> None:
         with self._taking:

@@ -1,44 +1,64 @@
 """What the dashboard remembers, with no service and no clock."""
 
+import itertools
 import json
 from types import SimpleNamespace
 
+import numpy as np
+import pytest
+
 from edge_runtime.dashboard import service_view
-from edge_runtime.dashboard.history import History
+from edge_runtime.dashboard.activity import Activity
 from edge_runtime.dashboard.lanes import MOST_SPANS, Lanes
 from edge_runtime.dashboard.rates import Rates
+from edge_runtime.predictor import Predictors
 from edge_runtime.records import Event, Prediction, iso_time
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.status.event_text import event_text
+from edge_runtime.store.frames import FrameStore
+from edge_runtime.store.history import History, Past
+from sensor_adapters.rejects import Rejects
+from trainer.interface import Frames
 
 NOW = 1_800_000_000
 
 
-def test_a_step_has_its_commonest_class_and_its_mean_confidence():
-    history = History()
+@pytest.mark.parametrize("history", [0, 10**8])
+def test_a_step_has_its_commonest_class_and_its_mean_confidence(history):
+    store, now = FrameStore(history=history), [NOW + 20]
+    past = Past(History(store), Predictors("cpu", Rejects()), None, None)
+    context = SimpleNamespace(now=lambda: now[0], status=dict, past=past)
+    page = service_view.ServiceView(context, itertools.count(step=60).__next__)
     for second, name, confidence in (0, "a", 0.5), (1, "b", 0.9), (2, "b", 0.7), (12, "a", 0.6):
-        history.add_prediction(Prediction(NOW + second, name, confidence, 1, "steady", 1 + second // 12))
-    view = history.view(3600, NOW + 20)
-    assert view["predictions"] == [[NOW, "b", 0.7], [NOW + 12, "a", 0.6]]
+        said = Prediction(NOW + second, name, confidence, 1, "steady", 1 + second // 12)
+        store.add([10**6 * said.time], Frames(np.array([said.time]), {}), [said])
+        page.activity.add_prediction(said)
+    for _ in ("in the tail", "in a block"):
+        view = page.view(3600)
+        assert (view["step"], view["predictions"]) == (12, [[NOW, "b", 0.7], [NOW + 12, "a", 0.6]])
+        assert [confidence for *_, confidence in page.view(7 * 86400)["predictions"]] == [0.675]
+        store.write(pack=True)
     assert [(model["since"], model["version"]) for model in view["models"]] == [(NOW, 1), (NOW + 12, 2)]
-    assert history.view(300, NOW + 310)["predictions"] == [[NOW + 12, "a", 0.6]]
-    assert history.view(300, NOW - 5)["predictions"] == []  # the clock was set back
+    now[0] = NOW + 310
+    assert page.view(300)["predictions"] == [[NOW + 12, "a", 0.6]]
+    now[0] = NOW - 5  # the clock was set back
+    assert page.view(300)["predictions"] == []
 
 
 def test_a_long_run_stays_small_and_routine_events_push_out_no_others():
-    history, sizes = History(), []
-    history.add_event(Event(NOW, "sensor_dead", "old"))
+    activity, sizes = Activity(), []
+    activity.add_event(Event(NOW, "sensor_dead", "old"))
     for step in range(1, 16_001):
         time, name = NOW + 100.0 * step, "ab"[step % 2]
-        history.add_prediction(Prediction(time, name, 0.5, 1, "steady", 100_000 + step))
-        history.add_event(Event(time, "class_changed", details={"to": name}))
+        activity.add_prediction(Prediction(time, name, 0.5, 1, "steady", 100_000 + step))
+        activity.add_event(Event(time, "class_changed", details={"to": name}))
         if step % 8000 == 0:
-            sizes.append(len(saved := json.dumps(history.state(time))))
+            sizes.append(len(saved := json.dumps(activity.state(time))))
     assert sizes[1] < 1.01 * sizes[0] < 100_000
-    assert history.events()[-1]["text"] == "old went silent."
-    restored = History()
+    assert activity.events()[-1]["text"] == "old went silent."
+    restored = Activity()
     restored.restore(json.loads(saved))
-    assert (restored.view(86400, time), restored.events()) == (history.view(86400, time), history.events())
+    assert (restored.models(), restored.events()) == (activity.models(), activity.events())
 
 
 def test_a_flapping_sensor_keeps_its_long_outage_on_the_timeline():

@@ -91,9 +91,7 @@ class PastCard {
     this.refresh();
     this.timeline ??= this.makeTimeline();
     const { past, range } = this;
-    // What the page has been told each second is newer, and the stored history reaches further back.
-    const earlier = past?.predictions.filter(([time]) => time < (recent.predictions[0]?.[0] ?? Infinity)) ?? [];
-    const live = { ...recent, predictions: [...earlier, ...recent.predictions], first: past?.times[0] };
+    const live = { ...recent, first: past?.times[0] };
     const view = timelineView(status, range ? (past ?? { ...recent, predictions: [] }) : live);
     Object.assign(view, range);
     if (this.coarse) view.lanes[0].spans = []; // The commonest prediction of a long step says nothing of a part of it.

@@ -160,8 +160,8 @@ def in_order(blocks: Sequence[Block]) -> Iterator[Block]:
         yield blocks[source[run.start]].between(times[run.start], times[run.stop - 1])
 
 
-def joined(blocks: Iterable[Block]) -> Iterator[Block]:
-    """Blocks that follow each other, as blocks of the size that is stored. A sensor that changes begins a new one."""
+def joined(blocks: Iterable[Block], most: int = BLOCK_FRAMES) -> Iterator[Block]:
+    """Blocks that follow each other, as blocks of up to `most` frames. A sensor that changes begins a new one."""
     waiting: list[Block] = []
     sensors: dict[str, Sensor] = {}
     count = 0
@@ -172,10 +172,10 @@ def joined(blocks: Iterable[Block]) -> Iterator[Block]:
                 known = [sensors.get(each.name, each) for each in rest.sensors]
                 is_alike = (*known,) == rest.sensors and _conversions(known) == _conversions(rest.sensors)
                 is_near = waiting and waiting[0].first // BLOCK_SPAN == rest.first // BLOCK_SPAN
-                if waiting and not (is_alike and is_near and count < BLOCK_FRAMES):
+                if waiting and not (is_alike and is_near and count < most):
                     yield _concatenated(waiting, tuple(sensors.values()))
                     waiting, sensors, count = [], {}, 0
-                room = BLOCK_FRAMES - count
+                room = most - count
                 waiting.append(rest.only(slice(room)))
                 sensors |= {each.name: each for each in rest.sensors}
                 rest, count = rest.only(slice(room, None)), count + waiting[-1].size

@@ -17,7 +17,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros
 from edge_runtime.features.extractor import Times
 from edge_runtime.records import Event, Prediction
 from edge_runtime.store.damaged import set_database_aside
-from edge_runtime.store.frames.blocks import NO_OVERLAP, Block, in_order, joined
+from edge_runtime.store.frames.blocks import BLOCK_FRAMES, NO_OVERLAP, Block, in_order, joined
 from edge_runtime.store.frames.file import FrameFile
 from edge_runtime.store.frames.kept import KeptFrames, LabelledSpan, Limits
 from edge_runtime.store.frames.rows import BEYOND_HISTORY, EVENTS, HISTORY, Row
@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 TAIL_SPAN, TAIL_BYTES, TAIL_EVENTS = micros(600), 1_000_000, 1000
 PLAIN_FRAMES_WAIT = micros(15)  # which is what a kill may lose of frames that have no label and are in no overlap
 MOST_UNWRITTEN_EVENTS = 10_000
+TEMPORARY_BLOCK = 64_000  # bytes. Larger blocks are quicker, and a temporary file need not outlast a bad sector.
 READ_AT_ONCE = 2048  # frames
 
 
@@ -317,7 +318,9 @@ class FrameStore:
             has_overlap, must_list_kept = self._has_unwritten_overlap, self._must_list_kept
             self._has_unwritten_overlap = self._must_list_kept = False
         self._must_sync |= has_overlap or must_list_kept or bool(self._taken_in) or labels is not None
-        blocks = list(joined(new))
+        blocks = list(
+            joined(new, BLOCK_FRAMES if self.file.path else max(BLOCK_FRAMES, TEMPORARY_BLOCK // self.frame_bytes))
+        )
         if not (blocks or events or pack or must_list_kept or self._taken_in or labels is not None):
             return
         try:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from edge_runtime.common.micros import LONG_AGO
+from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.records import Event
 from edge_runtime.store.frames import FrameStore
 from edge_runtime.store.frames.blocks import Block, sensors_of
@@ -63,23 +63,28 @@ class History:
             newer = [*self._frames.tail(first, last), *(each.between(first, last) for each in self._handed)]
         return stored + [sensor for block in newer if block.size for sensor in block.sensors]
 
-    def summary(self, first: int, last: int, step: int) -> tuple[Summary, int]:
+    def summary(self, first: int, last: int, step: int, *, with_channels: bool = True) -> tuple[Summary, int]:
         """And its step, which is longer than the one asked for where only a coarser tier reaches back."""
         frames = self._frames
         with frames.unchanged(), _decoding():
-            since = frames.file.since()
-            tier = max((tier for tier, own in STEPS.items() if own <= step), default=HISTORY)
-            if tier == HISTORY and sum(place.frames for place in frames.file.places(first, last)) > MOST_DRAWN:
-                tier = 1
-            tier = next((each for each in (HISTORY, *STEPS) if each >= tier and since[each] <= first), max(STEPS))
+            tier = self._tier_for(first, last, step)
             step = max(step, STEPS.get(tier, 1))
             if tier == HISTORY:
-                parts, blocks = [], self.blocks(first, last)
+                parts, blocks = [], self.blocks(first, last, None if frames.history else MOST_DRAWN)
             else:
                 parts = list(Summary.from_rows(frames.file.read(tier, first - STEPS[tier] + 1, last)))
                 blocks = iter(frames.tail(first, last))
-            parts += [Summary.of(block).in_steps(step) for block in blocks]
+            parts += [Summary.of(x if with_channels else x._replace(sensors=())).in_steps(step) for x in blocks]
         return Summary.joined(parts).in_steps(step), step
+
+    def _tier_for(self, first: int, last: int, step: int) -> int:
+        file = self._frames.file
+        if not self._frames.history and not file.read(1, last - STEPS[1] + 1, NEVER, newest=1):
+            return HISTORY  # No summaries were made at that time, so the frames that are kept have to do.
+        tier, since = max((tier for tier, own in STEPS.items() if own <= step), default=HISTORY), file.since()
+        if tier == HISTORY and sum(place.frames for place in file.places(first, last)) > MOST_DRAWN:
+            tier = 1
+        return next((each for each in (HISTORY, *STEPS) if each >= tier and since[each] <= first), max(STEPS))
 
     def events(self, first: int, last: int, newest: int) -> list[Event]:
         with self._frames.unchanged(), _decoding():

@@ -66,6 +66,13 @@ class Past:
             "events": [{**x._replace(time=self.to_wall(x.time)).as_json(), "text": event_text(x)} for x in events],
         }
 
+    def predictions(self, start: float, end: float) -> dict[str, Any]:
+        """The `step` and the `predictions` of a view, which are quicker to find than all of it."""
+        first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
+        summary, step = self.history.summary(first, last, max(micros(end - start) // STEPS, 1), with_channels=False)
+        times = [self.to_wall(seconds(each)) for each in summary.times.tolist()]
+        return {"step": seconds(step), "predictions": _predictions(summary, times)["predictions"]}
+
     def moment(self, time: float, within: float) -> dict[str, Any] | None:
         """Of the frames no further than `within` from a time: a fault, or else the most novel, or else the nearest."""
         wanted, reach = micros(self.from_wall(time)), micros(within)
