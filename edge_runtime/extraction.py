@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.features.extractor import Basis, Times
+from edge_runtime.frames.block import MOST_FRAMES
 from edge_runtime.readings.intake import Intake, Rows, describe
 from edge_runtime.readings.intakes import Intakes
 from edge_runtime.sensor_map import SensorMap
@@ -63,13 +64,16 @@ def make_features(
         rows = rows[:, None] if rows.ndim == 1 else rows
         if rows.shape != (len(at), len(intake.positions)):
             raise ValueError(f"{name} needs a row for each time, with the columns {', '.join(intake.positions)}")
-        runs = intake.extend(intake.checked(Rows(at, rows, np.arange(len(at)))), LONG_AGO)
-        for row, time in zip(result, frames.tolist(), strict=True):
-            while runs and (death := runs[0][2] + intake.timeout) <= time:
-                intake.forget(death)
-                del runs[0]
-            if (own := intake.features(time)) is not None:
-                row[:] = np.fmax(row, rearranged(own, names, wanted, np.nan))
+        spells = intake.extend(intake.checked(Rows(at, rows, np.arange(len(at)))), LONG_AGO).spells(intake.timeout)
+        deaths, start = [last + intake.timeout for *_, last in spells], 0
+        while start < len(frames):
+            while deaths and deaths[0] <= frames[start]:
+                intake.forget(deaths.pop(0))
+            change = min([intake.next_change(frames.item(start)), *deaths[:1]])
+            stop = min(max(int(frames.searchsorted(change)), start + 1), start + MOST_FRAMES)
+            if own := intake.frames(np.concatenate([[LONG_AGO], frames[start:stop]])):
+                result[start:stop] = np.fmax(result[start:stop], rearranged(own.features, names, wanted, np.nan))
+            start = stop
     return result
 
 

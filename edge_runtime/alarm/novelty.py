@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -10,10 +12,11 @@ from edge_runtime.predictor import Answer, Predictor
 from edge_runtime.predictor.session import ABSENT
 from edge_runtime.status.snapshot import Coverage, Standing
 from trainer.channels import channels_of
-from trainer.interface import Features, Sensor, State
+from trainer.interface import Features, Sensor
 from trainer.layout import rearranged, shared
-from trainer.novelty.lasting import Gains, Lasting
+from trainer.novelty.lasting import Followed, Gains, Lasting
 from trainer.novelty.reference import LEARNED
+from trainer.saving import Unsaved
 
 MOST_NAMED, LEAST_SHARE = 3, 0.25  # channels, and what each has of the first one's deviation
 
@@ -33,40 +36,46 @@ def coverage(predictor: Predictor | None, sensors: Iterable[Sensor]) -> Coverage
     return found
 
 
+@dataclass
 class Novelty:
-    """Follows the deviations from one of a predictor's references at a time, which `kind` names."""
+    """Follows the deviations from one of a predictor's references at a time, which a `kind` names."""
 
-    def __init__(self) -> None:
-        self._lasting = Lasting(0)
-        self._features: list[str] = []  # those that the mean deviation is of
-        self._source: tuple[object, str] = (None, LEARNED)  # a session, and a kind of reference
-        self._inputs = np.zeros(0, np.intp)  # their places among the predictor's
-        self._gains = Gains()
+    _lasting: Lasting = field(default_factory=lambda: Lasting.of(0))
+    _features: list[str] = field(default_factory=list)  # those that the mean deviation is of
+    _source: Unsaved[tuple[object, str]] = (None, LEARNED)  # a session, and a kind of reference
 
-    def follow(self, predictor: Predictor | None, answer: Answer, kind: str | None) -> Callable[[int], float | None]:
-        """A function from the place of one of the answer's frames to its novelty, or None if that cannot be said."""
+    def turn_to(self, predictor: Predictor | None, answer: Answer, kind: str | None) -> bool:
+        """Use this reference from now on, if the predictor has it. Returns whether it can judge the answer's frames."""
         if predictor is None or kind is None or f"{kind}deviation" not in answer.outputs:
-            return lambda _: None
+            return False
         if (predictor.session, kind) != self._source:
             self._source, features = (predictor.session, kind), predictor.session.metadata(f"{kind}novelty_features")
             # The mean goes on, or each new predictor would interrupt an alarm.
-            self._lasting.rows, self._features = rearranged(self._lasting.rows, self._features, features, 0), features
+            lasting, move = self._lasting, partial(rearranged, source=self._features, target=features, fill=0)
+            self._lasting = Lasting(
+                move(lasting.mean), move(lasting.before), None if lasting.last is None else move(lasting.last)
+            )
+            self._features, self._gains = features, Gains(*predictor.session.metadata(f"{kind}lasting"))
             self._inputs = np.array(shared(predictor.session.metadata("features"), features)[0], np.intp)
-            self._gains = Gains(*predictor.session.metadata(f"{kind}lasting"))
-        if answer.outputs[ABSENT][..., self._inputs].all():
-            return lambda _: None
-        deviations = answer.outputs[f"{kind}deviation"].reshape(-1, len(self._features))
-        return self._lasting.prepare(deviations, answer.outputs[f"{kind}ambiguity"].ravel(), self._gains)
+        return not answer.outputs[ABSENT][0, self._inputs].all()
+
+    def follow(self, answer: Answer) -> Followed:
+        """After `turn_to` has said that it can."""
+        outputs, kind = answer.outputs, self._source[1]
+        return self._lasting.follow(outputs[f"{kind}deviation"], outputs[f"{kind}ambiguity"].ravel(), self._gains)
 
     def interrupt(self) -> None:
-        self._lasting = Lasting(len(self._features))
+        self._lasting = Lasting.of(len(self._features))
 
-    def standing_out(self, answer: Answer, features: Features, sensors: Mapping[str, Sensor]) -> dict[str, Standing]:
-        """After `follow`: the channels that deviate most, each with the feature that does."""
-        sizes = dict(zip(self._features, np.abs(self._lasting.mean).tolist(), strict=True))
-        usual, found = dict(zip(self._features, answer.outputs[f"{self._source[1]}usual"].tolist(), strict=True)), []
-        for name, values in features.items():
-            own = sensors[name].features
+    def standing_out(
+        self, answer: Answer, followed: Followed, features: Features, sensors: Mapping[str, Sensor], frame: int
+    ) -> dict[str, Standing]:
+        """The channels that deviate most in one of the frames just followed, each with the feature that does."""
+        sizes = dict(zip(self._features, np.abs(followed.means[frame]).tolist(), strict=True))
+        usual = dict(zip(self._features, answer.outputs[f"{self._source[1]}usual"][frame].tolist(), strict=True))
+        found = []
+        for name in features:
+            own, values = sensors[name].features, features[name][frame]
             for channel in channels_of(sensors[name]):
                 given = [n for n in channel.columns if own[n] in sizes and np.isfinite(values[n])]
                 if not given:
@@ -82,9 +91,3 @@ class Novelty:
                 )
         found.sort(key=lambda each: -each[0])
         return {name: standing for size, name, standing in found[:MOST_NAMED] if size >= LEAST_SHARE * found[0][0]}
-
-    def state(self) -> State:
-        return State({"rows": self._lasting.rows}, {"features": self._features})
-
-    def restore(self, state: State) -> None:
-        self._lasting.rows, self._features = state.arrays["rows"].copy(), list(state.meta["features"])

@@ -40,8 +40,8 @@ class Resemblance:
         self._predictors = predictors
         self._known: _Known | None = None
 
-    def is_like_lesson(self, name: str, features: Features, sensors: Mapping[str, Sensor]) -> bool:
-        """Whether another machine has taught this class, and the frame is like that."""
+    def is_like_lesson(self, name: str, features: Features, sensors: Mapping[str, Sensor], place: int) -> bool:
+        """Whether another machine has taught this class, and the frame at this place is like that."""
         serving, known = self._predictors.serving, self._known
         if serving is None or not serving.exported.borrowed or serving.exported.examples is None:
             return False
@@ -52,7 +52,7 @@ class Resemblance:
         if not (lesson.any() and others.any()):
             return False
         read = [feature for sensor in features for feature in sensors[sensor].features]
-        frame = rearranged(np.concatenate([*features.values()]), read, known.features, np.nan)
+        frame = rearranged(np.concatenate([each[place] for each in features.values()]), read, known.features, np.nan)
         used = known.used & np.isfinite(frame)
         distances = np.linalg.norm((known.frames[:, used] - frame[used]) * known.weight[used], axis=1)
         return bool(distances[lesson].min() < NEARER * distances[others].min())

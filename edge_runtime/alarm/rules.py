@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from edge_runtime.common.micros import micros, seconds
-from edge_runtime.frames.sheet import Sheet
 from edge_runtime.records import Event, Reason, ShowTime
 from edge_runtime.sensor_map.rules import Condition, Limit
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.snapshot import LimitStatus
 from trainer.interface import Features, Sensor
-from trainer.stored import Stored, keys
+from trainer.saving import Unsaved
 
 CLEAR_FRAMES = 3  # within a limit, before its alarm ends
 
@@ -24,18 +26,23 @@ def _key(limit: Limit) -> str:
     return f"{limit.channel} {limit.above} {limit.below}"
 
 
-class Rules(Stored):
-    """Times are microseconds."""
+@dataclass
+class _Beyond:
+    """A reading is beyond a limit."""
 
-    KEYS = keys("silent_until", _beyond="beyond")
+    since: int
+    announced: dict[str, Any] | None = None  # the details of its event
+    within: int = 0  # frames in a row in which it has been within the limit again
 
-    def __init__(self, emit: Callable[[Event], None]) -> None:
-        self.silent_until: int | None = None
-        self._emit = emit
-        self._running: tuple[Condition, _Place] | None = None
-        self._limits: list[tuple[Limit, _Place]] = []
-        self._beyond: dict[str, dict[str, Any]] = {}  # by limit: since when, and what has been announced
-        self._values: dict[str, float] = {}  # of the newest frame
+
+@dataclass
+class Rules:
+    """Applies `task.running`, `task.limits` and a silence to the frames. Times are microseconds."""
+
+    _emit: Unsaved[Callable[[Event], None]]
+    silent_until: int | None = None
+    _beyond: dict[str, _Beyond] = field(default_factory=dict)  # by limit
+    _values: Unsaved[dict[str, float]] = field(default_factory=dict)  # by limit, in the newest frame
 
     def configure(self, task: TaskSettings, sensors: Mapping[str, Sensor]) -> None:
         places = {feature: (name, n) for name, each in sensors.items() for n, feature in enumerate(each.features)}
@@ -44,42 +51,55 @@ class Rules(Stored):
             return next((places[each] for each in (name, *(f"{name}.{s}" for s in statistics)) if each in places), None)
 
         self._limits = [(limit, find(limit.channel, ["mean"])) for limit in task.limits]
-        self._running = None
+        self._running: tuple[Condition, _Place] | None = None
         if running := task.running:  # A window in which it started or stopped is like neither state.
             whole = ["min"] if running.below is None else ["max"] if running.above is None else []
             self._running = running, find(running.channel, [*whole, "mean"])
 
-    def is_stopped(self, features: Features) -> bool:
-        """With no reading of the channel that `running` names, the machine may be running."""
-        value = _value(self._running[1], features) if self._running else math.nan
-        return self._running is not None and not math.isnan(value) and not self._running[0].holds(value)
+    def is_stopped(self, features: Features, frame: int) -> bool:
+        """Of the frame at this place in a block. With no reading of the rule's channel, the machine may be running."""
+        return self._running is not None and _states(*self._running, features, slice(frame, frame + 1)) == [False]
 
-    def follow(self, time: int, features: Features, stopped: bool) -> Reason | None:
-        """Why this frame is not to be judged or learned, if it is not."""
+    def end_of_spell(self, times: list[int], features: Features, trusted: Features, part: slice) -> int:
+        """Where a part of a block has to end, so that `follow` has work at its first frame alone.
+
+        Whether the machine runs is read from the `trusted` features.
+        """
+        start, stop = part.start, part.stop
+        if self.silent_until is not None:
+            stop = (
+                bisect_left(times, self.silent_until, start + 1, stop)
+                if times[start] < self.silent_until
+                else start + 1
+            )
+        if self._running:
+            stop = start + _first_run(_states(*self._running, trusted, slice(start, stop)))
+        paused = self.silent_until is not None or self.is_stopped(trusted, start)
+        for limit, place in () if paused else self._limits:
+            states, beyond = _states(limit, place, features, slice(start, stop)), self._beyond.get(_key(limit))
+            is_counting = not beyond.announced or states[0] is False if beyond else states[0]
+            stop = start + (1 if is_counting else _first_run(states))
+        return stop
+
+    def follow(self, time: int, features: Features, part: slice, stopped: bool) -> Reason | None:
+        """Why the frames of a part that begins at `time` are not to be judged or learned, if they are not."""
         if self.silent_until is not None and time >= self.silent_until:
             self.silence(time, None)
         suspended: Reason | None = "stopped" if stopped else None if self.silent_until is None else "silenced"
-        for key in sorted(self._beyond.keys() - {_key(limit) for limit, _ in self._limits}):  # it has left the map
-            if details := self._beyond.pop(key)["announced"]:
+        for key in sorted(self._beyond.keys() - {_key(limit) for limit, _ in self._limits}) if self._beyond else ():
+            if details := self._beyond.pop(key).announced:  # The limit has left the map.
                 self._emit(Event(seconds(time), "limit_cleared", details=details | {"value": None}))
         for limit, place in self._limits:
             if not (place and place[0] in features):
                 self.interrupt(limit)
-            self._follow_limit(time, limit, _value(place, features), bool(suspended))
+            values = _values(place, features, part)
+            self._follow_limit(time, limit, values[0], bool(suspended))
+            self._values[_key(limit)] = values[-1]
         return suspended
-
-    def calm_frames(self, sheet: Sheet) -> int:
-        """How many of its frames pass before a rule has something to do."""
-        length = 0 if self._beyond or self.silent_until is not None else sheet.length
-        for rule, place in [*self._limits, *filter(None, [self._running])]:
-            if place and place[0] in sheet.features:
-                values, usual = sheet.features[place[0]][:length, place[1]].tolist(), not isinstance(rule, Limit)
-                length = next((at for at, value in enumerate(values) if rule.holds(value) != usual), length)
-        return length
 
     def interrupt(self, only: Limit | None = None) -> None:
         """Time with no readings does not count towards a limit's `hold`."""
-        for key in [key for key, each in self._beyond.items() if not each["announced"]]:
+        for key in [key for key, each in self._beyond.items() if not each.announced]:
             if only is None or key == _key(only):
                 del self._beyond[key]
 
@@ -93,18 +113,18 @@ class Rules(Stored):
     def _follow_limit(self, time: int, limit: Limit, value: float, paused: bool) -> None:
         """An alarm stands while the reading is missing."""
         key = _key(limit)
-        self._values[key], beyond = value, self._beyond.get(key)
+        beyond = self._beyond.get(key)
         if not paused and limit.holds(value):
-            beyond = self._beyond.setdefault(key, {"since": time, "announced": False})
-            beyond["within"] = 0
-            if not beyond["announced"] and time - beyond["since"] >= micros(limit.hold):
-                beyond["announced"] = _details(limit, value)
+            beyond = self._beyond.setdefault(key, _Beyond(time))
+            beyond.within = 0
+            if not beyond.announced and time - beyond.since >= micros(limit.hold):
+                beyond.announced = _details(limit, value)
                 self._emit(Event(seconds(time), "limit_exceeded", details=_details(limit, value)))
         elif beyond and (paused or not math.isnan(value)):
-            beyond["within"] += 1
-            if paused or not beyond["announced"] or beyond["within"] >= CLEAR_FRAMES:
+            beyond.within += 1
+            if paused or not beyond.announced or beyond.within >= CLEAR_FRAMES:
                 del self._beyond[key]
-                if beyond["announced"]:
+                if beyond.announced:
                     self._emit(Event(seconds(time), "limit_cleared", details=_details(limit, value)))
 
     def limits(self, show: ShowTime) -> list[LimitStatus]:
@@ -114,10 +134,10 @@ class Rules(Stored):
                 "above": limit.above,
                 "below": limit.below,
                 "value": _rounded(self._values.get(_key(limit), math.nan)),
-                "since": show(seconds(beyond["since"])) if beyond.get("announced") else None,
+                "since": show(seconds(beyond.since)) if beyond and beyond.announced else None,
             }
             for limit, _ in self._limits
-            for beyond in [self._beyond.get(_key(limit), {})]
+            for beyond in [self._beyond.get(_key(limit))]
         ]
 
     @property
@@ -126,8 +146,20 @@ class Rules(Stored):
         return [rule.channel for rule, place in [*self._limits, *filter(None, [self._running])] if place is None]
 
 
-def _value(place: _Place, features: Features) -> float:
-    return float(features[place[0]][place[1]]) if place and place[0] in features else math.nan
+def _values(place: _Place, features: Features, part: slice) -> list[float]:
+    if not (place and place[0] in features):
+        return [math.nan] * (part.stop - part.start)
+    values: list[float] = features[place[0]][part, place[1]].tolist()
+    return values
+
+
+def _states(rule: Condition, place: _Place, features: Features, part: slice) -> list[bool | None]:
+    """For each frame, whether the rule holds, or None if its reading is missing."""
+    return [None if math.isnan(value) else rule.holds(value) for value in _values(place, features, part)]
+
+
+def _first_run(states: list[bool | None]) -> int:
+    return len(list(next(groupby(states))[1]))
 
 
 def _rounded(value: float) -> float | None:

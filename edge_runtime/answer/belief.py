@@ -14,12 +14,30 @@ class Belief:
 
     _shares: dict[str, float] = field(default_factory=dict)  # by name, as the next predictor may have other classes
 
-    def follow(self, classes: Sequence[str], probabilities: Sequence[float], stay: float) -> int:
-        """The place of that class among the answer's."""
-        known = self._shares
-        shares = spells.believed([known.get(name, 0.0) for name in classes], probabilities, stay)
-        self._shares = dict(zip(classes, shares))  # noqa: B905 - `strict` would double the time of this line
-        return shares.index(max(shares))
+    def follow(
+        self, classes: Sequence[str], probabilities: list[list[float]], persistence: Sequence[float], alone: bool
+    ) -> list[int]:
+        """For each frame, the place of that class. With no `persistence`, it is the frame's likeliest.
+
+        With `alone`, each frame is taken as if it were the first.
+        """
+        places = [own.index(max(own)) for own in probabilities]
+        if alone:
+            self.forget()
+        if not any(persistence):
+            return places
+        shares, stay, nothing = (
+            [self._shares.get(name, 0.0) for name in classes],
+            max(persistence),
+            [0.0] * len(classes),
+        )
+        for frame, own in enumerate(probabilities):
+            shares = nothing if alone else shares
+            if persistence[places[frame]]:  # a brief class would be lost among the others
+                shares = spells.believed(shares, own, stay)
+                places[frame] = shares.index(max(shares))
+        self._shares = dict(zip(classes, shares, strict=True))
+        return places
 
     def forget(self) -> None:
         self._shares = {}

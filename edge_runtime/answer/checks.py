@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import NamedTuple
 
+from edge_runtime.alarm.familiarity import Finding
 from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN, Reason
 from edge_runtime.sensor_map.task import TaskSettings
 
@@ -18,20 +18,17 @@ class Sight(NamedTuple):
     doubted: Mapping[str, Reason] = MappingProxyType({})  # the classes that cannot be told from another
 
 
-@dataclass(slots=True)
-class Case:
-    """All that the checks know about one frame."""
+class Case(NamedTuple):
+    """All that the checks know about a frame. Frames in a row often share one."""
 
     task: TaskSettings
     suspended: Reason | None = None  # why the model was not asked
     name: str | None = None  # the model's class, if it has answered
-    confidence: float = 0.0
     is_healthy: bool = False  # whether that class says that all is well
-    sight: Sight = Sight()  # noqa: RUF009 - it cannot be changed
-    novelty: float | None = None  # against the healthy frames, if the class is healthy
-    is_watched: bool = True  # whether a fault that nobody has taught would raise that novelty
     is_only_class: bool = False  # whether no other has been learned on this machine
-    is_like_lesson: bool = False  # whether the frame is like those of its class that another machine has taught
+    is_doubtful: bool = False  # whether the model's confidence is below `task.threshold`
+    sight: Sight = Sight()
+    finding: Finding = Finding()  # of its novelty
 
 
 def _model_was_asked(case: Case) -> Reason | None:
@@ -45,10 +42,10 @@ def _model_has_answered(case: Case) -> Reason | None:
 def _frame_is_familiar(case: Case) -> Reason | None:
     """A fault may be named in an unfamiliar frame, unless the map asks for more care."""
     task = case.task
-    if case.novelty is None or case.novelty < 1 or task.unfamiliar == "flag":
+    if not case.finding.is_unfamiliar or task.unfamiliar == "flag":
         return None
     is_careful = task.unfamiliar == "unknown" or task.threshold or not task.classes or case.is_only_class
-    return "unfamiliar" if case.is_healthy or (is_careful and not case.is_like_lesson) else None
+    return "unfamiliar" if case.is_healthy or (is_careful and not case.finding.is_like_lesson) else None
 
 
 def _class_is_in_the_map(case: Case) -> Reason | None:
@@ -65,11 +62,11 @@ def _class_is_told_apart(case: Case) -> Reason | None:
 
 
 def _readings_are_watched(case: Case) -> Reason | None:
-    return "unwatched" if (case.is_healthy or case.is_only_class) and not case.is_watched else None
+    return "unwatched" if (case.is_healthy or case.is_only_class) and not case.finding.is_watched else None
 
 
 def _model_is_confident(case: Case) -> Reason | None:
-    return "doubtful" if case.confidence < case.task.threshold else None
+    return "doubtful" if case.is_doubtful else None
 
 
 CHECKS: tuple[Callable[[Case], Reason | None], ...] = (

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -22,10 +22,7 @@ from trainer.saving import Unsaved
 OPEN_REQUESTS = 20
 
 
-class Decision(NamedTuple):
-    name: str
-    confidence: float
-    reason: Reason | None
+Decision = tuple[str, float, Reason | None]  # the prediction, its confidence, and why it is not the model's class
 
 
 @dataclass
@@ -48,41 +45,56 @@ class Decisions:
             self._hold.take(None)
 
     def likeliest(
-        self, time: int, classes: Sequence[str], probabilities: list[float], persistence: Sequence[float], alone: bool
-    ) -> int:
-        """The place of the model's class. With `alone`, the frames before this one have no say."""
+        self,
+        times: list[int],
+        classes: Sequence[str],
+        probabilities: list[list[float]],
+        persistence: Sequence[float],
+        alone: bool,
+    ) -> list[int]:
+        """For each frame, the place of the model's class. With `alone`, the frames before it have no say."""
         if self._asking:
             self._asking = False
             self._keep_open(lambda _, reason: reason != NO_MODEL)
-        if alone:
-            self._belief.forget()
-        best = probabilities.index(max(probabilities))
-        if self._smooth and persistence and persistence[best]:  # a brief class would be lost among the others
-            best = self._belief.follow(classes, probabilities, max(persistence))
-        if self._requests.per_day and self._requests.wants(seconds(time), np.array(probabilities, np.float32)):
-            self._request(time, DOUBTFUL, prediction=classes[best], confidence=round(probabilities[best], 4))
-        return best
+        places = self._belief.follow(classes, probabilities, persistence if self._smooth else (), alone)
+        for time, own, place in zip(times, probabilities, places, strict=True) if self._requests.per_day else ():
+            if self._requests.wants(seconds(time), np.array(own, np.float32)):
+                self._request(time, DOUBTFUL, prediction=classes[place], confidence=round(own[place], 4))
+        return places
 
     def decide(
-        self, time: int, case: Case, classes: Sequence[str] = (), probabilities: Sequence[float] = ()
-    ) -> Decision:
-        if (reason := first_reason(case)) is None:
-            own = Decision(case.name or UNKNOWN, case.confidence, None)
-        else:
-            confidence = case.confidence if reason in ("doubtful", "removed") else float(reason == "stopped")
-            own = Decision(prediction_for(reason, case.task), confidence, reason)
+        self,
+        times: list[int],
+        case: Case,
+        confidences: Sequence[float] = (),
+        classes: Sequence[str] = (),
+        probabilities: Sequence[Sequence[float]] = (),
+    ) -> list[Decision]:
+        """For frames in a row that have the same case. The rest is given if the model has answered them."""
+        reason = first_reason(case)
+        name = prediction_for(reason, case.task) if reason else case.name or UNKNOWN
+        if reason not in (None, "doubtful", "removed"):
+            confidences = [float(reason == "stopped")] * len(times)
+        own = [(name, confidence, reason) for confidence in confidences]
         if case.name is None:
             self._belief.forget()
         if self._hold_time is None:
             return own
         if reason is not None and reason not in PASSING:
             self._hold.interrupt()
-            self._change(time, own)
+            self._change(times[0], own[0])
             return own
+        frames = zip(times, own, probabilities, strict=True)
+        return [self._with_hold(time, case, decision, classes, row) for time, decision, row in frames]
+
+    def _with_hold(
+        self, time: int, case: Case, own: Decision, classes: Sequence[str], probabilities: Sequence[float]
+    ) -> Decision:
+        assert self._hold_time is not None
         if against := self._against_holding(case):
-            self._change(time, own if against == "stopped" else Decision(UNKNOWN, 0.0, against))
-        if (held := self._hold.follow(time, own.name, self._hold_time)) != own.name:
-            own = Decision(held, probabilities[classes.index(held)] if held in classes else 0.0, "held")
+            self._change(time, own if against == "stopped" else (UNKNOWN, 0.0, against))
+        if (held := self._hold.follow(time, own[0], self._hold_time)) != own[0]:
+            own = held, probabilities[classes.index(held)] if held in classes else 0.0, "held"
         self._change(time, own)
         return own
 
@@ -93,7 +105,10 @@ class Decisions:
             return None
         if held == OFF and case.task.running:
             return "stopped"
-        return first_reason(replace(case, name=held, is_healthy=held in self._healthy, confidence=1.0, novelty=None))
+        finding = case.finding._replace(is_unfamiliar=False)
+        return first_reason(
+            case._replace(name=held, is_healthy=held in self._healthy, is_doubtful=False, finding=finding)
+        )
 
     def lacks_model(self, time: int, sensors: Sequence[str]) -> None:
         """Ask for labels, once until there is a model again. The daily budget does not apply."""
@@ -120,7 +135,8 @@ class Decisions:
         self._emit(Event(seconds(time), "label_requested", details={"reason": reason, **details}))
 
     def _change(self, time: int, to: Decision) -> None:
-        if to.name != self._hold.held:
-            why = {"reason": to.reason} if to.reason else {}
-            self._emit(Event(seconds(time), "class_changed", details={"from": self._hold.held, "to": to.name, **why}))
-            self._hold.take(to.name)
+        name, _, reason = to
+        if name != self._hold.held:
+            why = {"reason": reason} if reason else {}
+            self._emit(Event(seconds(time), "class_changed", details={"from": self._hold.held, "to": name, **why}))
+            self._hold.take(name)

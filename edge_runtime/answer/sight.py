@@ -10,7 +10,6 @@ import numpy as np
 from edge_runtime.answer.checks import Sight
 from edge_runtime.answer.distinctions import Distinctions, Table
 from edge_runtime.frames.missing_channels import MissingChannels
-from edge_runtime.frames.stuck_channels import StuckChannels
 from edge_runtime.predictor import Predictor, Predictors
 from edge_runtime.predictor.stand_ins import Input, inputs_of, stood_in_for
 from edge_runtime.readings.liveness import Liveness
@@ -41,12 +40,11 @@ class Sights:
         predictors: Predictors,
         liveness: Liveness,
         missing: MissingChannels,
-        stuck: StuckChannels,
         standing: Callable[[], Verdict | None],
     ) -> None:
         self.distinctions = Distinctions(predictors, liveness)
         self.newest = Seen()
-        self._predictors, self._liveness, self._missing, self._stuck = predictors, liveness, missing, stuck
+        self._predictors, self._liveness, self._missing = predictors, liveness, missing
         self._standing = standing
         self._subject: tuple[object, ...] = ()  # what the findings are about
         self._found: dict[bytes, Seen] = {}
@@ -109,7 +107,7 @@ class Sights:
             )
         needed = [each for each in gone if vouches and self._is_needed(each.sensor, is_watched(each))]
         unread = [each for each in needed if not stood_in_for(serving, each, live, is_healthy)]
-        frozen = all(features[each.columns[0]] in self._stuck.features for each in unread)
+        frozen = all(features[each.columns[0]] in self._missing.stuck.features for each in unread)
         sight = Sight(None if not unread else "frozen" if frozen else "missing", table.withheld)
         names = tuple(f"{each.sensor}.{each.name}".removesuffix(".") for each in unread if self._healthy)
         return Seen(sight, any(map(is_watched, gone)), names, table)

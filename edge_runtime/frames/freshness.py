@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from bisect import bisect_left
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edge_runtime.common.micros import LONG_AGO, NEVER
-from edge_runtime.frames.missing_channels import FADING, KNOWN_AFTER, PATIENCE, SHORTEST
-from edge_runtime.frames.sheet import Sheet
+from edge_runtime.common.micros import LONG_AGO, NEVER, micros
+from edge_runtime.frames.block import FrameBlock
+from edge_runtime.frames.silent_channels import FADING, KNOWN_AFTER, PATIENCE, SHORTEST
 from edge_runtime.readings.derived import channel_of
-from edge_runtime.readings.intake import Intake
-from trainer.interface import Features, Floats, Sensor, State
+from edge_runtime.readings.sensor_frames import SensorFrames
+from sensor_adapters.sensors import SensorSettings
+from trainer.interface import Features, Floats, Sensor
+from trainer.layout import Bools, Ints
 
 PAUSES, OFTEN = 3, 100  # So many pauses within so many times their length are a habit, as with readings in bursts.
 
@@ -40,72 +42,102 @@ class _Rhythm:
     def hear(self, times: Iterable[int]) -> None:
         for time in times:
             if self.last > LONG_AGO:
-                if (gap := time - self.last) > (allowed := self._allowed):
-                    self.pauses = [*self.pauses[1 - PAUSES :], (time, gap)]
-                # One failure must not make the next pass for usual.
-                self.gap, self.gaps = max(FADING * self.gap, min(gap, allowed)), self.gaps + 1
+                if (gap := time - self.last) != self.gap:
+                    if gap > (allowed := self._allowed):
+                        self.pauses = [*self.pauses[1 - PAUSES :], (time, gap)]
+                    # One failure must not make the next pass for usual.
+                    self.gap = max(FADING * self.gap, min(gap, allowed))
+                self.gaps += 1
             self.last = time
 
     def is_overdue(self, time: int) -> bool:
         return self.last > LONG_AGO and time - self.last > self.patience
 
+    def follow(self, times: list[int], frames: SensorFrames) -> list[int]:
+        """Take in a block, and return the places of the frames in which the sensor is overdue."""
+        overdue, taken = [], 0
+        for place in sorted(set(range(len(times))).difference(frames.fresh)) if len(frames.fresh) < len(times) else ():
+            before = bisect_left(frames.fresh, place)
+            self.hear(frames.heard[taken:before])
+            taken = before
+            if self.is_overdue(times[place]):
+                overdue.append(place)
+        self.hear(frames.heard[taken:])
+        return overdue
 
-class _Newest(NamedTuple):
+
+class _LastValues(NamedTuple):
     """The last values of a sensor's features."""
 
-    features: Sequence[str]
+    features: tuple[str, ...]
     time: int  # of the last frame that had any
     values: Floats
 
 
+@dataclass
 class Freshness:
     """A reading stands until the next one is due, even if the window has moved past it.
 
     In a task with a healthy class it does not stand for much longer, although the sensor's timeout may be far off.
     """
 
-    def __init__(self) -> None:
-        self._rhythms: dict[str, _Rhythm] = {}
-        self._newest: dict[str, _Newest] = {}
-        self._channels: dict[str, NDArray[np.intp]] = {}  # by sensor: the number of each feature's channel
+    _rhythms: dict[str, _Rhythm] = field(default_factory=dict)
+    _last_values: dict[str, _LastValues] = field(default_factory=dict)
 
-    def configure(self, sensors: Mapping[str, Sensor], is_strict: bool, has_windows: bool) -> None:
-        self._sensors, self._is_strict, self._has_windows, self._channels = sensors, is_strict, has_windows, {}
+    def configure(
+        self, sensors: Mapping[str, Sensor], settings: Mapping[str, SensorSettings], is_strict: bool, has_windows: bool
+    ) -> None:
+        self._sensors, self._settings, self._is_strict, self._has_windows = sensors, settings, is_strict, has_windows
+        self._timeouts = {name: micros(each.timeout) for name, each in settings.items()}
+        self._channel_numbers: dict[str, Ints] = {}
         self._rhythms = {name: each for name, each in self._rhythms.items() if name in sensors and is_strict}
-        self._newest = {
+        self._last_values = {
             name: each
-            for name, each in self._newest.items()
-            if has_windows and name in sensors and tuple(each.features) == sensors[name].features
+            for name, each in self._last_values.items()
+            if has_windows and name in sensors and each.features == sensors[name].features
         }
 
-    def live(self, time: int, features: Features, intakes: Mapping[str, Intake]) -> Features:
-        """The frame with the empty windows filled in, and with no values for the sensors that are overdue."""
-        if self._has_windows:
-            features = {name: self._filled(time, name, values, intakes[name]) for name, values in features.items()}
-        if self._is_strict and (overdue := [name for name in features if self._is_overdue(time, name, intakes[name])]):
-            return {**features, **{name: np.full_like(features[name], np.nan) for name in overdue}}
-        return features
+    def live(self, block: FrameBlock) -> Features:
+        """The block's features with the empty windows filled in, and with no values where a sensor is overdue."""
+        live = {}
+        for name, frames in block.sensors.items():
+            values = self._filled(name, block.times, frames.features) if self._has_windows else frames.features
+            if self._is_strict and self._timeouts[name] < NEVER:
+                rhythm = self._rhythms.get(name) or self._rhythms.setdefault(name, _Rhythm())
+                if overdue := rhythm.follow(block.times, frames):
+                    values = values.copy()
+                    values[overdue] = np.nan
+            live[name] = values
+        return live
 
-    def _is_overdue(self, time: int, name: str, intake: Intake) -> bool:
-        if intake.timeout == NEVER:
-            return False
-        rhythm = self._rhythms.get(name) or self._rhythms.setdefault(name, _Rhythm())
-        if heard := intake.buffer.heard(rhythm.last, time):
-            rhythm.hear(heard[:1])
-            return False
-        return rhythm.is_overdue(time)
-
-    def _filled(self, time: int, name: str, values: Floats, intake: Intake) -> Floats:
-        features, newest, gaps = self._sensors[name].features, self._newest.get(name), np.isnan(values)
-        if newest and time - newest.time < intake.timeout and gaps.any():
-            if name not in self._channels:
-                channels = [channel_of(each.removeprefix(f"{name}."), intake.positions) for each in features]
-                self._channels[name] = np.unique(channels, return_inverse=True)[1]
-            is_empty = np.bincount(self._channels[name], ~gaps) == 0
-            values = np.where(is_empty[self._channels[name]], newest.values, values)
-        if not gaps.all():
-            self._newest[name] = _Newest(features, time, values)
+    def _filled(self, name: str, times: list[int], values: Floats) -> Floats:
+        """A channel whose window is empty keeps the features that it had last, within the sensor's timeout."""
+        features, last, done = self._sensors[name].features, self._last_values.get(name), 0
+        if (gaps := np.isnan(values)).any():
+            is_empty, values = self._in_empty_channels(name, gaps), values.copy()
+            for place in np.flatnonzero(is_empty.any(axis=1)).tolist():
+                if place > done:
+                    last = _LastValues(features, times[place - 1], values[place - 1])
+                if last and times[place] - last.time < self._timeouts[name]:
+                    values[place] = np.where(is_empty[place], last.values, values[place])
+                done = place + 1 if is_empty[place].all() else place
+        if done < len(times):
+            last = _LastValues(features, times[-1], values[-1])
+        if last:
+            self._last_values[name] = last._replace(values=last.values.copy())
         return values
+
+    def _in_empty_channels(self, name: str, gaps: Bools) -> Bools:
+        """For each frame and feature: whether all the features of its channel are gaps."""
+        if name not in self._channel_numbers:
+            own = set(self._settings[name].channel_names)
+            channels = [channel_of(each.removeprefix(f"{name}."), own) for each in self._sensors[name].features]
+            self._channel_numbers[name] = np.unique(channels, return_inverse=True)[1]
+        numbers = self._channel_numbers[name]
+        rows, columns = np.nonzero(~gaps)
+        is_empty = np.ones((len(gaps), numbers.max() + 1), bool)
+        is_empty[rows, numbers[columns]] = False
+        return is_empty[:, numbers]
 
     def overdue(self, time: int) -> set[str]:
         return {name for name, rhythm in self._rhythms.items() if rhythm.is_overdue(time)}
@@ -115,46 +147,6 @@ class Freshness:
 
         No answer is made from old readings alone after that, so no sensor's empty window is filled in any longer.
         """
-        self._newest = {}
+        self._last_values = {}
         for name in self._rhythms.keys() & {sensor} if sensor else self._rhythms:
             self._rhythms[name].last = LONG_AGO
-
-    def calm_frames(self, sheet: Sheet, intakes: Mapping[str, Intake]) -> int:
-        """How many of its frames pass before a sensor may be overdue. None is within three times its last gap."""
-        length = sheet.length
-        for group in (each for each in sheet.groups if self._is_strict and len(each.fresh) < sheet.length):
-            newest = group.fresh.searchsorted(np.arange(sheet.length), "right")
-            waiting = ~np.isin(np.arange(sheet.length), group.fresh)
-            for name in (each for each in group.channels if intakes[each].timeout < NEVER):
-                rhythm = self._rhythms.get(name, _Rhythm())
-                heard = np.r_[rhythm.last, sheet.heard[name]]
-                gaps = np.minimum.accumulate(np.r_[rhythm.gap, np.diff(heard)])
-                ages = np.array(sheet.times[: sheet.length]) - heard[newest]
-                late = np.flatnonzero(waiting & (ages > np.maximum(PATIENCE * gaps[newest], SHORTEST)))
-                length = min(length, int(late.min(initial=length)))
-        return length
-
-    def follow_sheet(self, sheet: Sheet, count: int, intakes: Mapping[str, Intake]) -> None:
-        """Like `live` for the first of the frames that are calm."""
-        for group in sheet.groups:
-            fresh = int(group.fresh.searchsorted(count))
-            for name in group.channels:
-                if self._is_strict and intakes[name].timeout < NEVER:
-                    self._rhythms.setdefault(name, _Rhythm()).hear(sheet.heard[name][:fresh].tolist())
-                if self._has_windows:
-                    values = sheet.features[name][count - 1].copy()
-                    self._newest[name] = _Newest(self._sensors[name].features, sheet.times[count - 1], values)
-
-    def state(self) -> State:
-        rhythms = {name: astuple(each) for name, each in sorted(self._rhythms.items())}
-        newest = sorted(self._newest.items())
-        arrays = {str(number): each.values.copy() for number, (_, each) in enumerate(newest)}
-        return State(arrays, {"rhythms": rhythms, "newest": [[name, x.features, x.time] for name, x in newest]})
-
-    def restore(self, state: State) -> None:
-        """Call `configure` afterwards."""
-        self._rhythms = {name: _Rhythm(*each) for name, each in state.meta["rhythms"].items()}
-        self._newest = {
-            name: _Newest(features, time, state.arrays[str(number)])
-            for number, (name, features, time) in enumerate(state.meta["newest"])
-        }

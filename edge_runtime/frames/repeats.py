@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from bisect import bisect_left
+from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
 from edge_runtime.common.micros import LONG_AGO, micros
 from edge_runtime.features.extractor import Doubles
-from trainer.layout import Bools
+from edge_runtime.readings.filling import last_present
+from edge_runtime.readings.sensor_frames import SensorFrames
+from trainer.layout import Bools, Ints
 
 FRAMES, SHORTEST = 3, micros(2)  # with new readings, all of one value
 JUMP = 0.02  # of that value. A channel that creeps up to its limit is still measuring.
@@ -32,97 +34,113 @@ class Run:
     is_visit: bool = True  # It is not, once the channel has been found frozen: that says nothing of how it works.
 
 
-def repeated(last: tuple[Doubles, Doubles], low: Doubles, high: Doubles) -> Bools:
-    """For each frame and channel: whether it has only the value of the frame before."""
-    before_low, before_high = np.concatenate([last[0][None], low[:-1]]), np.concatenate([last[1][None], high[:-1]])
-    return np.asarray((high == before_low) & (low == before_high))
-
-
+@dataclass
 class Repeats:
     """The runs of one sensor's channels, and what is remembered of the earlier ones."""
 
-    def __init__(self, channels: list[str]) -> None:
-        self.channels, self.time = channels, LONG_AGO
-        unknown = np.full(len(channels), np.nan)
-        self.last = self.earlier = (unknown, unknown)  # the lowest and highest readings of the last two frames
-        self.runs: dict[int, Run] = {}  # by position
-        self.visits: dict[int, dict[float, int]] = {}  # by position and value: the longest run that has ended
-        self.changes = np.zeros(len(channels), np.int64)  # frames in which each channel had a new value
-        self.turns = self.changes.copy()  # those in which it rose just after a fall, as noise does in one of three
-        self.ended = self.changes.copy()  # its runs
+    channels: list[str]
+    lows: Doubles  # two rows: each channel's lowest reading in the last frame but one, and in the last
+    highs: Doubles
+    changes: Ints  # frames in which each channel had a new value
+    turns: Ints  # those in which it rose just after a fall, as noise does in one of three
+    ended: Ints  # its runs
+    time: int = LONG_AGO  # of the last frame that had new readings
+    runs: dict[int, Run] = field(default_factory=dict)  # by position
+    visits: dict[int, dict[float, int]] = field(default_factory=dict)  # by position and value: the longest ended run
 
-    def follow(self, time: int, low: Doubles, high: Doubles) -> list[int]:
-        """Returns the channels that have repeated themselves for long enough to be judged. NaN is no new reading."""
-        same, absent, due = (high == self.last[0]) & (low == self.last[1]), np.isnan(low), []
-        self.changes = self.changes + ~(same | absent)
-        self.turns = self.turns + ((low > self.last[0]) & (self.last[0] < self.earlier[0]))
-        if self.runs or np.count_nonzero(same):
-            for position in [each for each in self.runs if not (same[each] or absent[each])]:
-                self._visited(position, self.runs.pop(position), time)
-            for position in np.flatnonzero(same).tolist():
-                if position not in self.runs:
-                    value = float(low[position])
-                    crept = all(abs(float(side[position]) - value) <= JUMP * abs(value) for side in self.earlier)
-                    self.runs[position] = Run(value, self.time, 1, jumped=not crept)
-                if (run := self.runs[position]).frames is not None:
-                    run.frames += 1
-                    if run.frames >= FRAMES and time - run.since >= SHORTEST:
-                        due.append(position)
-        last, earlier = (low, high), self.last
-        if np.count_nonzero(absent):
-            last, earlier = (
-                (np.where(absent, old[0], new[0]), np.where(absent, old[1], new[1]))
-                for old, new in ((self.last, last), (self.earlier, earlier))
-            )
-        self.last, self.earlier, self.time = last, earlier, time
-        return due
+    @classmethod
+    def of(cls, channels: list[str]) -> Repeats:
+        unknown, counts = np.full((2, len(channels)), np.nan), np.zeros(len(channels), np.int64)
+        return cls(channels, unknown, unknown, counts, counts, counts.copy())
 
-    def follow_all(self, times: Sequence[int], low: Doubles, high: Doubles, judge: Callable[[int], bool]) -> int:
-        """Like `follow` for frames that have every channel, with a row for each.
-
-        It stops within the first frame in which `judge` finds a position stuck, and returns the frames before that.
-        """
-        running = np.zeros((1, len(self.channels)), bool)
-        running[0, list(self.runs)] = True
-        same = repeated(self.last, low, high)
-        changes, taken, watchful = (same != np.concatenate([running, same[:-1]])).any(axis=1).tolist(), 0, True
-        for row, time in enumerate(times):
-            if watchful or changes[row]:
-                self.skip(times, low, high, taken, row)
-                if any(map(judge, self.follow(time, low[row], high[row]))):
-                    return row
-                taken, watchful = row + 1, any(run.frames is not None for run in self.runs.values())
-        self.skip(times, low, high, taken, len(times))
-        return len(times)
-
-    def skip(self, times: Sequence[int], low: Doubles, high: Doubles, start: int, end: int) -> None:
-        """Pass over these rows, in which no run begins, ends or counts."""
-        if end > start:
-            series = np.concatenate([[self.earlier[0], self.last[0]], low[start:end]])
-            self.turns = self.turns + ((series[2:] > series[1:-1]) & (series[1:-1] < series[:-2])).sum(axis=0)
-            self.earlier = (low[end - 2], high[end - 2]) if end - start > 1 else self.last
-            self.last, self.time = (low[end - 1], high[end - 1]), times[end - 1]
-            self.changes = self.changes + (end - start)
-            self.changes[list(self.runs)] -= end - start
-
-    def may_sit_still(self, position: int, long_visits: int) -> bool:
-        """Whether it is a switch, a set point or a coarse sensor. One long visit alone may have been a failure."""
-        changes = self.changes[position]
-        is_coarse = self.ended[position] > OFTEN * changes
-        is_smooth = self.turns[position] < NOISY_TURNS * changes
-        return bool(changes < MOVED or long_visits >= LONG_VISITS or (is_coarse and (long_visits or is_smooth)))
-
-    def copy(self) -> Repeats:
-        twin = copy.copy(self)
-        twin.ended = self.ended.copy()
-        twin.runs = {position: copy.copy(run) for position, run in self.runs.items()}
-        twin.visits = {position: dict(visits) for position, visits in self.visits.items()}
-        return twin
-
-    def _visited(self, position: int, run: Run, time: int) -> None:
-        if run.is_visit:
+    def end_run(self, position: int, time: int) -> None:
+        if (run := self.runs.pop(position)).is_visit:
             self.ended[position] += 1
             visits = self.visits.setdefault(position, {})
             visits[run.value] = max(time - run.since, visits.get(run.value, 0))
             if len(visits) > VISITED:
                 del visits[min(visits, key=visits.__getitem__)]
+
+
+class Scan:
+    """One sensor's repeats in a block. It counts all the frames at once, and then steps through those with runs.
+
+    It goes by the sensor's fresh frames, which it calls rows. `row` is that of the last step.
+    """
+
+    def __init__(self, repeats: Repeats, times: list[int], frames: SensorFrames) -> None:
+        self.repeats, self.frames, self.row = repeats, frames, -1
+        self._times, self._time_before = times, repeats.time
+        lows, highs = np.concatenate([repeats.lows, frames.low]), np.concatenate([repeats.highs, frames.high])
+        # Before each row, and after the last: each channel's extremes in its last frame, and in the one before that.
+        last, self._earlier = (lows[1:], highs[1:]), (lows[:-1], highs[:-1])
+        if frames.incomplete:
+            absent = np.isnan(lows)
+            absent[:2] = False
+            newest = last_present(absent)
+            before = np.take_along_axis(newest, newest[1:] - 1, axis=0)
+            last, self._earlier = (
+                (np.take_along_axis(lows, at, axis=0), np.take_along_axis(highs, at, axis=0))
+                for at in (newest[1:], before)
+            )
+        last_low = last[0][:-1]
+        self._same = (frames.high == last_low) & (frames.low == last[1][:-1])
+        self._moved = ~(self._same | np.isnan(frames.low))
+        self._changes_before, self._turns_before = repeats.changes, repeats.turns
+        self._turned = (frames.low > last_low) & (last_low < self._earlier[0][:-1])
+        repeats.changes = repeats.changes + self._moved.sum(axis=0)
+        repeats.turns = repeats.turns + self._turned.sum(axis=0)
+        repeats.lows, repeats.highs = (np.array([a[-1], b[-1]]) for a, b in zip(self._earlier, last, strict=True))
+        repeats.time = times[frames.fresh[-1]]
+        self._next = len(frames.fresh)  # the row of the next step
+        self._stops: list[int] = []  # the rows that get a step whatever the runs are
+        if repeats.runs or self._same.any():
+            changes = (self._same[1:] != self._same[:-1]) | (self._moved[1:] != self._moved[:-1])
+            self.step_at(np.concatenate([[True], changes.any(axis=1)]))
+
+    @property
+    def next_place(self) -> int:
+        """In the block, of the frame of the next step. It is past the block's end if there is none."""
+        return self.frames.fresh[self._next] if self._next < len(self.frames.fresh) else len(self._times)
+
+    def step_at(self, rows: Bools) -> None:
+        """Before the first step: ask for one at each of these rows."""
+        self._stops = sorted({*self._stops, *np.flatnonzero(rows).tolist()})
+        self._next = min([self._next, *self._stops[:1]])
+
+    def step_from(self, place: int) -> None:
+        """Ask for a step at the first row that has had none, from this place in the block on."""
+        self._next = min(self._next, max(bisect_left(self.frames.fresh, place), self.row + 1))
+
+    def step(self) -> list[int]:
+        """Follow the runs into the next row. Returns the channels that have repeated themselves enough to be judged."""
+        repeats, fresh, row, due = self.repeats, self.frames.fresh, self._next, []
+        self.row, self.time = row, self._times[fresh[row]]
+        following = bisect_left(self._stops, row + 1)
+        self._next = self._stops[following] if following < len(self._stops) else len(fresh)
+        moved = self._moved[row].tolist()
+        for position in [each for each in repeats.runs if moved[each]]:
+            repeats.end_run(position, self.time)
+        for position in compress(range(len(moved)), self._same[row].tolist()):
+            if (run := repeats.runs.get(position)) is None:
+                value, (lows, highs) = self.frames.low.item(row, position), self._earlier
+                near = JUMP * abs(value)
+                crept = abs(lows.item(row, position) - value) <= near and abs(highs.item(row, position) - value) <= near
+                since = self._times[fresh[row - 1]] if row else self._time_before
+                run = repeats.runs[position] = Run(value, since, 1, jumped=not crept)
+            if run.frames is not None:
+                run.frames += 1
+                if run.frames >= FRAMES and self.time - run.since >= SHORTEST:
+                    due.append(position)
+        return due
+
+    def was_flat(self, position: int, value: float) -> bool:
+        """Whether the channel had only this value in its frame before the last step's."""
+        return all(side.item(self.row + 1, position) == value for side in self._earlier)
+
+    def may_sit_still(self, position: int, long_visits: int) -> bool:
+        """Whether it is a switch, a set point or a coarse sensor. One long visit alone may have been a failure."""
+        changes = self._changes_before.item(position) + np.count_nonzero(self._moved[: self.row + 1, position])
+        turns = self._turns_before.item(position) + np.count_nonzero(self._turned[: self.row + 1, position])
+        is_coarse, is_smooth = self.repeats.ended.item(position) > OFTEN * changes, turns < NOISY_TURNS * changes
+        return bool(changes < MOVED or long_visits >= LONG_VISITS or (is_coarse and (long_visits or is_smooth)))

@@ -5,27 +5,25 @@ At one instant the order is: readings, deaths, a change of generation, the frame
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, next_multiple, seconds
-from edge_runtime.frames.sheet import Sheet
+from edge_runtime.features.extractor import Times
+from edge_runtime.frames.block import MOST_FRAMES, FrameBlock, make_block
 from edge_runtime.readings.batches import items
 from edge_runtime.readings.intakes import Intakes
 from edge_runtime.readings.liveness import Liveness
-from edge_runtime.readings.window import Window
 from edge_runtime.records import Event
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Availability, Batch, Block, Item, Label, Reading
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Features, State
+from trainer.interface import State
 
 LONGEST_GAP = 1_000_000  # frames that one gap between readings is filled with, at most
-SHORTEST_STRETCH, LONGEST_STRETCH = 64, 2048  # frames that are tried. What follows an early end is work lost.
-WORTH_A_SHEET = 12  # frames times sensors
-LONGEST_WAIT = 128  # frames that are made one by one, after stretches that came to little
 
 
 class LabelQueue(Protocol):
@@ -36,35 +34,19 @@ class LabelQueue(Protocol):
     def release(self, time: int) -> None: ...
 
 
-class FrameStretch(Protocol):
-    done: int
-
-    @property
-    def is_over(self) -> bool: ...
-
-    def make(self, until: int) -> int | None: ...
-
-    def close(self) -> None: ...
-
-
-class FrameTaker(Protocol):
-    def take(self, time: int, features: Features) -> None: ...
-
-    def may_stretch(self, first: int) -> bool: ...
-
-    def stretch(self, sheet: Sheet) -> FrameStretch | None: ...
-
-
 class Timeline:
-    """Times are microseconds. `learn` is called at the end of each instant that had a frame or a label."""
+    """The pipeline's clock: it makes each block of frames when that is due. Times are microseconds.
 
-    flow: FrameTaker  # to be set before anything is fed
+    `take` gets each block, and yields how many of its frames are done whenever labels and the learner need a turn.
+    `learn` is called at the end of each such instant, and of each that had a label.
+    """
 
     def __init__(
         self,
         sensor_map: SensorMap,
         labels: LabelQueue,
         on_event: Callable[[Event], None],
+        take: Callable[[FrameBlock], Iterator[int]],
         learn: Callable[[], None],
         rejects: Rejects,
     ) -> None:
@@ -72,14 +54,12 @@ class Timeline:
         self.intakes = Intakes(sensor_map, rejects)
         self.now = LONG_AGO
         self._labels, self._on_event, self._rejects = labels, on_event, rejects
-        self._learn = learn
+        self._take, self._learn = take, learn
         self._closed = LONG_AGO  # all that was due up to here has happened
         self._next_frame = NEVER
         self._in_message: set[str] = set()  # with `every: message`, the sensors of the frame that is still open
         self._given = LONG_AGO  # the time that the last reading came with
-        self._made = LONG_AGO  # the last frame
-        self._reach = SHORTEST_STRETCH
-        self._wait = self._waited = 0  # frames before the next try of a stretch
+        self._messages: list[int] = []  # with `every: message`, the times of a batch's frames after the next one
         self.configure(sensor_map)
 
     def configure(self, sensor_map: SensorMap) -> None:
@@ -128,7 +108,7 @@ class Timeline:
         if name in self._in_message and time == self._next_frame:
             time += 1  # a sensor's second message at one time still makes a frame of its own
         self._arrive(time)
-        if intake.add(time, row, count):
+        if intake.add(time, row):
             self._hear(name, time, time)
             if not self._every:
                 self._next_frame = time
@@ -147,7 +127,7 @@ class Timeline:
         self._skip_gap(first)
         if taken := self.intakes.of_block(block, times):
             intake, rows = taken
-            for first, _, last in intake.extend(rows, self._closed):
+            for first, _, last in intake.extend(rows, self._closed).spells(intake.timeout):
                 self._arrive(first)
                 self._hear(block.sensor, first, last)
             self._arrive(int(rows.times[-1]))
@@ -162,25 +142,42 @@ class Timeline:
             self._hear(word.sensor, time, time)  # any other sensor has to prove it with a reading
 
     def feed_batch(self, batch: Batch) -> None:
-        late = batch.labels and micros(batch.labels[0].time) <= self._closed
-        if not self._every or late or self._has_gap(batch):
+        given = np.rint(batch.times * 1e6).astype(np.int64)
+        if not self._may_take_whole(batch, given):
             for item in items(batch):
                 self.feed(item)
             return
         for label in batch.labels:
             self._labels.add(label)
-        times = np.maximum.accumulate(np.maximum(np.rint(batch.times * 1e6).astype(np.int64), self._closed + 1))
+        times = np.maximum.accumulate(np.maximum(given, self._closed + 1))
+        if len(times) and not self._every:
+            self._arrive(times.item(0))  # which makes the frame that is still open
         # The buffers take the whole batch at once, and liveness needs only the ends of each unbroken run of readings.
-        runs, end = [], LONG_AGO
+        spells, heard, end = [], {}, LONG_AGO
         for order, (name, intake, rows) in enumerate(self.intakes.of_batch(batch, times)):
-            runs += [(first, row, order, name, last) for first, row, last in intake.extend(rows, self._closed)]
+            heard[name] = alive = intake.extend(rows, self._closed)
+            spells += [(first, row, order, name, last) for first, row, last in alive.spells(intake.timeout)]
             end = max(end, rows.times.item(-1))
-        for first, _, _, name, last in sorted(runs):
+        if spells and not self._every:
+            self._next_frame, *self._messages = np.unique(np.concatenate([x.times for x in heard.values()])).tolist()
+        for first, _, _, name, last in sorted(spells):
             if not self.liveness.outlives(name, first):  # The frames that are due can wait, and join the batch's own.
                 self._arrive(first)
             self._hear(name, first, last)
         if end > LONG_AGO:
             self._arrive(end)
+        if spells and not self._every:
+            self._given, self._in_message = end, {name for name, rows in heard.items() if end in rows.times[-1:]}
+
+    def _may_take_whole(self, batch: Batch, times: Times) -> bool:
+        """Otherwise some of its items have to be moved in time, or to wait for their turn."""
+        if batch.labels and micros(batch.labels[0].time) <= self._closed:
+            return False
+        if self._every:
+            gaps = np.diff(times) if self.now == LONG_AGO else np.diff(times, prepend=self.now)
+            return not (gaps > self._longest_gap).any()
+        names_classes = batch.labels and not self._map.task.classes  # which the frames before must not know of
+        return not names_classes and bool((np.diff(times, prepend=max(self.now, self._closed)) > 0).all())
 
     def advance(self, limit: int) -> None:
         """Let everything happen that is due up to and including `limit`."""
@@ -190,10 +187,9 @@ class Timeline:
                 self.liveness.expire(self.now)
                 continue
             if time == self._next_frame:
-                if self._make_stretch(limit):
-                    continue
-                self._make_frame(time)
-            self._end_instant(time)
+                self._play(self._make_block(limit))
+            else:
+                self._end_instant(time)
         if limit > self._closed:
             self._closed, self.now = limit, max(limit, self.now)
 
@@ -208,10 +204,6 @@ class Timeline:
         self.liveness.resume(self.now, now)
         self._closed, self.now = now - 1, now
         self._next_frame = next_multiple(now, self._every) if self._every and self.liveness.online else NEVER
-
-    def _has_gap(self, batch: Batch) -> bool:
-        times = batch.times if self.now == LONG_AGO else np.append(seconds(self.now), batch.times)
-        return bool((np.diff(times) > seconds(self._longest_gap)).any())
 
     def _skip_gap(self, time: int) -> None:
         """A sensor that never times out would have frames made all the way from a wrong date to the right one."""
@@ -232,59 +224,34 @@ class Timeline:
             self._next_frame = next_multiple(time, self._every)
 
     def _end_instant(self, time: int) -> None:
-        if time == self._labels.due:
+        self.now = max(time, self.now)
+        if time >= self._labels.due:
             self._labels.release(time)
         self._learn()
 
-    def _make_stretch(self, limit: int) -> bool:
-        """Several of the frames up to `limit` at once, or one of many sensors. False if it has made none."""
-        first, every, online = self._next_frame, self._every, self.liveness.online
-        if not every or self._made != first - every or self._waited < self._wait:
-            return False
+    def _make_block(self, limit: int) -> FrameBlock:
+        """Of the frames that are due up to `limit`, and before any sensor dies."""
         if self.liveness.deadline <= limit:
             self.liveness.refresh()  # Its deadline may be one that readings have put off since.
-        count = min((min(limit, self.liveness.deadline - 1) - first) // every + 1, self._reach)
-        if count * len(online) < WORTH_A_SHEET or not self.flow.may_stretch(first):
-            return False
-        window = self._map.task.window
-        sheet = Sheet(
-            {name: self.intakes[name] for name in online}, first, every, count, micros(window) if window else None
-        )
-        done = self._play(stretch, every) if sheet.length and (stretch := self.flow.stretch(sheet)) else 0
-        sheet.close(done)
-        self._reach = min(max(2 * (done if done < count else self._reach), SHORTEST_STRETCH), LONGEST_STRETCH)
-        paid = done * len(online) >= WORTH_A_SHEET
-        self._wait, self._waited = 0 if paid else min(2 * self._wait + 1, LONGEST_WAIT), 0
-        return done > 0
-
-    def _play(self, stretch: FrameStretch, every: int) -> int:
-        while not stretch.is_over:
-            if (time := self._labels.due) >= self._next_frame:
-                if (made := stretch.make(time)) is None:
-                    break
-                time, self._made, self._next_frame = made, made, made + every
-            self.now = max(time, self.now)
-            self._end_instant(time)
-        stretch.close()
-        return stretch.done
-
-    def _make_frame(self, time: int) -> None:
-        online, self._made, self._waited = self.liveness.online, time, self._waited + 1
-        # In an outage no frame is due until the next reading, however long that takes.
-        self._next_frame = time + self._every if self._every and online else NEVER
+        first, every, online = self._next_frame, self._every, self.liveness.online
+        last = min(limit, self.liveness.deadline - 1)
+        if every:
+            times = list(range(first, last + 1, every)[: MOST_FRAMES if online else 1])
+        else:
+            times = [first, *self._messages[: min(bisect_right(self._messages, last), MOST_FRAMES - 1)]]
+        block = make_block({name: self.intakes[name] for name in online}, times, first - (every or 1), self._on_event)
+        if every:  # In an outage no frame is due until the next reading, however long that takes.
+            self._next_frame = block.times[-1] + every if online else NEVER
+        else:
+            self._next_frame, *self._messages = self._messages[len(block.times) - 1 :] or [NEVER]
         self._in_message.clear()
-        features = {}
-        for name in online:
-            counters, used = self.intakes[name].derived.news(time)
-            if counters:
-                self._on_event(Event(seconds(time), "counter_found", name, {"channels": counters, "used": used}))
-            if (values := self.intakes[name].features(time)) is not None:
-                features[name] = values
-            if isinstance(buffer := self.intakes[name].buffer, Window) and buffer.rate_changes:
-                _, change = buffer.rate_changes.pop()
-                self._on_event(Event(seconds(time), "rate_changed", name, change))
-        if features:
-            self.flow.take(time, features)
+        return block
+
+    def _play(self, block: FrameBlock) -> None:
+        for done in self._take(block):
+            self._end_instant(block.times[done - 1])
+            while done < len(block.times) and self._labels.due < block.times[done]:
+                self._end_instant(self._labels.due)
 
     def _on_liveness(self, event: Event) -> None:
         if event.event == "sensor_dead" and event.sensor is not None:

@@ -52,11 +52,11 @@ class Judge:
         """The verdict as it was last reviewed, if it is ready."""
         return self._announced[1] if self._announced else None
 
-    def sent(self, stamp: float) -> None:
-        """A frame has gone to the trainer."""
-        self._sent = stamp
+    def sent(self, first: float, last: float) -> None:
+        """The frames with these stamps have gone to the trainer."""
+        self._sent = last
         if self._awaited is None:
-            self._awaited = stamp
+            self._awaited = first
 
     def review(self, now: float, evidence: Handover | None = None) -> None:
         """Call it whenever the verdict may have changed. Nothing else makes the events of a handover."""

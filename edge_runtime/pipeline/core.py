@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from edge_runtime.alarm.watch import Watch
 from edge_runtime.answer.answers import Answers
+from edge_runtime.answer.outbox import Outbox
 from edge_runtime.answer.sight import Sights
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.features.extractor import Basis
-from edge_runtime.frames.missing_channels import MissingChannels
-from edge_runtime.frames.stuck_channels import StuckChannels
+from edge_runtime.frames.block import FrameBlock
+from edge_runtime.frames.channels import Channels
 from edge_runtime.frames.timeline import Timeline
 from edge_runtime.handover.verdict import Judge
 from edge_runtime.labels.classes import class_for, classes_of
@@ -75,24 +76,26 @@ class Pipeline:
         self.predictors = Predictors(sensor_map.learner.provider, rejects, self.ledger.lessons.names)
         self._classes = self._classes_with(())
         self.labels = Labels(self._with_classes, self.ledger, self._teach, self._score, self._admit_from_log, rejects)
-        self.watch = Watch(sensor_map.task, self.predictors, self.ledger, emit)
-        self._timeline = Timeline(sensor_map, self.labels, self._on_event, self._poll, rejects)
+        outbox = Outbox(emit)
+        self.watch = Watch.of(self.predictors, self.ledger, emit, outbox.hold)
+        self._timeline = Timeline(sensor_map, self.labels, self._on_event, self._take, self._poll, rejects)
         self._liveness = self._timeline.liveness
-        self._stuck = StuckChannels(self.predictors, self._on_event)
-        self._missing = MissingChannels(self._on_event, self._stuck)
-        self._judge = Judge(self._liveness, self._missing, self.predictors, self.watch.watches, emit)
-        self._sights = Sights(self.predictors, self._liveness, self._missing, self._stuck, self._judge.standing)
-        self._answers = Answers(self._liveness, self.predictors, self._missing, self._sights, self.watch, emit, predict)
+        self._channels = Channels.of(self.predictors, self._on_event)
+        self._missing = self._channels.missing
+        self._judge = Judge(self._liveness, self._missing, self.predictors, self.watch.familiarity.watches, emit)
+        self._sights = Sights(self.predictors, self._liveness, self._missing, self._judge.standing)
+        self._answers = Answers(
+            self._liveness, self.predictors, self._channels, self._sights, self.watch, outbox, predict
+        )
         self._decisions = self._answers.decisions
         self._virtual = VirtualSensors(rejects)
         self._scoreboard = Scoreboard()
         self._keeper = Keeper(self.ledger, trainer, self.labels, self._scoreboard)
         self._sensors: dict[str, Sensor] = {}
-        self._timeline.flow = self._flow = Flow(
+        self._flow = Flow(
             sensor_map.task,
-            self._timeline,
-            self._missing,
-            self._stuck,
+            self._liveness,
+            self._channels,
             self.watch,
             self._answers,
             self._virtual,
@@ -194,7 +197,6 @@ class Pipeline:
     def resume(self, now: float) -> None:
         """Go on at `now` after a stop. The gap has no frames, and is no sensor's silence."""
         self._timeline.resume(micros(now))
-        self._missing.pause()
         self._answers.interrupt()
         self._judge.review(now)
 
@@ -259,17 +261,19 @@ class Pipeline:
         }
         self.predictors.configure(self._map.learner.provider, task.classes, self._sensors, task.renamed)
         self._virtual.configure(self._sensors)
-        self._stuck.configure(self._map, self._sensors)
-        self._missing.configure(self._sensors, self._timeline.intakes)
         healthy = self._healthy
+        self._channels.configure(self._map, self._sensors, bool(healthy))
         self._judge.configure(task.classes, self._sensors, bool(healthy))
         self._sights.configure(self._map.task, healthy, self._sensors)
         self._answers.configure(self._map.task, task.classes, healthy, self._sensors)
         self.ledger.frames.declare(self.sensors)
-        self.watch.configure(self._map.task, self._sensors, bool(healthy))
+        self.watch.configure(self._map.task, self._sensors, healthy)
         declaration = Declaration(task.classes, self.sensors, tuple(task.renamed.items()), healthy)
         self.ledger.rename(task.renamed)
         self._trainer.send(declaration)
+
+    def _take(self, block: FrameBlock) -> Iterator[int]:
+        return self._flow.take(block)
 
     def _emit(self, record: Record) -> None:
         if isinstance(record, Event):
@@ -284,7 +288,7 @@ class Pipeline:
         elif event.event == "sensor_back" and self._liveness.generation > 1 and not self._answers.reads(event.sensor):
             self.labels.repeat_soon()  # The learner may have put its frames away, with the labels that they had then.
         elif event.event == "sensor_dead":
-            self._missing.pause(event.sensor)
+            self._channels.pause(event.sensor)
         self._answers.follow(event)
         self._sights.follow(event, self._judge.evidence)
         self._emit(event)
@@ -378,7 +382,7 @@ class Pipeline:
     def state(self) -> State:
         """A snapshot that another thread may write."""
         newest, last = self.predictors.newest, self._answers.last
-        own = {"frames": self._keeper.frames, "last": last and list(last), "reason": last and last.reason}
+        own = {"frames": self._keeper.frames, "last": last}
         parts = {
             "map": State({}, outline(self._map)),
             "status": State({}, dict(self.status())),
@@ -390,11 +394,9 @@ class Pipeline:
             "succession": self.predictors.succession,
             "virtual": self._virtual,
             "verdict": self._judge,
-            "missing": self._missing.state(),
-            "stuck": State({}, self._stuck.state()),
+            "channels": self._channels,
             "blind": self._sights.state(),
-            "freshness": self._answers.freshness.state(),
-            "watch": self.watch.state(),
+            "watch": self.watch,
         }
         return snapshot(parts)
 
@@ -403,17 +405,14 @@ class Pipeline:
         if state.meta["predictor"]:
             refuse_other_method(state.meta["map"]["learner"]["method"], self._map.learner.method)
         own = state.meta["own"]
-        if "watch" in state.meta:
-            self.watch.restore(state.part("watch"))
+        restore(self.watch, state.part("watch"))
         self._keeper.frames = own["frames"]
         if own["last"]:
-            self._answers.last = Prediction(*own["last"][:6])._replace(novelty=self.watch.novelty, reason=own["reason"])
+            self._answers.last = Prediction(**own["last"])
         self._review(state.meta["map"], self._map)
         restore(self._scoreboard, state.part("own").part("scores"))
         self.labels.restore(state.part("labels"))
         restore(self._decisions, state.part("decisions"))
-        if "freshness" in state.meta:
-            self._answers.freshness.restore(state.part("freshness"))
         self._timeline.restore(state.part("timeline"))
         restore(self._virtual, state.part("virtual"))
         restore(self.predictors.succession, state.part("succession"))
@@ -429,7 +428,5 @@ class Pipeline:
             self._declare()
         self.review_classes()
         self._answers.configure(self._map.task, self._classes, self._healthy, self._sensors)
-        self._stuck.restore(state.meta.get("stuck", {}))
-        if "missing" in state.meta:
-            self._missing.restore(state.part("missing"))
-            self._missing.configure(self._sensors, self._timeline.intakes)
+        restore(self._channels, state.part("channels"))
+        self._channels.configure(self._map, self._sensors, bool(self._healthy))

@@ -1,38 +1,36 @@
-"""A frame's way: past the watches on its channels to an answer, and then to the history, the ledger and the learner."""
+"""A frame's way: past the watches on its channels and the map's rules to an answer, and then to be kept."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-import numpy as np
 
 from edge_runtime.alarm.watch import Watch
 from edge_runtime.answer.answers import Answers
-from edge_runtime.common.micros import seconds
-from edge_runtime.frames.missing_channels import MissingChannels
-from edge_runtime.frames.sheet import Sheet
-from edge_runtime.frames.stuck_channels import StuckChannels
-from edge_runtime.frames.timeline import Timeline
+from edge_runtime.frames.block import FrameBlock
+from edge_runtime.frames.channels import Channels, ScreenedBlock
 from edge_runtime.handover.verdict import Judge
 from edge_runtime.labels.labels import Labels
 from edge_runtime.pipeline.keeper import Keeper
-from edge_runtime.pipeline.stretch import Stretch
 from edge_runtime.predictor.virtual import VirtualSensors
 from edge_runtime.readings.liveness import Liveness
-from edge_runtime.records import Prediction, Record
+from edge_runtime.records import Record
 from edge_runtime.sensor_map.task import TaskSettings
-from trainer.interface import Features, Frames
+from trainer.interface import Frames
 
 
 @dataclass
 class Flow:
-    """Times are microseconds."""
+    """Takes each block of frames through the pipeline, in parts. Times are microseconds.
+
+    Within a part nothing changes but the readings: not the predictor, the missing channels, the state of a rule or
+    the labels. So its frames are answered together, and give just what they would give one by one.
+    """
 
     task: TaskSettings
-    timeline: Timeline
-    missing: MissingChannels
-    stuck: StuckChannels
+    liveness: Liveness
+    channels: Channels
     watch: Watch
     answers: Answers
     virtual: VirtualSensors
@@ -41,68 +39,60 @@ class Flow:
     judge: Judge
     emit: Callable[[Record], None]
 
-    def __post_init__(self) -> None:
-        self.liveness: Liveness = self.timeline.liveness
+    def take(self, block: FrameBlock) -> Iterator[int]:
+        """After each part it yields the number of frames done, so that labels and the learner can have their turn."""
+        # A frame that was still open when the state was saved has been recalled from the store since.
+        if start := bisect_right(block.times, self.labels.last_frame) if block.sensors else len(block.times):
+            yield start
+        screened = ScreenedBlock(block, self.channels)
+        while start < len(block.times):
+            screened.reach(start)
+            if (stop := self._end_of_part(block, screened, start)) > start:
+                self._take_part(block, screened, slice(start, stop))
+                yield (start := stop)
 
-    def take(self, time: int, features: Features) -> None:
-        if time <= self.labels.last_frame:
-            return  # it was still open when the state was saved, and has been recalled since
-        intakes, rules = self.timeline.intakes, self.watch.rules
-        reported = self.missing.current(time, features, intakes)
-        self.stuck.follow(time, reported, intakes, stopped=rules.is_stopped(self.stuck.hide(reported)))
-        live = self.stuck.hide(self.missing.hide(self.answers.freshness.live(time, features, intakes)))
-        features = self.stuck.hide(reported)
-        # A label may yet show that full scale was a true reading. In an overlap the model teaches, and must not see it.
-        newcomers = self.liveness.live_newcomers
-        taught = {name: values[None] for name, values in (features if newcomers else reported).items()}
-        frames = Frames(np.array([seconds(time)]), taught, self.liveness.generation, newcomers)
-        if suspended := rules.follow(time, reported, stopped=rules.is_stopped(features)):
+    def _end_of_part(self, block: FrameBlock, screened: ScreenedBlock, start: int) -> int:
+        """It is `start` itself if that very frame shows a channel to be stuck, or to be so no longer."""
+        rules, times = self.watch.rules, block.times
+        stopped = rules.is_stopped(screened.trusted, start)
+        stop = min(block.next_scheduled, bisect_right(times, self.labels.due, start + 1))
+        if stop > start + 1:
+            stop = min(stop, start + self._room(block, screened, start, stopped))
+            stop = rules.end_of_spell(times, screened.reported, screened.trusted, slice(start, stop))
+        screened.search(start, stop, stopped)
+        return min(stop, block.next_scheduled)
+
+    def _room(self, block: FrameBlock, screened: ScreenedBlock, start: int, stopped: bool) -> int:
+        """How many frames may pass before something has to follow one: an estimate, a label or the learner's work."""
+        if stopped and not self.liveness.newcomers:
+            return len(block.times)
+        if self.task.virtual_sensors or self.watch.learning:
+            return 1
+        return self.keeper.room(self._for_the_learner(block, screened, slice(start, None)))
+
+    def _take_part(self, block: FrameBlock, screened: ScreenedBlock, part: slice) -> None:
+        rules, times = self.watch.rules, block.times[part]
+        if suspended := rules.follow(times[0], screened.reported, part, rules.is_stopped(screened.trusted, part.start)):
             self.watch.baseline.interrupt()
-        prediction = self.answers.give(time, live, suspended)
-        # While it is behind, its readings are older than its stamp, so a label would teach the wrong thing.
+        predictions = self.answers.give(times, screened.live, part, suspended)
+        frames = self._for_the_learner(block, screened, part)
+        # While the service is behind, the readings are older than the frame, so a label would teach the wrong thing.
         if suspended or (self.liveness.behind and self.task.every != "message"):
-            self.keeper.keep_unlearned([time], frames, [prediction])
-        else:
-            self.pass_on([time], frames, features, [prediction])
-
-    def pass_on(
-        self, times: Sequence[int], frames: Frames, features: Features, predictions: Sequence[Prediction | None]
-    ) -> None:
-        """Frames that have been answered, the last of them from `features`."""
+            self.keeper.keep_unlearned(times, frames, predictions)
+            return
         if self.task.virtual_sensors and not self.liveness.behind:
-            for estimate in self.virtual.estimates(seconds(times[-1]), features):
+            for estimate in self.virtual.estimates(block.stamps.item(part.start), screened.trusted, part.start):
                 self.emit(estimate)
         learning = self.watch.learning
         self.keeper.keep(times, frames, predictions, is_scored=not learning)
-        self.judge.sent(seconds(times[0]))
-        self.judge.sent(seconds(times[-1]))
+        self.judge.sent(frames.stamps.item(0), frames.stamps.item(-1))
         if learning:
-            self.labels.presume(self.task.healthy, times[-1])
-            self.watch.baseline.count(times[-1], self.task)
+            self.labels.presume(self.task.healthy, times[0])
+            self.watch.baseline.count(times[0], self.task)
 
-    def may_stretch(self, first: int) -> bool:
-        """Whether it is worth making a sheet of the frames from this time on."""
-        return first > self.labels.last_frame and not self.liveness.behind and self.watch.knows_the_baseline
-
-    def stretch(self, sheet: Sheet) -> Stretch | None:
-        """For as many of the sheet's frames as need no special care, if any."""
-        if not all(self.missing.is_whole(name, self.timeline.intakes[name]) for name in sheet.features):
-            return None
-        intakes = self.timeline.intakes
-        watches = self.stuck.calm_frames(sheet, intakes), self.answers.freshness.calm_frames(sheet, intakes)
-        answers = (
-            self.answers.ahead(sheet, length)
-            if (length := min(self.watch.rules.calm_frames(sheet), *watches))
-            else None
-        )
-        return Stretch(self, sheet, answers) if answers and answers.length else None
-
-    def follow_sheet(self, sheet: Sheet, count: int) -> None:
-        """Bring the watches up to the end of a stretch."""
-        self.missing.follow_sheet(sheet, count)
-        self.stuck.follow_sheet(sheet, count)
-        self.answers.freshness.follow_sheet(sheet, count, self.timeline.intakes)
-        self.watch.rules.follow(sheet.times[count - 1], sheet.frame(count - 1), stopped=False)
-
-    def room(self, coming: Frames) -> int:
-        return 1 if self.task.virtual_sensors else self.keeper.room(coming)
+    def _for_the_learner(self, block: FrameBlock, screened: ScreenedBlock, part: slice) -> Frames:
+        """With the stuck channels, since a label may yet show that they read true. Not so while the model teaches."""
+        newcomers = self.liveness.live_newcomers
+        features = screened.trusted if newcomers else screened.reported
+        own = {name: values[part] for name, values in features.items()}
+        return Frames(block.stamps[part], own, self.liveness.generation, newcomers)

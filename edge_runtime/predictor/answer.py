@@ -12,14 +12,15 @@ from trainer.interface import Floats
 
 
 class Answer(NamedTuple):
-    """What a predictor says about one frame."""
+    """What a predictor says of some frames. Each array has a row for each frame."""
 
     classes: Sequence[str]
     probabilities: Floats  # in the order of `classes`
     outputs: Mapping[str, NDArray[Any]] = MappingProxyType({})  # further ones by their names in ONNX, and `ABSENT`
     persistence: Sequence[float] = ()  # of each class, if they come in spells
 
-    def row(self, place: int) -> Answer:
-        """Of an answer about many frames, whose arrays have a row for each."""
-        outputs = {name: values[place] for name, values in self.outputs.items()}
-        return Answer(self.classes, self.probabilities[place], outputs, self.persistence)
+    def only(self, frames: slice) -> Answer:
+        if frames.stop - frames.start == len(self.probabilities):
+            return self
+        outputs = {name: values[frames] for name, values in self.outputs.items()}
+        return Answer(self.classes, self.probabilities[frames], outputs, self.persistence)

@@ -54,9 +54,9 @@ class Trial:
         is_healthy = np.isin(self.names, list(healthy))
         for own in (classes == each for each in np.unique(classes) if kind is not None and not is_healthy[each]):
             deviations, ambiguities = (outputs[f"{kind}{name}"][own] for name in ("deviation", "ambiguity"))
-            lasting, gains = Lasting(deviations.shape[1]), Gains(*self.predictor.session.metadata(f"{kind}lasting"))
+            lasting, gains = Lasting.of(deviations.shape[1]), Gains(*self.predictor.session.metadata(f"{kind}lasting"))
             for _ in range(2):  # The second time, the spell is under way.
-                novel[own] = sensitivity * np.array(lasting.follow(deviations, ambiguities[:, 0], gains)) >= 1
+                novel[own] = sensitivity * lasting.follow(deviations, ambiguities[:, 0], gains).novelties >= 1
         return novel[:, None] & is_healthy
 
     def by_the_model(self, hidden: Bools, refused: Bools | None = None) -> Mistakes:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from edge_runtime.predictor.answer import Answer
 from edge_runtime.predictor.providers import choose_provider, first_line, open_checked
-from edge_runtime.predictor.session import Outputs, Session
+from edge_runtime.predictor.session import Session
 from edge_runtime.predictor.succession import Succession
 from edge_runtime.records import UNKNOWN
 from sensor_adapters.rejects import Rejects
@@ -220,27 +219,21 @@ class Predictors:
     def uses(self, sensor: str) -> bool:
         return self._serving is not None and self._serving.session.uses(sensor)
 
-    def answer(self, frames: Sequence[Features]) -> Sequence[Answer | None]:
-        """For each frame. None where there is no model, or the frame has nothing that it can use."""
+    def answer(self, features: Features) -> Answer | None:
+        """The sensors' arrays have a row for each frame. None if there is no model, or it can use no frame."""
         if self._serving is None:
-            return [None] * len(frames)
+            return None
         try:
-            return [self._as_answer(each) if each else None for each in self._serving.session.run_frames(frames)]
+            outputs = self._serving.session.run_frames(features)
         except Exception as error:
             if self._serving.session.provider == "cpu":
-                self._rejects.add("predictor", "failed on a frame", first_line(error), count=len(frames))
-                return [None] * len(frames)
+                frames = len(next(iter(features.values())))
+                self._rejects.add("predictor", "failed on a frame", first_line(error), count=frames)
+                return None
             self._leave_gpu(error)
-            return self.answer(frames)
-
-    def answer_block(self, features: Features, count: int) -> Answer | None:
-        """Like `Session.run_block`. None also where that fails, which `answer` then deals with."""
-        with suppress(Exception):
-            if self._serving and (outputs := self._serving.session.run_block(features, count)):
-                return self._as_answer(outputs)
-        return None
-
-    def _as_answer(self, outputs: Outputs) -> Answer:
+            return self.answer(features)
+        if outputs is None:
+            return None
         probabilities = outputs.pop("probabilities")
         merged = probabilities if self._merging is None else probabilities @ self._merging
         return Answer(self.classes, merged, outputs, self._persistence)

@@ -81,40 +81,28 @@ class Session:
     def uses(self, sensor: str) -> bool:
         return self._wire(sensor, sensor) is not None
 
-    def run_frames(self, frames: Sequence[Features]) -> list[Outputs | None]:
-        """In one run of the model. None for a frame that has no value that the model can use."""
-        rows = np.full((len(frames), len(self._positions)), np.nan, np.float32)
-        usable = [self._fill(rows[index], features) for index, features in enumerate(frames)]
-        outputs = self.run(rows) | {ABSENT: np.isnan(rows)} if any(usable) else {}
-        return [
-            {name: values[index] for name, values in outputs.items()} if filled else None
-            for index, filled in enumerate(usable)
-        ]
+    def run_frames(self, features: Features) -> Outputs | None:
+        """The sensors' arrays have a row for each frame. None if no frame has a value that the model can use."""
+        rows = self._inputs(features, {name: name for name in features})
+        absent = np.isnan(rows)
+        if (is_empty := absent.all(axis=1)).any():
+            # With no survivors, a newcomer stands in for the sensor that it replaces.
+            roles = {name: replaced for name in features if (replaced := self._sensors[name].replaces)}
+            rows[is_empty] = self._inputs(features, roles)[is_empty]
+            if (absent := np.isnan(rows)).all():
+                return None
+        if len(rows) <= AT_ONCE:
+            return self.run(rows) | {ABSENT: absent}
+        parts = [self.run(rows[start : start + AT_ONCE]) for start in range(0, len(rows), AT_ONCE)]
+        return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]} | {ABSENT: absent}
 
-    def run_block(self, features: Features, count: int) -> Outputs | None:
-        """For the first frames of sensors whose arrays have a row for each. None if it reads none of them."""
-        rows, wired = np.full((count, len(self._positions)), np.nan, np.float32), False
-        for name, values in features.items():
-            if wiring := self._wire(name, name):
-                rows[:, wiring[0]], wired = values[:count, wiring[1]], True
-        if not wired:
-            return None
-        step = AT_ONCE if self.provider != "tensorrt" else 1  # which would build an engine for each size
-        parts = [self.run(rows[start : start + step]) for start in range(0, count, step)]
-        return {name: np.concatenate([each[name] for each in parts]) for name in parts[0]} | {ABSENT: np.isnan(rows)}
-
-    def _fill(self, row: Floats, features: Features) -> bool:
-        for name, values in features.items():
-            if wiring := self._wire(name, name):
-                row[wiring[0]] = values[wiring[1]]
-        if not np.isnan(row).all():
-            return True
-        # With no survivors, a newcomer stands in for the sensor that it replaces.
-        for name, values in features.items():
-            replaced = self._sensors[name].replaces
-            if replaced and (wiring := self._wire(name, replaced)):
-                row[wiring[0]] = values[wiring[1]]
-        return not np.isnan(row).all()
+    def _inputs(self, features: Features, roles: Mapping[str, str]) -> Floats:
+        """The model's input, in which each of these sensors plays the one that `roles` names."""
+        rows = np.full((len(next(iter(features.values()))), len(self._positions)), np.nan, np.float32)
+        for name, role in roles.items():
+            if wiring := self._wire(name, role):
+                rows[:, wiring[0]] = features[name][:, wiring[1]]
+        return rows
 
     def _wire(self, sensor: str, role: str) -> tuple[_Index, _Index] | None:
         """Where the sensor's features go if it plays the sensor `role`, and which of them."""

@@ -31,21 +31,25 @@ class VirtualSensors:
     def take(self, model: bytes) -> None:
         self._model, self._session = model, None
 
-    def estimates(self, time: float, features: Features) -> Iterator[Estimate]:
-        """For the sensors that the model covers and the frame lacks."""
+    def estimates(self, time: float, features: Features, place: int) -> Iterator[Estimate]:
+        """For the sensors that the model covers, and that the frame at this place in a block lacks."""
         if not self._model:
             return
         try:
             session = self._session or self._load()
             absent = [sensor for sensor in self._outputs if sensor not in features]
-            outputs = session.run_frames([features])[0] if absent else None
+            outputs = (
+                session.run_frames({name: each[place : place + 1] for name, each in features.items()})
+                if absent
+                else None
+            )
         except Exception as error:
             self._rejects.add("virtual sensors", "estimator refused", first_line(error))
             self.take(b"")
             return
         if outputs is None:
             return
-        row = outputs["estimates"]
+        [row] = outputs["estimates"]
         for sensor in absent:
             usable = [output for output in self._outputs[sensor] if math.isfinite(row[output[0]] + output[2])]
             if usable:

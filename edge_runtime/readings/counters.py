@@ -6,8 +6,6 @@ import math
 import re
 from dataclasses import dataclass
 
-import numpy as np
-
 from edge_runtime.common.micros import LONG_AGO, micros, seconds
 from edge_runtime.features.extractor import Doubles, Times
 
@@ -91,10 +89,9 @@ class Proof:
 
     def take_all(self, times: Times, values: Doubles, until_proved: bool) -> int:
         """Returns the index of the reading at which it stopped."""
-        present = np.flatnonzero(~np.isnan(values))
-        for index in present[values[present] != np.concatenate([[self.value], values[present[:-1]]])]:
-            if self.take(int(times[index]), float(values[index])) and (self.refuted or until_proved):
-                return int(index)
+        for index, value in enumerate(values.tolist()):
+            if value != self.value and self.take(times.item(index), value) and (self.refuted or until_proved):
+                return index
         return len(values)
 
 

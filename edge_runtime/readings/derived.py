@@ -15,8 +15,8 @@ from edge_runtime.common.micros import NEVER, micros
 from edge_runtime.features.extractor import Doubles, Times
 from edge_runtime.readings.counters import SHORTEST, Proof, Rate, named_counter
 from edge_runtime.readings.magnitudes import LARGEST
+from edge_runtime.readings.sensor_frames import SensorFrames
 from sensor_adapters.sensors import SensorSettings
-from trainer.interface import Floats
 
 #: Frames of a sensor, within which a counter's proof adds its rate. Later, too many labelled frames may lack it.
 EARLY = 300
@@ -39,17 +39,7 @@ class _Trace:
         self._wrap, self._certain, self._timeout, self._span = wrap, certain, timeout, span
         self._tidy_at = 0
 
-    def add(self, time: int, value: float) -> None:
-        if self.rate:
-            value = self.rate.take(time, value, self._timeout, self._wrap, self._certain)
-        elif self._wrap:
-            value = math.tau * (value / self._wrap % 1)
-        if not math.isnan(value):
-            self.times.append(time)
-            self.values.append(value)
-
     def extend(self, times: Times, values: Doubles) -> None:
-        """Like `add` for each."""
         present = ~np.isnan(values)
         times, values = times[present], values[present]
         if not self.rate:
@@ -58,7 +48,10 @@ class _Trace:
             return
         # A rate passes over the readings that follow too closely, which are most of a block's.
         while (at := int(times.searchsorted(int(self.rate.time) + SHORTEST))) < len(times):
-            self.add(int(times[at]), float(values[at]))
+            rate = self.rate.take(times.item(at), values.item(at), self._timeout, self._wrap, self._certain)
+            if not math.isnan(rate):
+                self.times.append(times.item(at))
+                self.values.append(rate)
 
     def features(self, time: int) -> list[float]:
         end = bisect_right(self.times, time)
@@ -81,7 +74,7 @@ class _Trace:
 
 
 class Derived:
-    """One sensor's. A channel that proves to be a counter keeps its features, and gains those of its rate."""
+    """One sensor's derived features. A channel that proves to be a counter gains those of its rate."""
 
     def __init__(self, settings: SensorSettings, window: float | None, own: Sequence[str]) -> None:
         """`own` names the features that the sensor's buffer makes."""
@@ -110,9 +103,14 @@ class Derived:
         return self._own + [f"{self._channels[position]}.{name}" for position, each in traces for name in each.names]
 
     @property
-    def is_active(self) -> bool:
-        """Whether it has features to add, or a counter to announce."""
-        return bool(self._traces or self._proved)
+    def width(self) -> int:
+        """The number of features."""
+        return len(self._own) + sum(len(each.names) for each in self._traces.values())
+
+    @property
+    def next_proof(self) -> int:
+        """The time from which `take_counters` has something to tell."""
+        return min((time for time, _ in self._proved.values()), default=NEVER)
 
     def adopt(self, found: Collection[str]) -> None:
         """These channels gained a rate earlier. The map may have ruled that out since."""
@@ -128,16 +126,6 @@ class Derived:
         if self._proofs.pop(position).holds:
             self._proved[position] = time, self._guessed()
 
-    def add(self, time: int, row: Sequence[float]) -> None:
-        if self._proofs:
-            for position in [at for at, each in self._proofs.items() if each.take(time, row[at])]:
-                self._settle(position, time)
-        for position, trace in self._traces.items():
-            trace.add(time, row[position])
-            trace.tidy(time)
-        for position, (_, trace) in self._proved.items():
-            trace.add(time, row[position])
-
     def extend(self, times: Times, rows: Doubles, now: int) -> None:
         if not (self._proofs or self._traces or self._proved):
             return
@@ -151,23 +139,24 @@ class Derived:
             start = starts.get(position, 0)
             trace.extend(times[start:], rows[start:, position])
 
-    def news(self, time: int) -> tuple[list[str], bool]:
-        """Before each frame: the channels that have just proved to be counters, and whether they gain a rate."""
-        self.frames += 1
-        if not self._proved:
-            return [], False
+    def take_counters(self, time: int) -> dict[str, Any] | None:
+        """The details of a `counter_found` event, if channels have proved to be counters by the frame at `time`."""
+        if time < self.next_proof:
+            return None
         due = {at: self._proved.pop(at)[1] for at in sorted(self._proved) if self._proved[at][0] <= time}
-        channels, early = [self._channels[position] for position in due], self.frames <= EARLY
-        if early:
+        channels, is_early = [self._channels[position] for position in due], self.frames < EARLY
+        if is_early:
             self._traces |= due
             self.found += channels
-        return channels, early
+        return {"channels": channels, "used": is_early}
 
-    def features(self, time: int, own: Floats) -> Floats:
+    def apply(self, times: Times, frames: SensorFrames) -> SensorFrames:
+        """The buffer's frames at these times, with the derived features in place of their channels' own."""
         if not self._traces:
-            return own
-        derived = [value for _, trace in sorted(self._traces.items()) for value in trace.features(time)]
-        return np.concatenate([own[self._kept], np.clip(derived, -LARGEST, LARGEST)], dtype=np.float32)
+            return frames
+        derived = [list(map(trace.features, times.tolist())) for _, trace in sorted(self._traces.items())]
+        parts = [frames.features[:, self._kept], np.hstack(derived).clip(-LARGEST, LARGEST)]
+        return frames._replace(features=np.concatenate(parts, axis=1, dtype=np.float32))
 
     def forget(self, time: int) -> None:
         for trace in self._traces.values():

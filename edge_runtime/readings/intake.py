@@ -13,15 +13,17 @@ from numpy.typing import NDArray
 from edge_runtime.common.micros import NEVER, micros
 from edge_runtime.features import extractor_for
 from edge_runtime.features.extractor import Doubles, Times
-from edge_runtime.readings.ahead import Ahead
 from edge_runtime.readings.derived import Derived
 from edge_runtime.readings.magnitudes import LARGE, Magnitudes
 from edge_runtime.readings.newest import Newest
 from edge_runtime.readings.rate import RateWatch
+from edge_runtime.readings.sensor_frames import SensorFrames
 from edge_runtime.readings.window import Window
 from sensor_adapters.rejects import Rejects
 from sensor_adapters.sensors import CONVERSION_KEYS, SensorSettings
-from trainer.interface import Floats, Sensor
+from trainer.interface import Sensor
+
+MOST_WAITING = 1 << 12  # values of single readings that wait to be buffered together
 
 
 def _derived(settings: SensorSettings, window: float | None) -> Derived:
@@ -49,9 +51,15 @@ class Rows(NamedTuple):
     def only(self, chosen: Any) -> Rows:
         return Rows(self.times[chosen], self.values[chosen], self.places[chosen])
 
+    def spells(self, timeout: int) -> list[tuple[int, int, int]]:
+        """For each run of readings with no gap longer than the timeout: its first time and place, and its last time."""
+        times, ends = self.times, (self.times[1:] - self.times[:-1] > timeout).nonzero()[0].tolist()
+        runs = zip([-1, *ends], [*ends, -1], strict=True) if len(times) else ()
+        return [(times.item(before + 1), self.places.item(before + 1), times.item(end)) for before, end in runs]
+
 
 class Intake:
-    """Times are microseconds."""
+    """Checks and buffers one sensor's readings, and makes its part of the frames. Times are microseconds."""
 
     def __init__(self, name: str, settings: SensorSettings, window: float | None, rejects: Rejects) -> None:
         self.readings = 0
@@ -61,17 +69,26 @@ class Intake:
         self._stuck_after = None if settings.stuck is None else micros(settings.stuck)
         self._repeated = [math.nan] * len(self.positions)
         self._changed = 0
+        self._single_times: list[int] = []  # of the readings that came one by one, and that the buffer has yet to get
+        self._single_rows: list[Sequence[float]] = []
         self._magnitudes = Magnitudes(len(self.positions))
         self.derived = _derived(settings, window)
         self.buffer: Newest | Window = Newest(len(self.positions), self.timeout)
         self.rate = RateWatch(window, settings.sample_rate)
         span = None
         if window is not None and (extractor := extractor_for(settings, window)):
-            span, overflowed = micros(window), partial(self._reject, "too many readings in one window")
-            holds, plain = self.timeout == NEVER, settings.features is None
-            self.buffer = Window(len(self.positions), span, extractor, holds, overflowed, self.rate, plain)
+            span, holds = micros(window), self.timeout == NEVER
+            self.buffer = Window(len(self.positions), span, extractor, holds, self._count_overflows, self.rate)
         #: State can pass between two intakes of the same layout.
         self.layout = [list(self.positions), span]
+
+    @property
+    def width(self) -> int:
+        """The number of its features."""
+        return self.derived.width
+
+    def _count_overflows(self, windows: int) -> None:
+        self._reject("too many readings in one window", count=windows)
 
     def row(self, values: Mapping[str, float]) -> tuple[list[float], int]:
         """The values in the order of the channels, with NaN for the rest, and how many there are."""
@@ -103,46 +120,62 @@ class Intake:
         rows = np.where(too_large, np.nan, rows)
         return given._replace(values=rows).only(~np.isnan(rows).all(axis=1))
 
-    def add(self, time: int, row: Sequence[float], count: int) -> bool:
-        """Returns whether the reading is proof of life."""
+    def add(self, time: int, row: Sequence[float]) -> bool:
+        """Take one reading, after all the frames before it. Returns whether it is proof of life."""
         if self._stuck_after is not None and self._is_stuck(time, row, self._stuck_after):
             return False
         self.readings += 1
-        self.buffer.add(time, row, count == len(row))
-        self.derived.add(time, row)
+        self._single_times.append(time)
+        self._single_rows.append(row)
+        if len(self._single_rows) * len(row) >= MOST_WAITING:
+            self._buffer_singles()
         return True
 
-    def extend(self, rows: Rows, now: int) -> list[tuple[int, int, int]]:
-        """For each run of readings with no gap longer than the timeout: its first time and place, and its last time."""
+    def extend(self, rows: Rows, now: int) -> Rows:
+        """Take many readings, which may lie ahead of `now`. Returns those that are proof of life."""
         if (after := self._stuck_after) is not None:
             each = zip(rows.times.tolist(), rows.values.tolist(), strict=True)
             rows = rows.only([not self._is_stuck(time, row, after) for time, row in each])
-        times, values, places = rows
-        if not len(times):
-            return []
-        self.readings += len(times)
+        if len(rows.times):
+            self.readings += len(rows.times)
+            self._buffer_singles()
+            self._buffer(rows.times, rows.values, now)
+        return rows
+
+    def _buffer_singles(self) -> None:
+        if times := self._single_times:
+            rows, self._single_times, self._single_rows = self._single_rows, [], []
+            self._buffer(np.array(times), np.array(rows, np.float64), times[-1])
+
+    def _buffer(self, times: Times, values: Doubles, now: int) -> None:
         self.buffer.extend(times, values, now)
         self.derived.extend(times, values, now)
-        ends = (times[1:] - times[:-1] > self.timeout).nonzero()[0].tolist()
-        runs = zip([-1, *ends], [*ends, -1], strict=True)
-        return [(times.item(before + 1), places.item(before + 1), times.item(end)) for before, end in runs]
 
-    def features(self, time: int) -> Floats | None:
-        """None if there has been no reading since `forget`."""
-        own = self.buffer.features(time)
-        return None if own is None else self.derived.features(time, own)
+    def take_counters(self, time: int) -> dict[str, Any] | None:
+        """Before a block that begins at `time`: the details of a `counter_found` event, if there is one."""
+        self._buffer_singles()
+        return self.derived.take_counters(time)
 
-    def ahead(self, limits: Times) -> Ahead | None:
-        """The readings for many frames at once. None where each has to be made by `features`."""
-        return None if self.derived.is_active else self.buffer.ahead(limits)
+    def next_change(self, time: int) -> int:
+        """When its features may change next: at its first reading, or as a channel proves to be a counter."""
+        self._buffer_singles()
+        first = self.buffer.first_time
+        return min(first if first > time else NEVER, self.derived.next_proof)
 
-    def pass_frames(self, count: int, time: int) -> None:
-        """So many frames, up to `time`, have been made from `ahead`."""
-        self.derived.frames += count
-        self.buffer.pass_to(time)
+    def frames(self, limits: Times) -> SensorFrames | None:
+        """Its part of a block that ends before `next_change`. None if there has been no reading since `forget`.
+
+        `limits` has the time of the frame before, and then that of each frame.
+        """
+        self._buffer_singles()
+        self.derived.frames += len(limits) - 1
+        if self.buffer.first_time > limits[-1]:
+            return None
+        return self.derived.apply(limits[1:], self.buffer.frames(limits))
 
     def forget(self, time: int) -> None:
         """Drop the readings up to `time`."""
+        self._buffer_singles()
         self.buffer.forget(time)
         self.derived.forget(time)
 
@@ -156,6 +189,7 @@ class Intake:
         return True
 
     def state(self, now: int) -> dict[str, NDArray[Any]]:
+        self._buffer_singles()
         own = {"repeated": np.array(self._repeated, np.float64), "changed": np.array(self._changed)}
         return {**self.buffer.state(now), **self._magnitudes.state(), **self.derived.state(now), **own}
 

@@ -169,8 +169,8 @@ def _strange_to_newcomers(
 
 def _novelty(memory: Memory, reference: Reference, rows: FrameRows) -> Doubles:
     compared = reference.compare(rearranged(rows.values, memory.layout.features, reference.features, np.nan))
-    lasting = Lasting(len(reference.features))
-    return np.array(lasting.follow(compared.deviation, compared.ambiguity[:, 0], reference.gains))
+    lasting = Lasting.of(len(reference.features))
+    return lasting.follow(compared.deviation, compared.ambiguity[:, 0], reference.gains).novelties
 
 
 def _with_neighbours(rows: FrameRows, novel: Bools) -> Ints:

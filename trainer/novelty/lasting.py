@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trainer.interface import Floats
 
 RATE = 0.18  # the newest frame's share of the mean
+_GROWTH = (1 - RATE) ** -np.arange(1.0, 1025)[:, None]  # for as many frames as float64 has room for
 
 
 class Gains(NamedTuple):
@@ -22,56 +25,56 @@ class Gains(NamedTuple):
     sign_lasting: float = 0.0  # and times this in the mean.
 
 
+class Followed(NamedTuple):
+    novelties: NDArray[np.float64]  # of each frame
+    means: NDArray[np.float64]  # a row for each frame: the mean deviation up to it
+
+
+@dataclass
 class Lasting:
     """The mean deviation of recent frames, which shows a small one that lasts. An alarm ends with its cause.
 
     A run of novel frames leaves the mean again at the first frame that is nearer to normal than to the last of them.
 
     >>> deviations = np.float32([0.5] * 20 + [0] * 20 + [2, 2, 0.3])[:, None]
-    >>> seen = [round(each, 1) for each in Lasting(1).follow(deviations, np.ones(43), Gains(3))]
+    >>> seen = Lasting.of(1).follow(deviations, np.ones(43), Gains(3)).novelties.round(1).tolist()
     >>> seen[0], seen[19], seen[40:]
     (0.5, 1.5, [2.0, 2.0, 0.3])
     """
 
-    def __init__(self, features: int) -> None:
-        # The mean deviation; the same without the run of novel frames that it ends in; and the last of that run.
-        self.mean = self._before = np.zeros(features, np.float32)
-        self._last: Floats | None = None
+    mean: NDArray[np.float64]
+    before: NDArray[np.float64]  # the mean without the run of novel frames that it ends in
+    last: Floats | None = None  # the deviation of the last frame, if that was novel
 
-    @property
-    def rows(self) -> Floats:
-        """All that it holds, with a column for each feature."""
-        return np.array([self.mean, self._before, np.zeros_like(self.mean) if self._last is None else self._last])
+    @classmethod
+    def of(cls, features: int) -> Lasting:
+        return cls(np.zeros(features), np.zeros(features))
 
-    @rows.setter
-    def rows(self, rows: Floats) -> None:
-        self.mean, self._before, self._last = rows[0], rows[1], rows[2] if rows[2].any() else None
+    def follow(self, deviations: Floats, ambiguities: Floats, gains: Gains) -> Followed:
+        lengths, factors = length_of(deviations, gains), ambiguities.astype(np.float64)
+        is_novel: list[bool] = (lengths * factors >= 1).tolist()
+        endings, means = self._endings(deviations, is_novel), np.empty(deviations.shape)
+        for start, stop in pairwise(sorted({*endings, *range(0, len(means), len(_GROWTH)), len(means)})):
+            # The recursion mean = (1 - RATE) * mean + RATE * deviation, written as one sum.
+            growth, first = _GROWTH[: stop - start], self.before if start in endings else self.mean
+            means[start:stop] = (first + RATE * (deviations[start:stop] * growth).cumsum(axis=0)) / growth
+            self.mean = means[stop - 1].copy()
+            if (usual := next((at for at in range(stop - 1, start - 1, -1) if not is_novel[at]), None)) is not None:
+                self.before = means[usual].copy()
+        if is_novel:
+            self.last = deviations[-1].copy() if is_novel[-1] else None
+        largest = np.maximum(lengths, gains.lasting * np.sqrt(np.square(means).sum(axis=1)))
+        if gains.signs:
+            largest = np.maximum(largest, gains.sign_lasting * np.abs(means[:, gains.signs]).max(axis=1))
+        return Followed(factors * largest, means)
 
-    def follow(self, deviations: Floats, ambiguities: Floats, gains: Gains) -> list[float]:
-        """Each frame's novelty."""
-        return [*map(self.prepare(deviations, ambiguities, gains), range(len(deviations)))]
-
-    def prepare(self, deviations: Floats, ambiguities: Floats, gains: Gains) -> Callable[[int], float]:
-        """A function from a frame's place to its novelty. Only the frames that it is called for count."""
-        kept, signs = np.full_like(self.mean, 1 - RATE), np.array(gains.signs, np.intp)
-        lengths, pulls, factors = (
-            length_of(deviations, gains).tolist(),
-            deviations * np.float32(RATE),
-            ambiguities.tolist(),
-        )
-
-        def novelty(at: int) -> float:
-            if (last := self._last) is not None and 2 * deviations[at].dot(last) < last.dot(last):
-                self.mean = self._before
-            self.mean = mean = self.mean * kept + pulls[at]
-            if lengths[at] * factors[at] >= 1:
-                self._last = deviations[at]
-            else:
-                self._before, self._last = mean, None
-            sign = gains.sign_lasting * max(map(abs, mean[signs].tolist())) if gains.signs else 0.0
-            return float(factors[at] * max(lengths[at], gains.lasting * math.sqrt(mean.dot(mean)), sign))
-
-        return novelty
+    def _endings(self, deviations: Floats, is_novel: list[bool]) -> set[int]:
+        """The frames that follow a novel one, and are nearer to normal than to that."""
+        if not len(deviations) or (self.last is None and not any(is_novel)):
+            return set()
+        before = np.vstack([np.zeros_like(deviations[0]) if self.last is None else self.last, deviations[:-1]])
+        is_nearer = 2 * (deviations * before).sum(axis=1) < np.square(before).sum(axis=1)
+        return set(np.flatnonzero(is_nearer & [self.last is not None, *is_novel[:-1]]).tolist())
 
 
 def length_of(deviations: Floats, gains: Gains) -> Floats:

@@ -11,6 +11,7 @@ from typing import Any
 
 from edge_runtime.store.migrations.predictor import migrate_predictor
 from edge_runtime.store.migrations.status import migrate_status
+from edge_runtime.store.migrations.watches import migrate_channels, migrate_watch
 from trainer.interface import State
 from trainer.saving import snapshot
 
@@ -18,7 +19,7 @@ _Part = dict[str, Any]
 
 
 def migrate_runtime(old: State) -> State:
-    unchanged = {name: old.part(name) for name in old.meta}
+    unchanged = {name: old.part(name) for name in old.meta.keys() - {"missing", "stuck"}}
     return snapshot(
         {
             **unchanged,
@@ -26,7 +27,8 @@ def migrate_runtime(old: State) -> State:
             "predictor": _predictor(old),
             "virtual": {"model": old.arrays["virtual/model"]},
             "blind": _distinctions(old),
-            **({"watch": _watch(old)} if "watch" in old.meta else {}),
+            "watch": migrate_watch(old),
+            "channels": migrate_channels(old),
             "own": _own(old),
             "labels": _labels(old),
             "decisions": _decisions(old),
@@ -38,7 +40,10 @@ def migrate_runtime(old: State) -> State:
 
 def _own(old: State) -> _Part:
     own = old.meta["own"]
-    return {**own, "reason": None, "scores": _scores(own["scores"])}
+    keys = "time", "prediction", "confidence", "generation", "phase", "model_version", "novelty"
+    novelty = old.meta["watch"]["own"]["novelty"] if "watch" in old.meta else None
+    last = own["last"] and dict(zip(keys, [*own["last"], novelty], strict=True))
+    return {**own, "last": last, "scores": _scores(own["scores"])}
 
 
 def _scores(tallies: dict[str, Any]) -> _Part:
@@ -111,14 +116,3 @@ def _doubt(old: dict[str, Any]) -> _Part:
     """Format 2 has counts of the labelled frames, and not their times."""
     results = [(0.0, number < old.get("right", 0)) for number in range(old.get("answered", 0))]
     return {"generation": old["generation"], "sensors": old["sensors"], "carried": old["carried"], "results": results}
-
-
-def _watch(old: State) -> State:
-    arrays, meta = old.part("watch")
-    saved = meta["own"]["episodes"]
-    episodes = {
-        "announced": [each for each in saved["episodes"] if each["id"]],
-        "unannounced": next((each for each in saved["episodes"] if not each["id"]), None),
-        "count": saved["count"],
-    }
-    return State(arrays, {**meta, "episodes": episodes, "baseline": meta["own"]["baseline"]})
