@@ -1,4 +1,4 @@
-"""The first release as a peer. It is taken from git, and runs with the packages that are installed now."""
+"""The last release as a peer. It is taken from git, and runs with the packages that are installed now."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-FIRST_RELEASE = "63a1f73"
+RELEASE = "17b1c1f"
 
 
 @contextmanager
-def first_release() -> Iterator[Path]:
+def last_release() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
+        archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, check=True, capture_output=True).stdout
         subprocess.run(["tar", "-xC", folder], input=archive, check=True)
         python(Path(folder), "-m", "compileall", "-q", ".")
         yield Path(folder)

@@ -24,11 +24,11 @@ import torch
 from river import forest
 
 from benchmarks import pipeline, serving
-from benchmarks.release import ROOT, first_release, python
+from benchmarks.long_logs import write_tennessee, write_vibration, write_week
+from benchmarks.release import ROOT, last_release, python
 from benchmarks.scenarios.baselines import features
 from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.serving import Figures, spread
-from benchmarks.week import write_week
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.predictor import Predictors
 from edge_runtime.replay import open_input
@@ -96,31 +96,32 @@ def _accuracy(folder: Path, checkout: Path = ROOT) -> str:
     return f"accuracy {(predicted.reindex(truth['time']).to_numpy() == truth['label'].to_numpy()).mean():.4f}"
 
 
-def week(_: Path, rounds: int) -> Figures:
-    with tempfile.TemporaryDirectory() as name, first_release() as release:
-        write_week(folder := Path(name))
+def beside_the_release(what: str, write: Callable[[Path], None], rounds: int) -> Figures:
+    with tempfile.TemporaryDirectory() as name, last_release() as release:
+        write(folder := Path(name))
         seconds = race(partial(_replay, ROOT, folder), partial(_replay, release, folder), rounds)
-        scores = f"{_accuracy(folder)}; the peer's {_accuracy(folder, release)}"
-    return {"replay of a week at 1 Hz, beside the first release": f"{compared(seconds)}; {scores}"}
+        scored = (folder / "truth.csv").exists()
+        scores = f"; {_accuracy(folder)}; the peer's {_accuracy(folder, release)}" if scored else ""
+    return {f"replay of {what}, beside the last release": compared(seconds) + scores}
 
 
 def many_sensors(_: Path, rounds: int) -> Figures:
-    with first_release() as release:
+    with last_release() as release:
         turns = [[python(each, pipeline.__file__).split() for each in (ROOT, release)] for _ in range(rounds)]
     first, later = np.array(turns, float).transpose(2, 1, 0)
     return {
-        "a frame of 200 sensors with windows, beside the first release": compared(later, "ms"),
+        "a frame of 200 sensors with windows, beside the last release": compared(later, "ms"),
         f"each of their first {pipeline.WARM_UP} frames": compared(first, "ms"),
     }
 
 
 def delay(_: Path, rounds: int) -> Figures:
-    """The ratio depends on the machine, so the first release's own benchmark follows."""
+    """The ratio depends on the machine, so the last release's own benchmark follows."""
     figures = serving.delay(rounds)
-    with first_release() as release:
+    with last_release() as release:
         code = f"import json; from benchmarks import serving; print(json.dumps(serving.delay({rounds})))"
         earlier = json.loads(python(release, "-c", code))
-    return figures | {f"the first release: {name}": figure for name, figure in earlier.items()}
+    return figures | {f"the last release: {name}": figure for name, figure in earlier.items()}
 
 
 def reading(data: Path, rounds: int) -> Figures:
@@ -170,8 +171,8 @@ def predictor(_: Path, rounds: int) -> Figures:
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")
         swaps = race(swap, trace, rounds + 1)[:, 1:]  # the exporter's first call also imports it
-        frame, row = {name: probe[0, span] for name, span in layout.slices.items()}, table.values[:1]
-        answers = race(lambda: predictors.answer([frame]), lambda: eager(row), rounds, 2000)
+        frame, row = {name: probe[:1, span] for name, span in layout.slices.items()}, table.values[:1]
+        answers = race(lambda: predictors.answer(frame), lambda: eager(row), rounds, 2000)
     return {
         "one prediction, beside eager torch": compared(answers, "µs"),
         "freezing, checking and swapping, beside torch.onnx.export": compared(swaps, "ms"),
@@ -198,7 +199,9 @@ def growth(_: Path, rounds: int) -> Figures:
 
 PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "replay": replay,
-    "week": week,
+    "week": lambda _, rounds: beside_the_release("a week at 1 Hz", write_week, rounds),
+    "vibration": lambda _, rounds: beside_the_release("60,000 windows at 25 Hz", write_vibration, rounds),
+    "plant": lambda data, rounds: beside_the_release("Tennessee Eastman", partial(write_tennessee, data=data), rounds),
     "sensors": many_sensors,
     "reading": reading,
     "predictor": predictor,

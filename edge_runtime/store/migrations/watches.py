@@ -27,14 +27,13 @@ def _stuck(saved: _Part) -> _Part:
         sensor: {channel: {"value": value, "time": time} for channel, (value, time) in own.items()}
         for sensor, own in saved.get("channels", {}).items()
     }
-    repeats = {
-        name: _repeats(*each, saved.get("visits", {}).get(name, ())) for name, each in saved.get("repeats", {}).items()
-    }
+    visits = saved.get("visits", {})
+    repeats = {name: _repeats(each, visits.get(name, [])) for name, each in saved.get("repeats", {}).items()}
     return {"channels": channels, "repeats": repeats}
 
 
-def _repeats(channels: list[str], time: int, sides: list[Any], runs: list[Any], visits: list[Any]) -> _Part:
-    last_low, last_high, earlier_low, earlier_high = sides
+def _repeats(saved: list[Any], visits: list[Any]) -> _Part:
+    channels, time, (last_low, last_high, earlier_low, earlier_high), runs = saved
     moved = np.full(len(channels), _MOVED)
     return {
         "channels": channels,
