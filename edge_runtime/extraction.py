@@ -28,7 +28,7 @@ def extraction(runtime: State) -> dict[str, Any]:
     """For the sensors that have reported, from a pipeline's state."""
     sensor_map = SensorMap.model_validate(runtime.meta["map"])
     intakes, sensors = Intakes(sensor_map, Rejects()), {}
-    intakes.restore(runtime.part("timeline").part("intakes"))
+    intakes.restore(runtime.part("intakes"))
     for name, intake in intakes.items():
         if settings := sensor_map.sensor(name):
             keys = settings.model_dump(exclude_defaults=True, exclude=_LOCAL)

@@ -1,7 +1,7 @@
 """Saving typed objects as a `State`, and loading them again.
 
 The fields of a dataclass are its state, except those that are marked `Unsaved`. A field may hold a dataclass, a named
-tuple, a list, tuple, set, deque or dict of such things, a numpy array, bytes, a `State`, or what JSON can hold.
+tuple, a list, tuple, set, deque or dict of such things, an array, bytes, a `State`, or what JSON can hold.
 
 >>> @dataclass
 ... class Tally:
@@ -21,6 +21,7 @@ value for which there is no field is an error, so a field that is renamed needs 
 from __future__ import annotations
 
 import copy
+from array import array
 from collections import deque
 from collections.abc import Mapping, MutableSet, Sequence, Set
 from dataclasses import dataclass, fields, is_dataclass
@@ -96,11 +97,11 @@ def _to_json(value: Any, path: str, arrays: _Arrays) -> Any:
         return value
     if isinstance(value, np.generic):
         return value.item()
-    if isinstance(value, np.ndarray | bytes):
-        arrays[path[:-1]] = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else value.copy()
+    if isinstance(value, np.ndarray | array | bytes):
+        arrays[path[:-1]] = np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.array(value)
         return None
     if isinstance(value, State):
-        arrays.update({path + name: array for name, array in value.arrays.items()})
+        arrays.update({path + name: each for name, each in value.arrays.items()})
         return value.meta
     kind: type = type(value)
     if _is_record(kind):
@@ -116,14 +117,19 @@ def _from_json(kind: Any, saved: Any, path: str, arrays: _Arrays) -> Any:
         kinds = [each for each in get_args(kind) if each is not NoneType]
         kind = kinds[0] if len(kinds) == 1 else Any
     if saved is None:
-        array = arrays.get(path[:-1])
-        return None if array is None else array.tobytes() if kind is bytes else array.copy()
+        return _from_array(kind, arrays[path[:-1]]) if path[:-1] in arrays else None
     if kind is State:
         return State({name.removeprefix(path): x for name, x in arrays.items() if name.startswith(path)}, saved)
     if _is_record(kind):
         own = _fields_for(kind, saved)
         return kind(**{x.name: _from_json(x.kind, saved[key], _below(path, key), arrays) for key, x in own.items()})
     return _collection(kind, saved, path, arrays) if isinstance(saved, list | dict) else saved
+
+
+def _from_array(kind: Any, saved: NDArray[Any]) -> Any:
+    if kind is array:
+        return array(saved.dtype.char, saved.tobytes())
+    return saved.tobytes() if kind is bytes else saved.copy()
 
 
 def _collection(kind: Any, saved: Any, path: str, arrays: _Arrays) -> Any:

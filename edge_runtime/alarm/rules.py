@@ -65,7 +65,7 @@ class Rules:
 
         Whether the machine runs is read from the `trusted` features.
         """
-        start, stop = part.start, part.stop
+        start, stop = int(part.start), int(part.stop)
         if self.silent_until is not None:
             stop = (
                 bisect_left(times, self.silent_until, start + 1, stop)

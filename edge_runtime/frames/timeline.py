@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -21,7 +22,6 @@ from edge_runtime.records import Event
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Availability, Batch, Block, Item, Label, Reading
 from sensor_adapters.rejects import Rejects
-from trainer.interface import State
 
 LONGEST_GAP = 1_000_000  # frames that one gap between readings is filled with, at most
 
@@ -34,12 +34,19 @@ class LabelQueue(Protocol):
     def release(self, time: int) -> None: ...
 
 
+@dataclass(init=False)
 class Timeline:
     """The pipeline's clock: it makes each block of frames when that is due. Times are microseconds.
 
     `take` gets each block, and yields how many of its frames are done whenever labels and the learner need a turn.
     `learn` is called at the end of each such instant, and of each that had a label.
     """
+
+    liveness: Liveness
+    now: int
+    _closed: int  # all that was due up to here has happened
+    _next_frame: int
+    _in_message: set[str]  # with `every: message`, the sensors of the frame that is still open
 
     def __init__(
         self,
@@ -55,9 +62,7 @@ class Timeline:
         self.now = LONG_AGO
         self._labels, self._on_event, self._rejects = labels, on_event, rejects
         self._take, self._learn = take, learn
-        self._closed = LONG_AGO  # all that was due up to here has happened
-        self._next_frame = NEVER
-        self._in_message: set[str] = set()  # with `every: message`, the sensors of the frame that is still open
+        self._closed, self._next_frame, self._in_message = LONG_AGO, NEVER, set()
         self._given = LONG_AGO  # the time that the last reading came with
         self._messages: list[int] = []  # with `every: message`, the times of a batch's frames after the next one
         self.configure(sensor_map)
@@ -259,15 +264,3 @@ class Timeline:
             if intake and intake.timeout < NEVER:
                 intake.forget(micros(event.time))
         self._on_event(event)
-
-    def state(self) -> State:
-        clock = {"times": [self.now, self._closed, self._next_frame], "in_message": sorted(self._in_message)}
-        liveness = State({}, self.liveness.state())
-        return State.join({"clock": State({}, clock), "liveness": liveness, "intakes": self.intakes.state(self.now)})
-
-    def restore(self, state: State) -> None:
-        self.now, self._closed, self._next_frame = state.meta["clock"]["times"]
-        self._in_message = set(state.meta["clock"]["in_message"])
-        self.liveness.restore(state.meta["liveness"])
-        self.intakes.restore(state.part("intakes"))
-        self.configure(self._map)

@@ -3,35 +3,32 @@
 from __future__ import annotations
 
 import heapq
-from array import array
-from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.labels.limits import NO_FRAME, BadLabel, check_label, check_live_label
 from edge_runtime.labels.reach import reach
+from edge_runtime.labels.recent import RecentFrames
 from edge_runtime.labels.scoring import UNSCORED
 from edge_runtime.link import Labelling
 from edge_runtime.records import Outcome, Prediction, iso_time
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.store.learner_sync import MOST_RECALLED, STILL_KNOWN
 from edge_runtime.store.ledger import LabelEntry, Ledger, Run
-from edge_runtime.store.ledger.entries import BASELINE, LOG, RECOVERED
+from edge_runtime.store.ledger.entries import BASELINE, LOG
 from edge_runtime.store.ledger.lessons import Lesson
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
 from trainer.interface import State
+from trainer.saving import restore, snapshot
 
-REMEMBERED = 8192  # frames, at least. A label for an older one is learned, but is not scored.
 MOST_WAITING = 1 << 18
 MOST_OPEN = 1024
 MOST_REPEATED = 100  # entries. The next start of the trainer sees to any more.
 FURTHEST_FRAME = micros(3600)  # that is pinned for an instant
 WELL_AHEAD = micros(60)
-_COLUMNS = {"time": "q", "generation": "i", "prediction": "i", "confidence": "f", "last_label": "i", "label": "i"}
 
 
 class _Claim(NamedTuple):
@@ -48,8 +45,20 @@ def _claim(label: Label, number: int) -> _Claim:
     return _Claim(given, number, label.name, first, first if label.end is None else micros(label.end))
 
 
+@dataclass(init=False)
 class Labels:
-    """Times are microseconds. A label from a log takes effect once time has passed the moment at which it was given."""
+    """Takes the labels of logs and of people. Times are microseconds.
+
+    A label from a log takes effect once time has passed the moment at which it was given.
+    """
+
+    count: int
+    copied: dict[str, Any] | None  # of the machine whose state this one began with. See `store.state.copies`.
+    _counted_by_ledger: int  # when the state was saved
+    _waiting: list[_Claim]  # a heap
+    _numbered: int
+    _repeating: bool
+    _recent: RecentFrames
 
     def __init__(
         self,
@@ -62,18 +71,11 @@ class Labels:
     ) -> None:
         """`admit` gives the class for a name that is not spelled like any. It may make one, or raise BadLabel."""
         self._admit, self._kept = admit, ledger.kept
-        self.count = ledger.given
-        self.copied: dict[str, Any] | None = None  # of the machine whose state this one began with. See `state.copies`.
-        self.due = NEVER
-        self.last_frame = LONG_AGO
         self._ledger, self._teach, self._score, self._rejects = ledger, teach, score, rejects
-        self._waiting: list[_Claim] = []  # a heap
-        self._numbered = 0
-        self._repeating = False
-        self._frames: dict[str, array[Any]] = {column: array(kind) for column, kind in _COLUMNS.items()}
-        self._names: list[str | None] = [None]  # the frames hold indices into it
-        self._codes: dict[str | None, int] = {None: 0}
-        self._newest = (LONG_AGO, 0)  # the newest labelled frame, and its label
+        self.count = self._counted_by_ledger = ledger.given
+        self.copied, self._waiting, self._numbered, self._repeating = None, [], 0, False
+        self._recent = RecentFrames()
+        self.due = NEVER
         self._classes = sensor_map.task.classes
         self.configure(sensor_map)
 
@@ -83,12 +85,17 @@ class Labels:
         returned, self._classes = set(task.classes) - set(self._classes), task.classes
         self._every = None if task.every == "message" else micros(task.every)
         self._longest_silence = micros(max(sensor.timeout for sensor in sensor_map.sensors.values()))
+        self._recent.rename(task.renamed)
         for run in self._ledger.runs(LONG_AGO, self._kept.newest) if returned else ():
             if run.name in returned:
                 self._apply(run.name, run.first, run.last)
         for lesson in self._ledger.lessons.standing():
             if not returned.isdisjoint(lesson.names):
                 self.pass_on(lesson)
+
+    @property
+    def last_frame(self) -> int:
+        return self._recent.last
 
     def pass_on(self, lesson: Lesson) -> None:
         """Tell the learner what another machine has taught, or that it is withdrawn. Nothing is counted or scored."""
@@ -141,7 +148,7 @@ class Labels:
 
     def presume(self, name: str, time: int) -> None:
         """Label the newest frame as part of the baseline, unless somebody has labelled it."""
-        if not self._frames["label"][-1]:
+        if not self._recent.is_last_labelled:
             self._enter(LabelEntry(time, name, time, time, BASELINE, instant=True))
 
     def draft(self, label: Label, origin: str, note: str | None, classes: Collection[str] = ()) -> LabelEntry:
@@ -200,8 +207,8 @@ class Labels:
             entry = entry._replace(last=max(last, following))
         entry = entry._replace(frames=self._kept.count(entry.first, entry.last))
         to_come = entry.end > max(given, self._kept.newest)
-        scored = self._frames["time"]  # which the learner has too, even if the ledger is younger than they are
-        if not (entry.frames or to_come or bisect_left(scored, entry.first) < bisect_right(scored, entry.last)):
+        # The learner has the recent frames too, even if the ledger is younger than they are.
+        if not (entry.frames or to_come or self._recent.has_any(entry.first, entry.last)):
             raise BadLabel(NO_FRAME, "there is no frame at that time, so nothing was labelled")
         if to_come and len(self._ledger.open_entries()) >= MOST_OPEN:
             raise BadLabel("too many waiting", "too many labels are waiting for frames to come")
@@ -236,7 +243,7 @@ class Labels:
         were_open: Sequence[LabelEntry] = (),
     ) -> None:
         """Remember frames that have gone to the learner, and label those that a label was waiting for."""
-        self._remember(times, generation, predictions)
+        self._recent.add(times, generation, predictions)
         if self._repeating:
             self._repeat()
         for entry in were_open:
@@ -254,70 +261,24 @@ class Labels:
     def recall(self, times: Sequence[int]) -> None:
         """Remember frames that cannot be scored, since they came after the scores were saved."""
         if times:
-            self._remember(times, UNSCORED, [None] * len(times))
-
-    def _remember(self, times: Sequence[int], generation: int, predictions: Sequence[Prediction | None]) -> None:
-        self.last_frame, count, columns = times[-1], len(times), self._frames
-        columns["time"].extend(times)
-        columns["generation"].fromlist([generation] * count)
-        columns["prediction"].fromlist([self._code(each.prediction) if each else 0 for each in predictions])
-        columns["confidence"].fromlist([each.confidence if each else 0.0 for each in predictions])
-        columns["last_label"].fromlist([self._newest[1]] * count)
-        columns["label"].fromlist([0] * count)
-        if (surplus := len(columns["time"]) // REMEMBERED - 1) > 0:
-            for column in columns.values():
-                del column[: surplus * REMEMBERED]
+            self._recent.add(times, UNSCORED, [None] * len(times))
 
     def _apply(self, name: str | None, first: int, last: int) -> None:
         if first > (last := min(last, self.last_frame)):
             return
         name = name if name in self._classes else None  # the ledger keeps it, in case the class comes back
-        code, names = self._code(name), self._names
-        times, generations, predictions, confidences, last_labels, labels = self._frames.values()
-        indices = range(bisect_left(times, first), bisect_right(times, last))
-        for at in indices:
-            if labels[at] != code:
-                previous, labels[at] = names[labels[at]], code
-                answer = names[predictions[at]], confidences[at], generations[at], names[last_labels[at]]
-                self._score(Outcome(seconds(times[at]), name, previous, *answer))
-        if indices and times[indices[-1]] >= self._newest[0] and name is not None:
-            self._newest = (times[indices[-1]], code)
+        for outcome in self._recent.label(name, first, last):
+            self._score(outcome)
         self._teach(Labelling(name, seconds(first), seconds(last)))
 
     def _refuse(self, cause: str, name: str | None, time: int) -> None:
         self._rejects.add("labels", cause, f"{name} at {iso_time(seconds(time))}")
 
-    def _code(self, name: str | None) -> int:
-        if name not in self._codes:
-            self._codes[name] = len(self._names)
-            self._names.append(name)
-        return self._codes[name]
-
     def state(self) -> State:
-        meta = {
-            "numbers": [self.count, self._numbered, *self._newest],
-            "names": list(self._names),
-            "waiting": list(self._waiting),
-            "repeating": self._repeating,
-            "copied": self.copied,
-            "given": self._ledger.given,
-        }
-        return State({name: np.array(column, column.typecode) for name, column in self._frames.items()}, meta)
+        self._counted_by_ledger = self._ledger.given
+        return snapshot(self)
 
     def restore(self, state: State) -> None:
-        self._frames = {name: array(kind, state.arrays[name].tolist()) for name, kind in _COLUMNS.items()}
-        self.count, self._numbered, *_, newest, code = state.meta["numbers"]
-        self.count += max(self._ledger.given - state.meta.get("given", 0), 0)  # those that came after this was saved
-        self._newest = (newest, code)
-        self.last_frame = max(self._frames["time"], default=LONG_AGO)
-        self._names = list(state.meta["names"])
-        self._codes = {name: index for index, name in enumerate(self._names)}
-        self._waiting = [_Claim(*claim) for claim in state.meta["waiting"]]
-        self._repeating = state.meta.get("repeating", False)
-        self.copied = state.meta.get("copied")
-        for given, _, name, first, last in state.meta.get("open", ()):  # format 1 kept these here
-            # What it has labelled so far is in the ledger already, under any corrections.
-            if (rest := max(first, self.last_frame + 1)) <= last or not self._every:
-                until = LONG_AGO if self._every else NEVER
-                self._ledger.add(LabelEntry(given, name, rest, max(rest, last), RECOVERED, until=until))
+        restore(self, state)
+        self.count += max(self._ledger.given - self._counted_by_ledger, 0)  # those that came after it was saved
         self.due = self._waiting[0].given if self._waiting else NEVER

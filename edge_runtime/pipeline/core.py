@@ -387,7 +387,8 @@ class Pipeline:
             "map": State({}, outline(self._map)),
             "status": State({}, dict(self.status())),
             "own": own | {"scores": self._scoreboard},
-            "timeline": self._timeline.state(),
+            "timeline": self._timeline,
+            "intakes": self._timeline.intakes.state(self._timeline.now),
             "labels": self.labels.state(),
             "decisions": self._decisions,
             "predictor": newest or {},
@@ -412,8 +413,11 @@ class Pipeline:
         self._review(state.meta["map"], self._map)
         restore(self._scoreboard, state.part("own").part("scores"))
         self.labels.restore(state.part("labels"))
+        self.labels.configure(self._with_classes)
         restore(self._decisions, state.part("decisions"))
-        self._timeline.restore(state.part("timeline"))
+        restore(self._timeline, state.part("timeline"))
+        self._timeline.intakes.restore(state.part("intakes"))
+        self._timeline.configure(self._map)
         restore(self._virtual, state.part("virtual"))
         restore(self.predictors.succession, state.part("succession"))
         self.predictors.succession.configure(

@@ -171,17 +171,19 @@ class Derived:
             state[f"{trace.names[0]} {position}"] = np.array([trace.times, trace.values], np.float64)
             if trace.rate:
                 state[f"count {position}"] = np.array(astuple(trace.rate), np.float64)
-        state["watched"] = np.array(sorted([*self._proofs, *self._proved]), np.int64)
+        state["settled"] = np.array([at for at in range(len(self._channels)) if at not in self._proofs], np.int64)
         return state
 
     def restore(self, state: dict[str, NDArray[Any]]) -> None:
         """After `adopt`. The keys of the channels may have changed."""
-        for position in list(self._proofs) if "watched" in state else ():
-            del self._proofs[position]
+        settled = set(state["settled"].tolist())
+        for position in list(self._proofs):
             if (saved := state.get(f"proof {position}")) is not None:
                 self._proofs[position] = Proof(*saved.tolist())
-            elif (saved := state.get(f"proved {position}")) is not None:
-                self._proved[position] = int(saved[0]), self._guessed()
+            elif position in settled:
+                del self._proofs[position]
+                if (saved := state.get(f"proved {position}")) is not None:
+                    self._proved[position] = int(saved[0]), self._guessed()
         for position, trace in (self._traces | {at: each for at, (_, each) in self._proved.items()}).items():
             if (saved := state.get(f"{trace.names[0]} {position}")) is not None:
                 trace.times, trace.values = saved[0].astype(np.int64).tolist(), saved[1].tolist()

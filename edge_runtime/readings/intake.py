@@ -74,7 +74,7 @@ class Intake:
         self._magnitudes = Magnitudes(len(self.positions))
         self.derived = _derived(settings, window)
         self.buffer: Newest | Window = Newest(len(self.positions), self.timeout)
-        self.rate = RateWatch(window, settings.sample_rate)
+        self.rate = RateWatch(window or 0.0, settings.sample_rate)
         span = None
         if window is not None and (extractor := extractor_for(settings, window)):
             span, holds = micros(window), self.timeout == NEVER

@@ -3,27 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_runtime.features.extractor import Times
 from edge_runtime.readings.batches import reporting
-from edge_runtime.readings.derived import EARLY
 from edge_runtime.readings.intake import Intake, Rows
 from edge_runtime.readings.magnitudes import LARGE
 from edge_runtime.sensor_map import SensorMap
 from sensor_adapters.readings import Batch, Block
 from sensor_adapters.rejects import Rejects
 from trainer.interface import State
+from trainer.saving import rebuild, restore, snapshot
+
+
+class _Counters(NamedTuple):
+    frames: int = 0  # that the sensor has had
+    channels: tuple[str, ...] = ()  # that were found to be counters
+
+
+class _Buffer(NamedTuple):
+    layout: list[Any]
+    readings: int
+    arrays: dict[str, NDArray[Any]]
+
+
+@dataclass
+class _Saved:
+    """Each part is by sensor. Rates and counters stay for a sensor that has left the map, in case it returns."""
+
+    readings: int
+    buffers: dict[str, _Buffer]
+    rates: dict[str, State]
+    counters: dict[str, _Counters]
 
 
 class Intakes(dict[str, Intake]):
+    """The intake of each sensor that has reported, by its name."""
+
     def __init__(self, sensor_map: SensorMap, rejects: Rejects) -> None:
         super().__init__()
         self._map, self._rejects = sensor_map, rejects
-        self._rates: dict[str, list[Any]] = {}  # as saved, so that a sensor that returns to the map keeps its bands
-        self._counters: dict[str, list[Any]] = {}  # likewise, its frames so far and the counters that were found
+        self._saved = _Saved(0, {}, {}, {})
         self._of_removed = 0  # readings of sensors that have left the map
 
     @property
@@ -37,16 +61,21 @@ class Intakes(dict[str, Intake]):
             if settings is None:
                 self._rejects.add("readings", "sensor not in the map", name, count=readings)
                 return None
-            self[name] = Intake(name, settings, self._map.task.window, self._rejects)
-            if name in self._rates:
-                self[name].rate.restore(self._rates[name])
-            self[name].derived.frames, found = self._counters.get(name, (0, ()))
-            self[name].derived.adopt(found)
+            self[name] = intake = Intake(name, settings, self._map.task.window, self._rejects)
+            if name in self._saved.rates:
+                given = intake.rate.basis  # by the map
+                restore(intake.rate, self._saved.rates[name])
+                intake.rate.basis = intake.rate.basis or given
+            intake.derived.frames, found = self._saved.counters.get(name, _Counters())
+            intake.derived.adopt(found)
         return self[name]
 
     def counters(self, name: str) -> list[str]:
         """The sensor's channels that were found to be counters, in time to gain a rate."""
-        return [*self._counters.get(name, (0, ()))[1], *(self[name].derived.found if name in self else ())]
+        return [
+            *self._saved.counters.get(name, _Counters()).channels,
+            *(self[name].derived.found if name in self else ()),
+        ]
 
     def of_batch(self, batch: Batch, times: Times) -> Iterator[tuple[str, Intake, Rows]]:
         """Each sensor's readings. `times` are those of the batch in microseconds."""
@@ -79,20 +108,20 @@ class Intakes(dict[str, Intake]):
         return (intake, rows) if len(rows.times) else None
 
     def state(self, now: int) -> State:
-        arrays, _ = State.join({str(n): State(intake.state(now), {}) for n, intake in enumerate(self.values())})
-        sensors = {name: [intake.layout, intake.readings] for name, intake in self.items()}
-        rates = self._rates | {name: intake.rate.state() for name, intake in self.items()}
-        counters = {name: [each.derived.frames, sorted({*self.counters(name)})] for name, each in self.items()}
-        kept = {"rates": rates, "counters": self._counters | counters}
-        return State(arrays, {"sensors": sensors, "readings": self.readings, **kept})
+        saved = _Saved(self.readings, {}, dict(self._saved.rates), dict(self._saved.counters))
+        for name, intake in self.items():
+            saved.buffers[name] = _Buffer(intake.layout, intake.readings, intake.state(now))
+            saved.rates[name] = snapshot(intake.rate)
+            saved.counters[name] = _Counters(intake.derived.frames, tuple(sorted({*self.counters(name)})))
+        return snapshot(saved)
 
     def restore(self, state: State) -> None:
         """A sensor whose channels or window have changed starts with an empty buffer."""
-        self._rates = state.meta.get("rates", {})
-        self._counters = state.meta.get("counters", {name: [EARLY, []] for name in state.meta["sensors"]})
-        for index, (name, (layout, readings)) in enumerate(state.meta["sensors"].items()):
+        self._saved = rebuild(_Saved, state)
+        buffers, self._saved.buffers = self._saved.buffers, {}
+        for name, buffer in buffers.items():
             if self._map.sensor(name) and (intake := self.find(name)):
-                intake.readings = readings
-                if intake.layout == layout:
-                    intake.restore(state.arrays_of(str(index)))
-        self._of_removed += state.meta["readings"] - self.readings
+                intake.readings = buffer.readings
+                if intake.layout == buffer.layout:
+                    intake.restore(buffer.arrays)
+        self._of_removed += self._saved.readings - self.readings

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.records import Event, EventName, Phase, ShowTime
@@ -29,35 +29,41 @@ class _Life:
     leaves_until: int = LONG_AGO  # a death up to this time still belongs to the last change of generation
 
 
+@dataclass(init=False)
 class Liveness:
-    """Times are microseconds. Call `expire` at `deadline`, before anything later is `heard`.
+    """The sensors' lives. Call `expire` at `deadline`, before anything later is `heard`. Times are microseconds.
 
     The work depends on the sensors of the present generation, never on the retired ones.
+    After its fields have been restored, call `configure`.
     """
 
+    generation: int
+    online: tuple[str, ...]
+    newcomers: frozenset[str]
+    _lives: dict[str, _Life]
+    _missing: set[str]  # dead members
+    _first: int  # the first reading of all
+    _overlap_since: int | None
+    _newcomer_since: int  # since when some newcomer has been online without a break
+    _serving_since: int  # the end of the last outage
+    _history: list[tuple[int, int, list[str]]]  # of each generation: its number, its start and its sensors
+
     def __init__(self, sensor_map: SensorMap, emit: Callable[[Event], None]) -> None:
-        self.generation = 1
+        self.generation, self.online, self.newcomers = 1, (), frozenset()
+        self._lives, self._missing, self._history = {}, set(), []
+        self._first, self._overlap_since, self._newcomer_since, self._serving_since = NEVER, None, NEVER, LONG_AGO
         self.phase: Phase = "steady"
-        self.online: tuple[str, ...] = ()
-        self.newcomers: frozenset[str] = frozenset()
         self.live_newcomers: frozenset[str] = frozenset()
         self.unheard: set[str] = set()  # taken to be online since a start, with no reading yet to show it
         self.deadline = NEVER  # nothing happens before it, and perhaps nothing at it
         self.behind: frozenset[str] = frozenset()  # their readings wait to be read, so they are not silent
         self._emit = emit
-        self._lives: dict[str, _Life] = {}
-        self._online: dict[str, _Life] = {}
-        self._missing: dict[str, _Life] = {}  # dead members
-        self._first = NEVER
-        self._overlap_since: int | None = None
-        self._newcomer_since = NEVER  # since when some newcomer has been online without a break
-        self._serving_since = LONG_AGO  # the end of the last outage
-        self._history: list[tuple[int, int, list[str]]] = []
         self.configure(sensor_map, LONG_AGO)
 
     def configure(self, sensor_map: SensorMap, now: int) -> None:
         """Take new timeouts. A sensor that has left the map dies now, and is not missed."""
         task, self._map = sensor_map.task, sensor_map
+        self._online = {name: self._lives[name] for name in self.online}
         finite = [sensor.timeout for sensor in sensor_map.sensors.values() if math.isfinite(sensor.timeout)]
         self._settle = micros(max(finite, default=SETTLE_WITHOUT_TIMEOUTS) if task.settle is None else task.settle)
         self._longest = micros(task.longest_overlap)
@@ -70,7 +76,7 @@ class Liveness:
             if settings is None:
                 self.lost(name, now)
                 if self._overlap_since is None or (life.role == "member" and name not in self.leaving):
-                    self._missing.pop(name, None)
+                    self._missing.discard(name)
                     del self._lives[name]
             elif life.timeout != (timeout := micros(settings.timeout)):
                 life.timeout = timeout
@@ -94,7 +100,7 @@ class Liveness:
             event = "sensor_online"
         roles: dict[Role, Role] = {"retired": "member", "abandoned": "newcomer"}
         life.role = roles.get(life.role, life.role)
-        self._missing.pop(name, None)
+        self._missing.discard(name)
         self._online[name] = life
         starts_overlap = life.role == "newcomer" and self._overlap_since is None
         if life.role == "newcomer":
@@ -116,7 +122,7 @@ class Liveness:
         if life.role == "member" and time <= life.leaves_until and self._overlap_since is None:
             life.role = "retired"
         elif life.role == "member":
-            self._missing[name] = life
+            self._missing.add(name)
         elif self.newcomers.isdisjoint(self._online):
             self._newcomer_since = NEVER
         self.refresh()
@@ -199,7 +205,7 @@ class Liveness:
     def _overlap_end(self) -> int:
         if self._overlap_since is None or not self._online:
             return NEVER
-        death = min((self._missing[name].deadline for name in self.leaving.intersection(self._missing)), default=NEVER)
+        death = min((self._lives[name].deadline for name in self.leaving & self._missing), default=NEVER)
         if (named := self.replaced) and named.isdisjoint([*self.members, *self.newcomers]):
             death = LONG_AGO  # they left the map before the overlap
         replaced = max(death, self._newcomer_since) + self._settle
@@ -217,7 +223,8 @@ class Liveness:
             self.refresh()
             self._emit(Event(seconds(time), "overlap_abandoned", details={"newcomers": failed}))
             return
-        retired = {name: self._missing.pop(name) for name in leaving.intersection(self._missing)}
+        retired = {name: self._lives[name] for name in leaving & self._missing}
+        self._missing -= leaving
         for life in retired.values():
             life.role = "retired"
         leaves_until = max((life.deadline for life in retired.values()), default=LONG_AGO) + self._settle
@@ -259,24 +266,3 @@ class Liveness:
                 for number, time, sensors in self._history
             ],
         }
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "generation": self.generation,
-            "lives": {name: asdict(life) for name, life in self._lives.items()},
-            "online": list(self._online),
-            "missing": list(self._missing),
-            "times": [self._first, self._overlap_since, self._newcomer_since, self._serving_since],
-            "history": [(number, time, list(sensors)) for number, time, sensors in self._history],
-        }
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Call `configure` afterwards, as the map may have changed."""
-        self.generation = state["generation"]
-        self._lives = {name: _Life(**life) for name, life in state["lives"].items()}
-        self._online = {name: self._lives[name] for name in state["online"]}
-        self._missing = {name: self._lives[name] for name in state["missing"]}
-        self.newcomers = frozenset(name for name, life in self._lives.items() if life.role == "newcomer")
-        self._first, self._overlap_since, self._newcomer_since, self._serving_since = state["times"]
-        self._history = [(number, time, list(sensors)) for number, time, sensors in state["history"]]
-        self.refresh()

@@ -32,4 +32,4 @@ class Magnitudes:
         return {"large": self._table.copy()}
 
     def restore(self, state: dict[str, NDArray[Any]]) -> None:
-        self._table = state.get("large", self._table).copy()
+        self._table = state["large"].copy()

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from edge_runtime.features.extractor import Basis, Times, Windows
 from edge_runtime.features.stacks import stacks
 from edge_runtime.features.statistics import STATISTICS
 from edge_runtime.features.timing import FEWEST, timing
+from trainer.saving import Unsaved
 
 CHANGE = math.log(1.1)  # a smaller one is not reported
 STEADY = math.log(1.03)
@@ -32,16 +34,24 @@ class RateFindings(NamedTuple):
     changes: list[tuple[int, dict[str, float]]]  # the place and the details of each `rate_changed` event
 
 
+@dataclass
 class RateWatch:
     """Follows a sensor's rate, in windows that do not overlap. Times are microseconds."""
 
-    def __init__(self, window: float | None, sample_rate: float | None) -> None:
-        self._window, self._span, self.sample_rate = window or 0.0, micros(window or 0.0), sample_rate
-        self.basis = Basis(sample_rate, window) if sample_rate and window else None
-        self._believed = self._seen = 0.0
-        self._agreeing, self._due = 0, LONG_AGO
-        self._frames_left = 0  # for which the last change is still recent
-        self._recent: tuple[tuple[int, int], ...] = ()  # from when and until when each change was recent
+    _window: Unsaved[float] = 0.0  # seconds
+    sample_rate: Unsaved[float | None] = None  # that the map gives
+    basis: Basis | None = None
+    _believed: float = 0.0
+    _seen: float = 0.0
+    _agreeing: int = 0  # windows in a row that have shown the rate that was last seen
+    _due: int = LONG_AGO
+    _frames_left: int = 0  # for which the last change is still recent
+    _recent: tuple[tuple[int, int], ...] = ()  # from when and until when each change was recent
+
+    def __post_init__(self) -> None:
+        self._span = micros(self._window)
+        if self.basis is None and self.sample_rate and self._window:
+            self.basis = Basis(self.sample_rate, self._window)
 
     def follow(self, frame_times: Times, windows: Windows, first_full: int) -> RateFindings:
         """Takes the next frames, each with its window. The windows before the place `first_full` are not looked at."""
@@ -103,12 +113,3 @@ class RateWatch:
         """Whether these features are all bands, and the rate had changed shortly before `time`."""
         is_recent = any(since <= time < until for since, until in self._recent)
         return is_recent and all(feature.endswith(_MOVED) for feature in jumped)
-
-    def state(self) -> list[Any]:
-        basis = self.basis and list(self.basis)
-        return [basis, self._believed, self._seen, self._agreeing, self._due, self._frames_left]
-
-    def restore(self, state: list[Any]) -> None:
-        basis, self._believed, self._seen, self._agreeing, self._due, self._frames_left = state
-        self.basis = Basis(*basis) if basis else self.basis
-        self._recent = ((LONG_AGO, NEVER),) if self._frames_left else ()

@@ -103,7 +103,7 @@ class Engine:
             timebase=timebase,
             runs=own.get("clock", ()),
         )
-        # In format 1, labels for a stopped service waited in its state.
+        # The state may hold labels that wait for a later time in a log. No log will come.
         self.pipeline.labels.release(NEVER, RECOVERED)
         self._restoring = False
         self.past = replace(self.pipeline.past(), to_wall=self.clock.to_wall, from_wall=self.clock.from_wall)

@@ -11,6 +11,7 @@ from edge_runtime.features.extractor import Basis, OneByOne
 from edge_runtime.readings.rate import RECENT, RateWatch
 from sensor_adapters.sensors import SensorSettings
 from tests.features.streams import KINDS, frames
+from trainer.saving import restore, snapshot
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -93,12 +94,12 @@ def test_an_extractor_of_one_window_is_given_each_in_turn():
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_rate_watch_finds_the_same_frame_by_frame(kind):
     times, windows = frames(kind, 50, 2, 100)
-    together, alone = RateWatch(2, None), RateWatch(2, None)
+    together, alone = RateWatch(2), RateWatch(2)
     findings = together.follow(times, windows, 3)
     each = [alone.follow(times[at : at + 1], windows.only(slice(at, at + 1)), int(at < 3)) for at in range(100)]
     assert findings.basis_from == sum(found.basis_from for found in each) == 3
     assert findings.changes == [(at, details) for at, found in enumerate(each) for _, details in found.changes]
-    assert together.state() == alone.state()
+    assert together == alone
 
 
 def doubling_rate():
@@ -110,14 +111,15 @@ def doubling_rate():
 
 def test_a_change_explains_jumps_only_in_the_frames_after_it_though_the_watch_has_run_ahead():
     times, windows = doubling_rate()
-    watch = RateWatch(1, None)
+    watch = RateWatch(1)
     assert watch.follow(times, windows, 0) == (0, [(13, {"from": 10, "to": 20})])
     assert [place for place, time in enumerate(times) if watch.explains(BAND, time)] == list(range(13, 13 + RECENT))
 
 
 def test_a_saved_change_stays_recent_for_the_frames_that_it_had_left():
     times, windows = doubling_rate()
-    watch = RateWatch(1, None)
-    watch.restore([[10.0, 1], 20.0, 20.0, 9, 0, 5])
-    assert watch.follow(times[20:], windows.only(slice(20, None)), 0) == (0, [])
-    assert [watch.explains(BAND, time) for time in times[23:25]] == [True, False]
+    first, watch = RateWatch(1), RateWatch(1)
+    first.follow(times[: RECENT + 9], windows.only(slice(RECENT + 9)), 0)
+    restore(watch, snapshot(first))
+    assert watch.follow(times[RECENT + 9 :], windows.only(slice(RECENT + 9, None)), 0) == (0, [])
+    assert [watch.explains(BAND, time) for time in times[RECENT + 12 : RECENT + 14]] == [True, False]

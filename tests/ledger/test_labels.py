@@ -253,7 +253,9 @@ def test_a_fault_is_not_merged_into_ok_by_one_wrong_word(rig, how):
 def test_a_label_that_format_1_left_waiting_is_entered_before_any_correction(rig):
     rig.kill()
     state = rig.state_dir.load("runtime")
-    state.meta["labels"]["waiting"] = [[micros(rig.now + 5), 9, "worn", *map(micros, rig.spans[0])]]
+    first, last = map(micros, rig.spans[0])
+    claim = {"given": micros(rig.now + 5), "number": 9, "name": "worn", "first": first, "last": last}
+    state.meta["labels"]["waiting"] = [claim]
     rig.state_dir.save("runtime", state)
     assert len(rig.kill(away=10).start().labels.entries()) == 3
     rig.labels.give("ok", *rig.spans[0])

@@ -123,7 +123,11 @@ def test_bad_input_costs_only_itself():
 
 def test_dead_sensors_leave_no_readings_in_the_state():
     run = Bench(make_map({"a": {}, "b": {}}, window=1000)).play(*reports("a", 0, 500), *reports("b", 500, 510))
-    windows = [len(array) for name, array in run.pipeline.state().arrays.items() if name.endswith("intakes/0/times")]
+    windows = [
+        len(array)
+        for name, array in run.pipeline.state().arrays.items()
+        if name.endswith("intakes/buffers/a/arrays/times")
+    ]
     assert windows == [0]
 
 
@@ -132,12 +136,9 @@ def test_an_extractor_gets_the_window_s_readings_with_their_times():
         def extract(self, samples):
             return np.float32([np.polyfit(samples.times / 1e6, samples.series[0], 1)[0], samples.first])
 
-    buffer = window.Window(
-        1, 2_000_000, OneByOne(Slope(), 2), holds=False, overflowed=pytest.fail, rate=RateWatch(2, None)
-    )
-    for time, value in ((0, 50), (1.2, 3.6), (1.3, 3.9), (3, 9)):
-        buffer.add(round(time * 1e6), [value], whole=True)
-    assert buffer.features(3_000_000).tolist() == pytest.approx([3, 1])
+    buffer = window.Window(1, 2_000_000, OneByOne(Slope(), 2), holds=False, overflowed=pytest.fail, rate=RateWatch(2))
+    buffer.extend(np.array([0, 1_200_000, 1_300_000, 3_000_000]), np.array([[50], [3.6], [3.9], [9]]), 0)
+    assert buffer.frames(np.array([2_000_000, 3_000_000])).features[0].tolist() == pytest.approx([3, 1])
 
 
 @pytest.mark.parametrize("batched", [False, True])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge_runtime.answer.label_requests import LabelRequests
-from edge_runtime.labels import labels
+from edge_runtime.labels import recent
 from sensor_adapters.readings import Label, Reading
 from tests.pipeline.parts import Bench, ClassMeans, frozen, make_map, reports
 
@@ -68,7 +68,7 @@ def test_a_label_that_cannot_be_learned_is_reported(label, cause):
 
 
 def test_a_label_for_frames_no_longer_remembered_still_reaches_the_learner(monkeypatch):
-    monkeypatch.setattr(labels, "REMEMBERED", 4)
+    monkeypatch.setattr(recent, "REMEMBERED", 4)
     run = Bench().play(*reports("a", 0, 20), Label(20, "low", 1, 3))
     assert (run.labellings, run.outcomes) == ([("low", 1, 3)], [])
 
@@ -132,3 +132,10 @@ def test_a_request_stays_open_until_its_frame_is_labelled():
     assert [(each.time, each.details["reason"]) for each in run.events("label_requested")] == [(7, "doubtful")]
     assert run.pipeline.status()["label_requests"] == [{"time": "1970-01-01T00:00:07Z", "reason": "doubtful"}]
     assert run.play(Label(9.5, "low", 7)).pipeline.status()["label_requests"] == []
+
+
+def test_a_late_label_is_scored_against_the_new_name_of_a_renamed_class():
+    run = Bench(learner=ClassMeans()).play(*reports("a", 0, 5), Label(1, "high"))
+    run.pipeline.reload(make_map(classes=["low", "up"], renamed={"high": "up"}))
+    run.play(*reports("a", 6, 7), Label(6, "up", 4, 4))
+    assert [(each.time, each.label, each.prediction) for each in run.outcomes[1:]] == [(4, "up", "up")]

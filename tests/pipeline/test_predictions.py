@@ -6,6 +6,7 @@ import onnxruntime
 import pytest
 
 from edge_runtime.predictor import session
+from edge_runtime.predictor.session import ABSENT
 from edge_runtime.records import Estimate
 from sensor_adapters.readings import Label, Reading
 from tests.pipeline.parts import Bench, ClassMeans, frozen, linear_model, make_map, reports
@@ -183,6 +184,7 @@ def test_further_outputs_are_checked_saved_and_answered_for_a_block_of_frames(ca
     assert "its sums differ" in caplog.text
     predictors = Bench().pipeline.predictors
     predictors.restore(saved)
-    low, empty, high = predictors.answer([{"a": np.float32([x])} for x in (-2, np.nan, 3)])
-    assert (low.outputs["sums"].tolist(), empty, high.outputs["sums"].tolist()) == ([2, -2], None, [-3, 3])
-    assert high.classes[high.probabilities.argmax()] == "high"
+    answer = predictors.answer({"a": np.float32([[-2], [np.nan], [3]])})
+    assert answer.outputs["sums"][::2].tolist() == [[2, -2], [-3, 3]]
+    assert answer.outputs[ABSENT].tolist() == [[False], [True], [False]]
+    assert answer.classes[answer.probabilities[2].argmax()] == "high"

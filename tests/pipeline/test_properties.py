@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edge_runtime.features import statistics
-from edge_runtime.frames import timeline
 from edge_runtime.readings.batches import items
 from edge_runtime.store.state.encoding import decode, encode
 from sensor_adapters.readings import Batch, Block, Label, Reading, split
@@ -22,7 +21,7 @@ START = 1_767_225_600
 
 @pytest.fixture(autouse=True, scope="module")
 def short_blocks():
-    with mock.patch.multiple(statistics, BLOCK=2, LONG=8), mock.patch.object(timeline, "WORTH_A_SHEET", 2):
+    with mock.patch.multiple(statistics, BLOCK=2, LONG=8):
         yield
 
 

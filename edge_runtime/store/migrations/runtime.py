@@ -11,6 +11,7 @@ from typing import Any
 
 from edge_runtime.store.migrations.predictor import migrate_predictor
 from edge_runtime.store.migrations.status import migrate_status
+from edge_runtime.store.migrations.timeline import migrate_intakes, migrate_labels, migrate_timeline
 from edge_runtime.store.migrations.watches import migrate_channels, migrate_watch
 from trainer.interface import State
 from trainer.saving import snapshot
@@ -29,6 +30,8 @@ def migrate_runtime(old: State) -> State:
             "blind": _distinctions(old),
             "watch": migrate_watch(old),
             "channels": migrate_channels(old),
+            "timeline": migrate_timeline(old.part("timeline")),
+            "intakes": migrate_intakes(old.part("timeline").part("intakes")),
             "own": _own(old),
             "labels": _labels(old),
             "decisions": _decisions(old),
@@ -50,11 +53,11 @@ def _scores(tallies: dict[str, Any]) -> _Part:
     return {"tallies": {int(generation): tally for generation, tally in tallies.items()}}
 
 
-def _labels(old: State) -> State:
-    arrays, meta = old.part("labels")
-    if copied := meta.get("copied"):
+def _labels(old: State) -> _Part:
+    if copied := old.meta["labels"].get("copied"):
         copied = {**copied, "scores": snapshot(_scores(copied["scores"])).meta}
-    return State(arrays, {**meta, "copied": copied})
+    has_period = old.meta["map"]["task"].get("every") != "message"
+    return {**migrate_labels(old.part("labels"), has_period), "copied": copied}
 
 
 def _decisions(old: State) -> _Part:

@@ -13,7 +13,7 @@ UNNAMED = "task"  # a task that gets its first name is the same machine
 
 def for_task(state: State, name: str) -> State:
     """A pipeline's state, for the task of this name. Back under its first name, a copy has its scores again."""
-    saved, copied = state.meta["map"]["task"]["name"], state.meta["labels"].get("copied")
+    saved, copied = state.meta["map"]["task"]["name"], state.meta["labels"]["copied"]
     if name == saved or saved == UNNAMED:
         return state
     if copied and copied["task"] == name:
@@ -23,7 +23,7 @@ def for_task(state: State, name: str) -> State:
 
 def for_another_machine(state: State) -> State:
     meta = state.meta
-    own = {"task": meta["map"]["task"]["name"], "scores": meta["own"]["scores"], "labels": meta["labels"]["numbers"][0]}
+    own = {"task": meta["map"]["task"]["name"], "scores": meta["own"]["scores"], "labels": meta["labels"]["count"]}
     return _with_scores(state, {}, 0, own)
 
 
@@ -31,8 +31,9 @@ def _with_scores(state: State, scores: dict[str, Any], labels: int, copied: dict
     arrays, meta = state
     changes: dict[str, dict[str, Any]] = {
         "own": {"scores": scores, "last": None},
-        "labels": {"numbers": [labels, *meta["labels"]["numbers"][1:]], "copied": copied},
+        "labels": {"count": labels, "copied": copied},
         "status": {"accuracy": [], "labels": labels, "prediction": None, "copied_from": copied and copied["task"]},
     }
-    unscored = {"labels/generation": np.zeros_like(arrays["labels/generation"])}  # a late label must not score them
+    generations = "labels/recent/generation"
+    unscored = {generations: np.zeros_like(arrays[generations])}  # a late label must not score those frames
     return State(arrays | unscored, meta | {part: meta[part] | own for part, own in changes.items()})

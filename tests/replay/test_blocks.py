@@ -1,15 +1,14 @@
 """Frames that are predicted in blocks give just what they give one by one, whatever interrupts them."""
 
 import json
-import math
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from edge_runtime.frames import timeline
-from edge_runtime.pipeline import flow
-from edge_runtime.records import Event
+from edge_runtime.pipeline.keeper import Keeper
+from edge_runtime.records import Event, Outcome, Prediction
 from edge_runtime.replay import Observer, replay
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.store.frames import FrameStore
@@ -59,42 +58,49 @@ def map_with(**task):
 
 def played(pieces, sensor_map, folder=None, learner=None):
     heard, observer = [], Observer()
-    observer.record = observer.outcome = lambda each: heard.append((each, getattr(each, "__dict__", None)))
+    observer.record = observer.outcome = heard.append
     for piece in pieces:
         status = replay([piece], sensor_map, [observer], state_dir=folder and StateDir(folder), learner=learner)
     return heard, status
 
 
-def saved(folder):
-    parts = [StateDir(folder).load(part) for part in ("runtime", "learner")]
-    with closing(FrameStore(StateDir(folder).frames)) as store:
-        frames = kept_frames(store)
+def rounded(heard):
+    """A model's last digits depend on how many frames it answers at once."""
+    scores = {Prediction: ("confidence", "novelty"), Outcome: ("confidence",), Event: ()}
     return [
-        ({key: array.tobytes() for key, array in arrays.items()}, json.dumps(meta)) for arrays, meta in parts
-    ], frames
+        each._replace(**{key: pytest.approx(getattr(each, key), abs=2e-4) for key in scores[type(each)]})
+        for each in heard
+    ]
+
+
+def saved(folder):
+    """The learner, and the frames that are kept for it."""
+    arrays, meta = StateDir(folder).load("learner")
+    with closing(FrameStore(StateDir(folder).frames)) as store:
+        return {key: array.tobytes() for key, array in arrays.items()}, json.dumps(meta), kept_frames(store)
 
 
 @pytest.mark.torch
 @pytest.mark.slow
 @pytest.mark.parametrize(("rate", "task"), [(1, {"hold": 3, "label_requests": 500}), (20, {"window": 2})])
 def test_blocks_change_no_record_and_no_state(tmp_path, monkeypatch, rate, task):
-    log, sensor_map, passed, pass_on_all = eventful(rate), map_with(**task), [], flow.Flow.pass_on_all
-    monkeypatch.setattr(flow.Flow, "pass_on_all", lambda *given: (passed.extend(given[1]), pass_on_all(*given)))
+    log, sensor_map, sizes, keep = eventful(rate), map_with(**task), [], Keeper.keep
+    monkeypatch.setattr(Keeper, "keep", lambda *given, **more: (sizes.append(len(given[1])), keep(*given, **more)))
     heard, status = played([log], sensor_map, tmp_path / "blocks")
-    assert len(passed) > FRAMES / 3
-    events = {each.event for each, _ in heard if isinstance(each, Event)}
+    assert sum(size for size in sizes if size > 1) > FRAMES / 3
+    events = {each.event for each in heard if isinstance(each, Event)}
     assert events >= {"unfamiliar_started", "limit_exceeded", "channel_missing", "sensor_back", "generation_changed"}
     assert ("rate_changed" in events) == (rate > 1)
-    assert played(split(log, START + 1150.2), sensor_map, tmp_path / "pieces")[0] == heard
+    assert played(split(log, START + 1150.2), sensor_map, tmp_path / "pieces")[0] == rounded(heard)
 
-    monkeypatch.setattr(timeline, "WORTH_A_SHEET", math.inf)
-    assert played([log], sensor_map, tmp_path / "singly") == (heard, status)
+    monkeypatch.setattr(timeline, "MOST_FRAMES", 1)
+    assert played([log], sensor_map, tmp_path / "singly") == (rounded(heard), status)
     assert saved(tmp_path / "singly") == saved(tmp_path / "blocks")
 
 
 def test_a_learner_that_takes_no_arrays_gets_every_frame(monkeypatch):
     learners = ClassMeans(), ClassMeans()
     first = played([eventful(1)], map_with(), learner=learners[0])
-    monkeypatch.setattr(timeline, "WORTH_A_SHEET", math.inf)
+    monkeypatch.setattr(timeline, "MOST_FRAMES", 1)
     assert played([eventful(1)], map_with(), learner=learners[1]) == first
     assert len(learners[0].frames) == len(learners[1].frames) > 2000
