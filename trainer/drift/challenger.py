@@ -71,10 +71,13 @@ class Challenge:
         recent, complete = self.drift.recent, self.drift.complete
         known = self.memory.kept[complete[spread_out(len(complete), CHECKED_FRAMES)]]
         held_out = np.arange(len(recent))[::-1] // STRETCH % HELD_OUT == 0
+        generator, noise = self.seeds.for_torch(self.champion.network.device), self.seeds.draw()
+        before = self._evidence(self.champion, held_out, known, noise)
+        if before.steadiness == 1:  # No challenger can be steadier. That is always so with one class.
+            return ChallengeResult(None, 0)
         slices = math.ceil(STEPS * effort / SLICE)
-        network = self._adapt(self._values(recent[~held_out]), self._values(known), slices)
-        challenger, noise = Expert(network, self.champion.depths), self.seeds.draw()
-        before, after = (self._evidence(expert, held_out, known, noise) for expert in (self.champion, challenger))
+        network = self._adapt(self._values(recent[~held_out]), self._values(known), slices, generator)
+        after = self._evidence(Expert(network, self.champion.depths), held_out, known, noise)
         won = wins(before, after, torch.as_tensor(known.targets.argmax(axis=1)))
         return ChallengeResult(network if won else None, slices * SLICE)
 
@@ -93,12 +96,12 @@ class Challenge:
             target = codes
         return emphasis
 
-    def _adapt(self, frames: Tensor, known: Tensor, slices: int) -> Network:
+    def _adapt(self, frames: Tensor, known: Tensor, slices: int, generator: torch.Generator) -> Network:
         """Step 2: minimise the weighted risk and the evolving discrepancy, against an auxiliary classifier."""
         challenger = self.champion.network.copy()
         displacement = _displacement(challenger, frames, known) if self.drift.drifting else None
         optimiser, table = Optimiser(challenger, RATE), self.table(self._emphasis(frames), displacement)
-        network, generator, size = optimiser.trained, self.seeds.for_torch(challenger.device), challenger.recipe.batch
+        network, size = optimiser.trained, challenger.recipe.batch
         depths = frames.new_tensor(self.champion.depths)
         adversary, bias = challenger.weights["class"].clone().requires_grad_(), challenger.weights["class.bias"]
         clarify = self.drift.drifting or table.separation >= CLUSTERED

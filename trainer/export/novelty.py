@@ -14,19 +14,20 @@ def compared(graph: Graph, reference: Reference, values: str) -> dict[str, tuple
     given = graph.op("Where", missing, 0.0, 1.0)
     scaled = graph.op("Div", graph.op("Sub", values, reference.centre), reference.scale)
     own = graph.op("Where", missing, 0.0, graph.op("Clip", scaled, -FURTHEST, FURTHEST))
-    frames = graph.constant(reference.frames)
-    squares = graph.op("Gemm", given, reference.frames**2, graph.op("ReduceSumSquare", own, axes=[1]), transB=1)
-    squares = graph.op("Relu", graph.op("Gemm", own, frames, squares, alpha=-2.0, transB=1))
-    squares = graph.op("Add", squares, reference.empty)
-    usual = graph.op("MatMul", graph.op("Softmax", graph.op("Div", squares, -reference.softness)), frames)
+    # How near each learned frame is: its squared distance, over `softness` and negative. That leaves out the squares
+    # of the frame's own values, which are the same for all and so change no weight.
+    factors = np.hstack([-(reference.frames**2), 2 * reference.frames]) / np.float32(reference.softness)
+    nearness = graph.op("Gemm", graph.op("Concat", given, own, axis=1), factors.T, -reference.empty)
+    usual = graph.op("MatMul", graph.op("Softmax", nearness), reference.frames)
     count = graph.op("Max", graph.op("ReduceSum", given, last), 1.0)
     weighted = graph.op("Mul", graph.op("Mul", graph.op("Sub", own, usual), given), reference.weight)
     deviation = graph.op("Div", weighted, graph.op("Sqrt", count))
     ambiguity = graph.op("Min", count, 1.0)
     if reference.classes > 1:
-        by_class = graph.reshape(squares, 0, reference.classes, -1)
-        nearest = graph.op("ReduceMin", by_class, axes=[2], keepdims=0)
-        two = graph.op("Add", graph.op("TopK", nearest, integers(2), largest=0, outputs=2), reference.softness)
+        by_class = graph.op("ReduceMax", graph.reshape(nearness, 0, reference.classes, -1), axes=[2], keepdims=0)
+        nearest = graph.op("Mul", graph.op("TopK", by_class, integers(2), outputs=2), reference.softness)
+        squares = graph.op("Relu", graph.op("Sub", graph.op("ReduceSumSquare", own, axes=[1]), nearest))
+        two = graph.op("Add", squares, reference.softness)
         ratio = graph.op("Div", graph.columns(two, 0, 1), graph.columns(two, 1, 2))
         ambiguity = graph.op("Max", graph.op("Sqrt", ratio), LEAST_AMBIGUITY)
     # Halves, since a float32 may not hold the distance between two that it holds.
