@@ -57,6 +57,7 @@ Reason = Literal[
 ]
 UNKNOWN, UNFAMILIAR, OFF = "unknown", "unfamiliar", "off"  # predictions that are no class
 NO_MODEL, DOUBTFUL = "no model for these sensors", "doubtful"  # why a label is requested
+_ISO_SECONDS = [f"{second:02d}Z" for second in range(60)]
 
 
 def iso_time(time: float) -> str:
@@ -64,7 +65,7 @@ def iso_time(time: float) -> str:
     if time % 1:
         return datetime.fromtimestamp(time, timezone.utc).isoformat().replace("+00:00", "Z")
     minute, second = divmod(int(time), 60)
-    return f"{_iso_minute(minute)}{second:02d}Z"
+    return _iso_minute(minute) + _ISO_SECONDS[second]
 
 
 @lru_cache(maxsize=4)

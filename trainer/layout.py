@@ -42,7 +42,8 @@ class Layout:
         return isinstance(other, Layout) and self.sensors == other.sensors
 
     def only(self, names: Iterable[str]) -> Layout:
-        return Layout(self.sensors[name] for name in names if name in self.sensors)
+        chosen = self.names.intersection(names)
+        return self if chosen == self.names else Layout(self.sensors[name] for name in chosen)
 
     def width_of(self, kind: Kind) -> int:
         return sum(len(sensor.features) for sensor in self.sensors.values() if kind_of(sensor) == kind)

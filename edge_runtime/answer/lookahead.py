@@ -10,9 +10,8 @@ from edge_runtime.predictor import Answer, Predictor, Predictors
 from edge_runtime.predictor.session import ABSENT
 from trainer.interface import Features
 
-FRAMES = (
-    256  # that are answered at once. A run costs far less for each than alone, but a new predictor wastes the rest.
-)
+#: Frames that are answered at once. A run costs far less for each than alone, but a new predictor wastes the rest.
+FRAMES = 256
 
 
 class Lookahead:
@@ -45,7 +44,9 @@ class Lookahead:
         self._features, self._serving, self._start, self._ends = features, self._predictors.serving, start, [stop]
         if answer is not None:
             absent = answer.outputs[ABSENT]
-            is_usable = np.isfinite(answer.probabilities.sum(axis=1)) & ~absent.all(axis=1)
+            is_usable = np.isfinite(np.add.reduce(answer.probabilities, axis=1))
+            if np.count_nonzero(absent):
+                is_usable &= ~absent.all(axis=1)
             self._is_usable = is_usable.tolist()
             if stop > start + 1:
                 changes = (absent[1:] != absent[:-1]).any(axis=1) | (is_usable[1:] != is_usable[:-1])

@@ -11,7 +11,7 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_runtime.common.micros import seconds
+from edge_runtime.common.micros import NEVER, seconds
 from edge_runtime.readings.intake import Intake
 from edge_runtime.readings.sensor_frames import SensorFrames
 from edge_runtime.records import Event
@@ -51,12 +51,12 @@ def make_block(
     intakes: Mapping[str, Intake], times: list[int], since: int, emit: Callable[[Event], None]
 ) -> FrameBlock:
     """The frames at the first of these times, and at least one. Readings after `since` are new to the first frame."""
+    change, width = NEVER, 1
     for name, intake in intakes.items():
         if details := intake.take_counters(times[0]):
             emit(Event(seconds(times[0]), "counter_found", name, details))
-    change = min((intake.next_change(times[0]) for intake in intakes.values()), default=times[-1] + 1)
-    width = sum(intake.width for intake in intakes.values())
-    times = times[: min(bisect_left(times, change), MOST_VALUES // (width + 1) + 1)]
+        change, width = min(change, intake.next_change(times[0])), width + intake.width
+    times = times[: min(bisect_left(times, change), MOST_VALUES // width + 1)]
     limits = np.array([since, *times])
     block = FrameBlock(times, limits[1:] / 1e6, {})
     for name, intake in intakes.items():

@@ -62,6 +62,11 @@ class Repeats:
                 del visits[min(visits, key=visits.__getitem__)]
 
 
+def _at(rows: Ints, lows: Doubles, highs: Doubles) -> tuple[Doubles, Doubles]:
+    """`rows` has a column for each channel."""
+    return np.take_along_axis(lows, rows, axis=0), np.take_along_axis(highs, rows, axis=0)
+
+
 class Scan:
     """One sensor's repeats in a block. It counts all the frames at once, and then steps through those with runs.
 
@@ -73,28 +78,26 @@ class Scan:
         self._times, self._time_before = times, repeats.time
         lows, highs = np.concatenate([repeats.lows, frames.low]), np.concatenate([repeats.highs, frames.high])
         # Before each row, and after the last: each channel's extremes in its last frame, and in the one before that.
-        last, self._earlier = (lows[1:], highs[1:]), (lows[:-1], highs[:-1])
+        last_low, last_high, self._earlier = lows[1:-1], highs[1:-1], (lows[:-1], highs[:-1])
+        repeats.lows, repeats.highs = lows[-2:], highs[-2:]
         if frames.incomplete:
             absent = np.isnan(lows)
             absent[:2] = False
             newest = last_present(absent)
             before = np.take_along_axis(newest, newest[1:] - 1, axis=0)
-            last, self._earlier = (
-                (np.take_along_axis(lows, at, axis=0), np.take_along_axis(highs, at, axis=0))
-                for at in (newest[1:], before)
-            )
-        last_low = last[0][:-1]
-        self._same = (frames.high == last_low) & (frames.low == last[1][:-1])
-        self._moved = ~(self._same | np.isnan(frames.low))
+            last_low, last_high = _at(newest[1:-1], lows, highs)
+            self._earlier = _at(before, lows, highs)
+            repeats.lows, repeats.highs = _at(np.array([before[-1], newest[-1]]), lows, highs)
+        self._same = (frames.high == last_low) & (frames.low == last_high)
+        self._moved = ~(self._same | np.isnan(frames.low)) if frames.incomplete else ~self._same
         self._changes_before, self._turns_before = repeats.changes, repeats.turns
         self._turned = (frames.low > last_low) & (last_low < self._earlier[0][:-1])
-        repeats.changes = repeats.changes + self._moved.sum(axis=0)
-        repeats.turns = repeats.turns + self._turned.sum(axis=0)
-        repeats.lows, repeats.highs = (np.array([a[-1], b[-1]]) for a, b in zip(self._earlier, last, strict=True))
+        repeats.changes = repeats.changes + np.add.reduce(self._moved)
+        repeats.turns = repeats.turns + np.add.reduce(self._turned)
         repeats.time = times[frames.fresh[-1]]
         self._next = len(frames.fresh)  # the row of the next step
         self._stops: list[int] = []  # the rows that get a step whatever the runs are
-        if repeats.runs or self._same.any():
+        if repeats.runs or np.count_nonzero(self._same):
             changes = (self._same[1:] != self._same[:-1]) | (self._moved[1:] != self._moved[:-1])
             self.step_at(np.concatenate([[True], changes.any(axis=1)]))
 

@@ -85,7 +85,7 @@ class Session:
         """The sensors' arrays have a row for each frame. None if no frame has a value that the model can use."""
         rows = self._inputs(features, {name: name for name in features})
         absent = np.isnan(rows)
-        if (is_empty := absent.all(axis=1)).any():
+        if np.count_nonzero(absent) and (is_empty := absent.all(axis=1)).any():
             # With no survivors, a newcomer stands in for the sensor that it replaces.
             roles = {name: replaced for name in features if (replaced := self._sensors[name].replaces)}
             rows[is_empty] = self._inputs(features, roles)[is_empty]

@@ -110,7 +110,7 @@ class Derived:
     @property
     def next_proof(self) -> int:
         """The time from which `take_counters` has something to tell."""
-        return min((time for time, _ in self._proved.values()), default=NEVER)
+        return min(time for time, _ in self._proved.values()) if self._proved else NEVER
 
     def adopt(self, found: Collection[str]) -> None:
         """These channels gained a rate earlier. The map may have ruled that out since."""

@@ -29,14 +29,16 @@ class Newest:
     @property
     def first_time(self) -> int:
         """No frame before this has a reading."""
-        return next((time for time in self._times[:2].tolist() if time > LONG_AGO), NEVER)
+        if (first := self._times.item(0)) > LONG_AGO:
+            return first
+        return self._times.item(1) if len(self._times) > 1 else NEVER
 
     def extend(self, times: Times, rows: Doubles, now: int) -> None:
         """No frame is still to be made that is older than the readings before these."""
         seen_before = self._seen_at(-1) if self._seen is not None else None
         self._times, self._seen = np.concatenate([self._times[-1:], times]), None
         self._values = np.concatenate([self._values[-1:], rows], dtype=np.float32)
-        if np.isnan(rows.sum()) or (seen_before is not None and seen_before.min() < self._times[0]):
+        if np.count_nonzero(np.isnan(rows)) or (seen_before is not None and seen_before.min() < self._times[0]):
             sources = last_present(np.isnan(self._values))
             self._values, self._seen = np.take_along_axis(self._values, sources, axis=0), self._times[sources]
             if seen_before is not None:
@@ -45,9 +47,9 @@ class Newest:
     def frames(self, limits: Times) -> SensorFrames:
         """`limits` has the time of the frame before, and then that of each frame."""
         rows = self._times.searchsorted(limits[1:], "right") - 1
-        features, heard = self._values[rows], self._times[rows]
+        features, heard = self._values.take(rows, axis=0), self._times[rows]
         [fresh] = (heard > limits[:-1]).nonzero()
-        values, incomplete = features[fresh].astype(np.float64), {}
+        values, incomplete = features.take(fresh, axis=0).astype(np.float64), {}
         if self._seen is not None:
             seen = self._seen[rows]
             lacking = seen.min(axis=1) < heard

@@ -189,16 +189,28 @@ class Engine:
         Time is not moved on without need, because a reading with an earlier stamp of its own would then be too late.
         """
         with self._lock:
-            self.clock.follow()
-            now, events = self.clock.now(), self.events
-            if not self._finished:
-                self.keeping_up.look(now)
-                if always or now >= self.pipeline.next_deadline():
-                    self.pipeline.advance(now)
-            if self.events != events:
-                self._record(Mark(now, "tick"))
-            self._deadline = self.pipeline.next_deadline()
-            return min(self._deadline, self.keeping_up.next_look()) - self.clock.now()
+            return self._advance(always)
+
+    def advance_unless_held(self) -> float | None:
+        """Like `advance`. It returns None at once if another thread holds the pipeline."""
+        if not self._lock.acquire(blocking=False):
+            return None
+        try:
+            return self._advance(always=False)
+        finally:
+            self._lock.release()
+
+    def _advance(self, always: bool) -> float:
+        self.clock.follow()
+        now, events = self.clock.now(), self.events
+        if not self._finished:
+            self.keeping_up.look(now)
+            if always or now >= self.pipeline.next_deadline():
+                self.pipeline.advance(now)
+        if self.events != events:
+            self._record(Mark(now, "tick"))
+        self._deadline = self.pipeline.next_deadline()
+        return min(self._deadline, self.keeping_up.next_look()) - self.clock.now()
 
     def finish(self) -> None:
         """Readings that still come are ignored. Labels are not."""

@@ -26,6 +26,7 @@ from edge_runtime.service import label_commands
 from edge_runtime.service.clock import Timebase
 from edge_runtime.service.control import ControlSocket, Message
 from edge_runtime.service.engine import Engine
+from edge_runtime.service.frame_clock import GRACE, FrameClock
 from edge_runtime.service.label_inbox import LabelInbox
 from edge_runtime.service.labelling import LabelService
 from edge_runtime.service.saver import Saver
@@ -64,6 +65,7 @@ class Shared:
     on_failure: Callable[[], None]
     pool: Pool = field(default_factory=Pool)
     trainer: Trainer = field(default_factory=Trainer)
+    frame_clock: FrameClock = field(default_factory=FrameClock)
     presence: Presence | None = None
     pages: Pages | None = None
 
@@ -87,6 +89,7 @@ class TaskRunner:
         self._woken, self._turning = threading.Event(), threading.Lock()
         self._shown: tuple[tuple[object, ...], str | None] = (), None
         self._shown_at = self._tended_at = -math.inf
+        self._on_the_clock = for_task(name, self._make_frames)
         with ExitStack() as files:
             self._assemble(sensor_map, state_dir, files)
             self._files = files.pop_all()
@@ -202,21 +205,38 @@ class TaskRunner:
     def _run(self) -> None:
         try:
             while True:
+                self._shared.frame_clock.stand_aside()
                 self._woken.clear()
                 with self._turning:
-                    if self._stopping:
+                    if self._stopping or self.failure:
                         return
                     wait = self._turn()
                 self.turned_at = time.monotonic()
                 self._woken.wait(max(wait, 0))
         except Exception as error:
-            self.failure = error
-            self._shared.on_failure()
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        self.failure = error
+        self._shared.on_failure()
+
+    def _make_frames(self) -> float:
+        """For the thread that all tasks share, which must not wait for this one."""
+        try:
+            if self._stopping or self.failure:
+                return math.inf
+            if (frame_in := self._engine.advance_unless_held()) is not None:
+                return frame_in
+            self.wake()
+        except Exception as error:
+            self._fail(error)
+        return math.inf
 
     def _turn(self) -> float:
         """Do what is due, and return the seconds until more is."""
         news, self._news = self._news, False
         frame_in = self._engine.advance(always=news)
+        self._shared.frame_clock.call_in(frame_in, self._on_the_clock)
         if self._trainer.refusal and not self._engine.pipeline.predictors.version:
             raise InputError(self._trainer.refusal)  # with nothing to serve, and no prospect of it
         if behind := sorted(self._engine.pipeline.behind):
@@ -232,7 +252,7 @@ class TaskRunner:
             self._tended_at = now
             self._sources.supervise()
             self._control.listen()
-        return min(frame_in, self._tended_at + TEND_EVERY - now, self._show_status(now))
+        return min(frame_in + GRACE, self._tended_at + TEND_EVERY - now, self._show_status(now))
 
     def _show_status(self, now: float) -> float:
         engine = self._engine
@@ -316,6 +336,7 @@ class TaskRunner:
         """Save and let go of everything. The trainer has `patience` seconds to save too."""
         deadline, self._stopping = time.monotonic() + patience, True
         self.wake()
+        self._shared.frame_clock.call_in(math.inf, self._on_the_clock)
         self._control.close()
         with self._turning, self._files:
             self._close(deadline)

@@ -82,7 +82,7 @@ class Challenge:
         return ChallengeResult(network if won else None, slices * SLICE)
 
     def _values(self, rows: FrameRows) -> Tensor:
-        return as_read(rows, self.memory.layout, self.champion.network, self.present)
+        return as_read(rows.values, self.memory.layout, self.champion.network, self.present)
 
     def _emphasis(self, frames: Tensor) -> np.ndarray:
         """Step 1: weigh the evolving frames towards the current ones, and the previous frames towards the evolving."""

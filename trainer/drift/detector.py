@@ -10,12 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainer.interface import Notice
+from trainer.interface import Floats, Notice
 from trainer.layout import Ints, Layout
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
 from trainer.network.vae import Network
 from trainer.numerics.arrays import spread_out
-from trainer.numerics.neighbours import nearest, usual_distance
+from trainer.numerics.neighbours import typical_distance, usual_distance
 from trainer.saving import Unsaved
 
 
@@ -80,9 +80,10 @@ class DriftWatch:
         earlier = complete[kept.serial[complete] < memory.count - limits.interval]
         if not lineup or min(len(recent), len(earlier)) < limits.interval // 2:
             return None
-        sides = recent, kept[earlier[spread_out(len(earlier), limits.known_frames)]]
-        values = (as_read(rows, memory.layout, network, present) for rows in sides)
-        score = self._score(*(network.scaling.scaled(side).nan_to_num_(0) for side in values))
+        known = kept.values[earlier[spread_out(len(earlier), limits.known_frames)]]
+        both = as_read(np.concatenate([recent.values, known]), memory.layout, network, present)
+        scaled = network.scaling.scaled(both).nan_to_num_(0)
+        score = self._score(scaled[: len(recent)], scaled[len(recent) :])
         news, drifting = self._is_news(score), bool(self.level)
         challenge = memory.count >= self.next_challenge and (drifting or self._lacks_labels(kept.label[complete]))
         if challenge:
@@ -96,7 +97,7 @@ class DriftWatch:
         floor: float = self.thresholds.least_distance * frames.shape[1] ** 0.5
         if not torch.equal(self._usual[0].to(known.device), known):
             self._usual = known, usual_distance(known)
-        return float(nearest(frames, known)[0].median()) / max(self._usual[1], floor)
+        return typical_distance(frames, known) / max(self._usual[1], floor)
 
     def _is_news(self, score: float) -> bool:
         limits = self.thresholds
@@ -115,8 +116,8 @@ class DriftWatch:
         self.patience = min(limits.longest_wait, int(self.patience * growth))
 
 
-def as_read(rows: FrameRows, source: Layout, network: Network, present: Collection[str]) -> Tensor:
+def as_read(frames: Floats, source: Layout, network: Network, present: Collection[str]) -> Tensor:
     """The frames in the network's layout, with nothing but the present sensors."""
-    values = network.layout.take(rows.values, source)
+    values = network.layout.take(frames, source)
     values[:, ~network.layout.mask(present)] = np.nan
     return torch.as_tensor(values, device=network.device)

@@ -72,7 +72,8 @@ class JumpDetector:
         limits = self.thresholds
         self.checked_at, self.jumped_at = memory.count, self._remembered(self.jumped_at, memory.count)
         layout = memory.layout.only(network.layout.names.intersection(names))
-        table = np.nan_to_num(layout.take(network.scaling.table, network.layout))
+        table = layout.take(network.scaling.table, network.layout)
+        table[np.isnan(table)] = 0
         values = layout.take(memory.since(memory.count - limits.earliest).values, memory.layout)
         low, high = table[[KNOTS, -1]].astype(np.float64)  # their difference may pass float32
         suspect = (outside(values, low, high).mean(axis=0) >= limits.outside_share) & (high > low)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -53,19 +53,21 @@ class Lasting:
     def follow(self, deviations: Floats, ambiguities: Floats, gains: Gains) -> Followed:
         lengths, factors = length_of(deviations, gains), ambiguities.astype(np.float64)
         is_novel: list[bool] = (lengths * factors >= 1).tolist()
-        endings, means = self._endings(deviations, is_novel), np.empty(deviations.shape)
+        endings, means = self._endings(deviations, is_novel), deviations.astype(np.float64)
         for start, stop in pairwise(sorted({*endings, *range(0, len(means), len(_GROWTH)), len(means)})):
-            # The recursion mean = (1 - RATE) * mean + RATE * deviation, written as one sum.
-            growth, first = _GROWTH[: stop - start], self.before if start in endings else self.mean
-            means[start:stop] = (first + RATE * (deviations[start:stop] * growth).cumsum(axis=0)) / growth
-            self.mean = means[stop - 1].copy()
-            if (usual := next((at for at in range(stop - 1, start - 1, -1) if not is_novel[at]), None)) is not None:
-                self.before = means[usual].copy()
+            # The recursion mean = (1 - RATE) * mean + RATE * deviation, written as one sum and worked out in place.
+            growth, own = _GROWTH[: stop - start], means[start:stop]
+            own *= growth
+            own[0] += (self.before if start in endings else self.mean) / RATE
+            np.divide(np.add.accumulate(own), growth / RATE, out=own)
+            self.mean = own[-1]
+            if False in is_novel[start:stop]:
+                self.before = own[-1 - is_novel[start:stop][::-1].index(False)]
         if is_novel:
             self.last = deviations[-1].copy() if is_novel[-1] else None
-        largest = np.maximum(lengths, gains.lasting * np.sqrt(np.square(means).sum(axis=1)))
+        largest = np.maximum(lengths, gains.lasting * _norms(means))
         if gains.signs:
-            largest = np.maximum(largest, gains.sign_lasting * np.abs(means[:, gains.signs]).max(axis=1))
+            largest = np.maximum(largest, gains.sign_lasting * _largest(means, gains.signs))
         return Followed(factors * largest, means)
 
     def _endings(self, deviations: Floats, is_novel: list[bool]) -> set[int]:
@@ -79,7 +81,15 @@ class Lasting:
 
 def length_of(deviations: Floats, gains: Gains) -> Floats:
     """Of each row. Among many features, the length alone would miss the one that shows a fault."""
-    lengths: Floats = np.sqrt(np.square(deviations).sum(axis=1))
-    if not gains.signs:
-        return lengths
-    return np.asarray(np.maximum(lengths, gains.sign_at_once * np.abs(deviations[:, gains.signs]).max(axis=1)))
+    lengths = _norms(deviations)
+    return np.maximum(lengths, gains.sign_at_once * _largest(deviations, gains.signs)) if gains.signs else lengths
+
+
+def _norms(rows: NDArray[Any]) -> NDArray[Any]:
+    norms: NDArray[Any] = np.sqrt(np.add.reduce(rows * rows, axis=1))
+    return norms
+
+
+def _largest(rows: NDArray[Any], columns: Sequence[int]) -> NDArray[Any]:
+    largest: NDArray[Any] = np.maximum.reduce(np.abs(rows.take(columns, axis=1)), axis=1)
+    return largest

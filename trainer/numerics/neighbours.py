@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -12,6 +14,12 @@ def nearest(frames: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """For each of `frames`, the distance to the nearest of `known`, and which that is."""
     distances, places = torch.cdist(frames, known).min(dim=1)
     return distances, places
+
+
+def typical_distance(frames: Tensor, known: Tensor) -> float:
+    """The median of those distances. It is quicker, since it need not find out which frames they are to."""
+    squares = torch.addmm(known.square().sum(dim=1), frames, known.T, alpha=-2).amin(dim=1) + frames.square().sum(dim=1)
+    return math.sqrt(max(float(squares.median()), 0))
 
 
 def _twins(known: Tensor) -> tuple[Tensor, Tensor]:
