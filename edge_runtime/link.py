@@ -69,8 +69,11 @@ class TrainerLink(Protocol):
     def report(self) -> Report:
         """The learner's latest account of itself."""
 
-    def room(self, first: Frame) -> int:
-        """How many frames like this one it can take together, with a `poll` only after the last."""
+    def look_ahead(self, coming: Frames) -> int:
+        """How many of these frames may be answered together, since `poll` has nothing until after the last.
+
+        They have no labels, and they are sure to be the next that it is sent.
+        """
         return 1
 
     def handover(self) -> Handover | None:
@@ -79,29 +82,56 @@ class TrainerLink(Protocol):
 
 
 class InStep(TrainerLink):
-    """A learner in this process that does all its due training before the next frame, so a seed fixes the result."""
+    """A learner in this process that does all its due training before the next frame, so a seed fixes the result.
+
+    Unlabelled frames reach it before they are answered, up to the first after which it has news for the pipeline.
+    """
 
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._latest = learner, learner.latest()
+        self._learner = learner
+        self._updates: list[Update] = [latest] if (latest := learner.latest()) else []
+        self._ahead = 0  # frames that the learner has had, and that have not been sent yet
+
+    def look_ahead(self, coming: Frames) -> int:
+        if self._ahead or not self._learner.exports:  # With no export, the learner itself answers the frames.
+            return max(self._ahead, 1)
+        while True:
+            count = self._learner.idle_frames(coming.frame(self._ahead))
+            self._observe(frames := coming.only(slice(self._ahead, self._ahead + count)))
+            self._ahead += len(frames.stamps)
+            # The last frame may get a label, which comes before the training.
+            if self._ahead == len(coming.stamps) or self._learn():
+                return self._ahead
 
     def send(self, message: PipelineMessage) -> None:
-        if isinstance(message, Frames) and len(message.stamps) > 1:  # no more than there was `room` for
-            self._learner.observe_all(message)
-        else:
+        if not isinstance(message, Frames):
             deliver(message, self._learner)
-
-    def room(self, first: Frame) -> int:
-        return self._learner.idle_frames(first)
+        elif self._ahead:
+            self._ahead -= len(message.stamps)
+        else:
+            self._observe(message)
 
     def handover(self) -> Handover | None:
         return self._learner.handover()
 
     def poll(self) -> Sequence[Update]:
-        while self._learner.learn():
-            pass
-        latest, self._latest = self._latest, None
-        updates = self._learner.take_updates()
-        return [latest, *updates] if latest else updates
+        if self._ahead or not self._learn():
+            return ()
+        updates, self._updates = self._updates, []
+        return updates
 
     def report(self) -> Report:
         return self._learner.report()
+
+    def _observe(self, frames: Frames) -> None:
+        if len(frames.stamps) > 1:
+            self._learner.observe_all(frames)
+        else:
+            self._learner.observe(frames.frame(0))
+
+    def _learn(self) -> bool:
+        """Returns whether there is news."""
+        while self._learner.learn():
+            pass
+        self._updates += self._learner.take_updates()
+        return bool(self._updates)

@@ -53,6 +53,10 @@ class Frames(NamedTuple):
         features = {name: values[place] for name, values in self.features.items()}
         return Frame(self.stamps.item(place), features, self.generation, self.newcomers)
 
+    def only(self, places: slice) -> Frames:
+        features = {name: values[places] for name, values in self.features.items()}
+        return Frames(self.stamps[places], features, self.generation, self.newcomers)
+
 
 @dataclass(frozen=True)
 class Options:

@@ -47,17 +47,15 @@ def persistences(serials: Ints, labels: Ints, classes: int) -> Beliefs:
 
 
 def believed(before: Sequence[float], probabilities: Sequence[float], stay: float) -> list[float]:
-    """A frame's class, given its own probabilities and what was believed of the frame before.
+    """How much each class is believed of a frame, given its own probabilities and the belief about the frame before.
 
-    It is `_next` without numpy, which costs more than the arithmetic on so few numbers.
+    It is `_next` without numpy, which costs more than the arithmetic on so few numbers. Only the ratios count.
 
     >>> [int(np.argmax(believed([1, 0], own, 0.98))) for own in ([0.3, 0.7], [0.05, 0.95])]
     [0, 1]
     """
-    fresh = (1 - stay) / len(before)
-    belief = [(stay * before[at] + fresh) * (own + 1e-9) ** WEIGHT for at, own in enumerate(probabilities)]
-    total = sum(belief)
-    return [each / total for each in belief]
+    kept, fresh = stay / (sum(before) or 1), (1 - stay) / len(before)
+    return [(kept * before[at] + fresh) * (own + 1e-9) ** WEIGHT for at, own in enumerate(probabilities)]
 
 
 def smoothed(probabilities: Floats, stays: Beliefs) -> Floats:

@@ -57,7 +57,7 @@ class Novelty:
             )
             self._features, self._gains = features, Gains(*predictor.session.metadata(f"{kind}lasting"))
             self._inputs = np.array(shared(predictor.session.metadata("features"), features)[0], np.intp)
-        return np.count_nonzero(answer.outputs[ABSENT][0].take(self._inputs)) < len(self._inputs)
+        return False in answer.outputs[ABSENT][0].take(self._inputs).tolist()
 
     def follow(self, answer: Answer) -> Followed:
         """After `turn_to` has said that it can."""

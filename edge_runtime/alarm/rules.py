@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from typing import Any
 
 from edge_runtime.common.micros import micros, seconds
+from edge_runtime.common.runs import runs
 from edge_runtime.records import Event, Reason, ShowTime
 from edge_runtime.sensor_map.rules import Condition, Limit
 from edge_runtime.sensor_map.task import TaskSettings
@@ -58,7 +58,7 @@ class Rules:
 
     def is_stopped(self, features: Features, frame: int) -> bool:
         """Of the frame at this place in a block. With no reading of the rule's channel, the machine may be running."""
-        return self._running is not None and _states(*self._running, features, slice(frame, frame + 1)) == [False]
+        return self._running is not None and next(_states(*self._running, features, slice(frame, frame + 1))) is False
 
     def end_of_spell(self, times: list[int], features: Features, trusted: Features, part: slice) -> int:
         """Where a part of a block has to end, so that `follow` has work at its first frame alone.
@@ -73,12 +73,14 @@ class Rules:
                 else start + 1
             )
         if self._running:
-            stop = start + _first_run(_states(*self._running, trusted, slice(start, stop)))
+            for each in (features, trusted):
+                stop = start + _first_run(_states(*self._running, each, slice(start, stop)))[1]
         paused = self.silent_until is not None or self.is_stopped(trusted, start)
         for limit, place in () if paused else self._limits:
-            states, beyond = _states(limit, place, features, slice(start, stop)), self._beyond.get(_key(limit))
-            is_counting = not beyond.announced or states[0] is False if beyond else states[0]
-            stop = start + (1 if is_counting else _first_run(states))
+            holds, frames = _first_run(_states(limit, place, features, slice(start, stop)))
+            beyond = self._beyond.get(_key(limit))
+            is_counting = not beyond.announced or holds is False if beyond else holds
+            stop = start + (1 if is_counting else frames)
         return stop
 
     def follow(self, time: int, features: Features, part: slice, stopped: bool) -> Reason | None:
@@ -153,13 +155,15 @@ def _values(place: _Place, features: Features, part: slice) -> list[float]:
     return values
 
 
-def _states(rule: Condition, place: _Place, features: Features, part: slice) -> list[bool | None]:
+def _states(rule: Condition, place: _Place, features: Features, part: slice) -> Iterator[bool | None]:
     """For each frame, whether the rule holds, or None if its reading is missing."""
-    return [None if math.isnan(value) else rule.holds(value) for value in _values(place, features, part)]
+    return (None if math.isnan(value) else rule.holds(value) for value in _values(place, features, part))
 
 
-def _first_run(states: list[bool | None]) -> int:
-    return len(list(next(groupby(states))[1]))
+def _first_run(states: Iterator[bool | None]) -> tuple[bool | None, int]:
+    """The first state, and for how many frames it lasts."""
+    state, frames = next(runs(states))
+    return state, frames.stop
 
 
 def _rounded(value: float) -> float | None:

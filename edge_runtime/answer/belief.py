@@ -26,11 +26,8 @@ class Belief:
             self.forget()
         if not any(persistence):
             return places
-        shares, stay, nothing = (
-            [self._shares.get(name, 0.0) for name in classes],
-            max(persistence),
-            [0.0] * len(classes),
-        )
+        shares, nothing = [self._shares.get(name, 0.0) for name in classes], [0.0] * len(classes)
+        stay = max(persistence)
         for frame, own in enumerate(probabilities):
             shares = nothing if alone else shares
             if persistence[places[frame]]:  # a brief class would be lost among the others

@@ -10,7 +10,7 @@ from edge_runtime.predictor import Answer, Predictor, Predictors
 from edge_runtime.predictor.session import ABSENT
 from trainer.interface import Features
 
-#: Frames that are answered at once. A run costs far less for each than alone, but a new predictor wastes the rest.
+#: Frames that are answered at once, at least. That costs far less for each, but a new predictor wastes the rest.
 FRAMES = 256
 
 
@@ -32,14 +32,14 @@ class Lookahead:
         The answer is None where there is no model, or the frames have nothing that it can use.
         """
         if features is not self._features or self._predictors.serving is not self._serving or start >= self._ends[-1]:
-            self._run(features, start)
+            self._run(features, start, max(stop, start + FRAMES))
         stop = min(stop, self._ends[bisect_right(self._ends, start)])
         if self._answer is None or not self._is_usable[start - self._start]:
             return None, stop
         return self._answer.only(slice(start - self._start, stop - self._start)), stop
 
-    def _run(self, features: Features, start: int) -> None:
-        stop = min(start + FRAMES, len(next(iter(features.values()))))
+    def _run(self, features: Features, start: int, stop: int) -> None:
+        stop = min(stop, len(next(iter(features.values()))))
         self._answer = answer = self._predictors.answer({name: each[start:stop] for name, each in features.items()})
         self._features, self._serving, self._start, self._ends = features, self._predictors.serving, start, [stop]
         if answer is not None:

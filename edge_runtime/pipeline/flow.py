@@ -56,19 +56,28 @@ class Flow:
         rules, times = self.watch.rules, block.times
         stopped = rules.is_stopped(screened.trusted, start)
         stop = min(block.next_scheduled, bisect_right(times, self.labels.due, start + 1))
-        if stop > start + 1:
-            stop = min(stop, start + self._room(block, screened, start, stopped))
+        if stop > start + 1 and not self._goes_singly(times[start], screened, start, stopped):
             stop = rules.end_of_spell(times, screened.reported, screened.trusted, slice(start, stop))
+            if not (stopped or rules.silent_until is not None or self._is_behind):
+                coming = self._for_the_learner(block, screened, slice(start, stop))
+                stop = min(stop, start + self.keeper.look_ahead(coming))
+        else:
+            stop = start + 1
         screened.search(start, stop, stopped)
         return min(stop, block.next_scheduled)
 
-    def _room(self, block: FrameBlock, screened: ScreenedBlock, start: int, stopped: bool) -> int:
-        """How many frames may pass before something has to follow one: an estimate, a label or the learner's work."""
-        if stopped and not self.liveness.newcomers:
-            return len(block.times)
-        if self.task.virtual_sensors or self.watch.learning:
-            return 1
-        return self.keeper.room(self._for_the_learner(block, screened, slice(start, None)))
+    def _goes_singly(self, time: int, screened: ScreenedBlock, place: int, stopped: bool) -> bool:
+        """Whether something has to follow this frame at once: the handover test, an estimate or a label."""
+        if self.liveness.newcomers or stopped:
+            return bool(self.liveness.newcomers)
+        # If a stuck channel says that the machine stands still, that counts from the frame in which it moves again.
+        may_stop = self.watch.rules.is_stopped(screened.reported, place)
+        return may_stop or self.task.virtual_sensors or self.watch.learning or self.keeper.takes_singly(time)
+
+    @property
+    def _is_behind(self) -> bool:
+        """The readings are then older than the frame, so a label would teach the wrong thing."""
+        return bool(self.liveness.behind) and self.task.every != "message"
 
     def _take_part(self, block: FrameBlock, screened: ScreenedBlock, part: slice) -> None:
         rules, times = self.watch.rules, block.times[part]
@@ -76,8 +85,7 @@ class Flow:
             self.watch.baseline.interrupt()
         predictions = self.answers.give(times, screened.live, part, suspended)
         frames = self._for_the_learner(block, screened, part)
-        # While the service is behind, the readings are older than the frame, so a label would teach the wrong thing.
-        if suspended or (self.liveness.behind and self.task.every != "message"):
+        if suspended or self._is_behind:
             self.keeper.keep_unlearned(times, frames, predictions)
             return
         if self.task.virtual_sensors and not self.liveness.behind:

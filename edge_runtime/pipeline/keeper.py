@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from edge_runtime.common.micros import seconds
 from edge_runtime.labels.labels import Labels
 from edge_runtime.labels.scoring import UNSCORED, Scoreboard
 from edge_runtime.link import TrainerLink
@@ -21,12 +20,13 @@ class Keeper:
         self._ledger, self._store, self._trainer = ledger, ledger.frames, trainer
         self._labels, self._scoreboard = labels, scoreboard
 
-    def room(self, coming: Frames) -> int:
-        """How many of these frames may be kept together, since nothing answers to any but the last. At least one."""
-        if coming.newcomers or self._labels.awaits_frames:
-            return 1
-        first = coming.frame(0)
-        return max(self._trainer.room(first), 1) if first.stamp > seconds(self._store.newest) else 1
+    def takes_singly(self, first: int) -> bool:
+        """Whether something may answer to the frame at this time, so that it has to be kept by itself."""
+        return self._labels.awaits_frames or first <= self._store.newest
+
+    def look_ahead(self, coming: Frames) -> int:
+        """How many of these frames may be kept together. They must be the next that `keep` gets."""
+        return self._trainer.look_ahead(coming)
 
     def keep_unlearned(self, times: Sequence[int], frames: Frames, predictions: Sequence[Prediction | None]) -> None:
         """Frames for the history alone, such as those of a machine that stands still."""
@@ -35,7 +35,7 @@ class Keeper:
     def keep(
         self, times: Sequence[int], frames: Frames, predictions: Sequence[Prediction | None], is_scored: bool
     ) -> None:
-        """No more than `room` allows. The prediction is None where there was no model."""
+        """No more than `look_ahead` allows. The prediction is None where there was no model."""
         self.count(frames.generation, len(times))
         # The store comes first, since the trainer's process is fed from it.
         were_open = self._ledger.offer(times) if self._store.add(times, frames, predictions) else []

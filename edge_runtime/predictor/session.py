@@ -20,7 +20,7 @@ PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "te
 _OPTIONS = {"cuda": {"use_tf32": "0"}}  # TF32 is too coarse to pass the check against torch
 _FALLS_TO = {"tensorrt": ["cuda", "cpu"], "cuda": ["cpu"], "cpu": []}
 
-AT_ONCE = 64  # frames. The arrays of more no longer fit a processor's cache.
+AT_ONCE = 256  # frames. The arrays of more no longer fit a processor's cache.
 ABSENT = "absent features"  # stands among a frame's outputs, and flags the inputs that the model did not get
 
 Outputs = dict[str, NDArray[Any]]  # by their names in the model

@@ -88,11 +88,16 @@ class PredictionFile(_File):
         if isinstance(record, Prediction):
             time, name, confidence, generation, phase, version, novelty, reason = record
             novel = ",false" if novelty is None else f"{novelty:.4f},{'true' if novelty >= 1 else 'false'}"
-            said = f"{iso_time(time)},{_cells(name)},{confidence:.4f}"
-            self._file.write(f"{said},{generation},{phase},{version},{novel},{reason or ''}\n")
+            named, model = _unchanging(name, generation, phase, version)
+            self._file.write(f"{iso_time(time)},{named},{confidence:.4f},{model},{novel},{reason or ''}\n")
 
 
 @lru_cache(maxsize=1024)
+def _unchanging(name: str, generation: int, phase: str, version: int) -> tuple[str, str]:
+    """The cells that many rows have in common."""
+    return _cells(name), f"{generation},{phase},{version}"
+
+
 def _cells(*texts: str) -> str:
     csv.writer(line := io.StringIO(), lineterminator="\n").writerow(map(as_text, texts))
     return line.getvalue()[:-1]

@@ -11,7 +11,7 @@ from edge_runtime.recording import Entry
 from sensor_adapters.readings import Batch, Block, Label, Reading, split
 
 STEP_ROWS = 256  # at least, in a step between two chances to show progress and to stop
-STEP_PERIODS = 1024  # likewise
+STEP_PERIODS = 2048  # likewise
 _HALF_MICROSECOND = 5e-7
 
 

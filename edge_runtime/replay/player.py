@@ -28,7 +28,7 @@ from edge_runtime.training import open_learner, save_learner, saved_stamp
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import Batch, Label
 from sensor_adapters.rejects import Rejects
-from trainer.interface import Frame, Frames, Learner, State
+from trainer.interface import Frames, Learner, State
 from trainer.saving import snapshot
 
 log = logging.getLogger(__name__)
@@ -104,13 +104,13 @@ class _Link(SyncedInStep):
             if message.newcomers and message.features.keys() - message.newcomers:
                 self.shared_in = message.generation
             for observer in self.reporting:
-                if self._frames % observer.report_every == 0:  # `room` makes that a frame by itself
+                if self._frames % observer.report_every == 0:  # `look_ahead` makes that a frame by itself
                     observer.report(stamp, self.report())
         super().send(message)
 
-    def room(self, first: Frame) -> int:
-        unreported = (-(self._frames + 1) % observer.report_every for observer in self.reporting)
-        return min([super().room(first), *unreported]) if first.stamp > self.has_seen else 0
+    def look_ahead(self, coming: Frames) -> int:
+        most = min([len(coming.stamps), *(-(self._frames + 1) % each.report_every for each in self.reporting)])
+        return super().look_ahead(coming.only(slice(most))) if most and coming.stamps[0] > self.has_seen else 1
 
 
 class _Player:

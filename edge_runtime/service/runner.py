@@ -52,7 +52,7 @@ log = logging.getLogger(__name__)
 TEND_EVERY = 5.0  # seconds between two looks at the sources' threads and the control socket
 STATUS_GAP = 0.5  # seconds between two status messages, however much happens
 MISSED_STATUSES, STATUS_MARGIN = 3, 10.0  # after so many, and these seconds, the last status is stale
-CLASS_GAP = 2.0  # and at least these, where only the predicted class has changed
+DETAILS_GAP = 2.0  # and at least these, where only the predicted class or the count of labels has changed
 TRAINER_SAVE = 15.0
 LAST_LABELS = 1.0  # seconds for which a stop waits for the labels that have arrived
 
@@ -87,7 +87,8 @@ class TaskRunner:
         self._map, self._state_dir, self._shared, self._on_status = sensor_map, state_dir, shared, on_status
         self._stopping = self._news = False
         self._woken, self._turning = threading.Event(), threading.Lock()
-        self._shown: tuple[tuple[object, ...], str | None] = (), None
+        self._shown: tuple[object, object] = None, None  # what the last status message was made from
+        self._written: object = None  # what the writer was last woken for
         self._shown_at = self._tended_at = -math.inf
         self._on_the_clock = for_task(name, self._make_frames)
         with ExitStack() as files:
@@ -98,7 +99,7 @@ class TaskRunner:
         settings, self._rejects = sensor_map.service, _TaskRejects(self.name)
         self._problems = Problems(self.wake, self.name)
         self._control = ControlSocket(state_dir.path, for_task(self.name, self._answer), self._problems)
-        self._writer = Writer(self._flushers, self._problems, settings.sync_every)
+        self._writer = Writer(self._flushers, self._problems, settings.sync_every, self._shared.frame_clock.stand_aside)
         self._outputs = Outputs(self._problems)
         self._recorder = Recorder(state_dir.path / FOLDER, settings.record, self._writer.wake)
         self._recorder.reach = sensor_map.task.reach
@@ -114,6 +115,7 @@ class TaskRunner:
             task=self.name,
             write_soon=self._writer.wake,
             on_news=self._hear,
+            stand_aside=self._shared.frame_clock.stand_aside,
         )
         self._engine = engine = Engine(
             sensor_map,
@@ -169,7 +171,7 @@ class TaskRunner:
         with self._turning:
             self._take_map(sensor_map)
             self._problems.forget("map")
-            self._shown = (), None
+            self._shown = None, None
         self.wake()
 
     def refuse(self, reason: str) -> None:
@@ -259,16 +261,19 @@ class TaskRunner:
         connected = [source["connected"] for source in self._sources.status().values()]
         predicted = engine.current_class()
         model = (engine.pipeline.predictors.version, predicted is None)
-        state = (engine.events, engine.labels, self._ledger.stored, model, self._problems.current(), connected)
+        state = (engine.events, model, self._problems.current(), connected)
+        details = (predicted, engine.labels, self._ledger.stored)
         gap = self._map.service.status_every
         if state != self._shown[0]:
             gap = STATUS_GAP
+        elif details != self._shown[1]:
+            gap = min(gap, DETAILS_GAP)
+        if (written := (*state, engine.labels)) != self._written:
+            self._written = written
             self._writer.wake()
-        elif predicted != self._shown[1]:
-            gap = min(gap, CLASS_GAP)
         if now < self._shown_at + gap:
             return self._shown_at + gap - now
-        self._shown, self._shown_at = (state, predicted), now
+        self._shown, self._shown_at = (state, details), now
         status = self.status()
         self._outputs.update(status)
         self._on_status(status)

@@ -32,9 +32,10 @@ class Saver:
         changed = [reason for reason, count in self._counts().items() if count != self._saved.get(reason)]
         # A saved learner does not offer its predictor again.
         follows_learner = changed and self._count_learner_saves() != self._learner_saves
-        if follows_learner or any(not self._buckets[reason].wait() for reason in changed):
+        earned = [reason for reason in changed if not self._buckets[reason].wait()]
+        if follows_learner or "milestones" in earned or (sync and earned):  # Lesser news is gathered until a sync.
             self.save()
-            for reason in (reason for reason in changed if not self._buckets[reason].wait()):
+            for reason in earned:
                 self._buckets[reason].spend(1)
 
     def save(self) -> None:

@@ -23,9 +23,16 @@ class Writer:
     A part keeps what it has to write in a bounded buffer, and raises OSError where it could not write it.
     """
 
-    def __init__(self, parts: Callable[[], Mapping[str, Flush]], problems: Problems, sync_every: float) -> None:
+    def __init__(
+        self,
+        parts: Callable[[], Mapping[str, Flush]],
+        problems: Problems,
+        sync_every: float,
+        stand_aside: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`stand_aside` waits for more urgent work."""
         self.sync_every = sync_every
-        self._parts, self._problems = parts, problems
+        self._parts, self._problems, self._stand_aside = parts, problems, stand_aside
         self._woken = threading.Event()
         self._hurried = threading.Event()
         self._stopping = False
@@ -67,6 +74,7 @@ class Writer:
         for name, flush in self._parts().items():
             if name in failing and not sync:
                 continue  # A failing disk is tried again at the slower pace.
+            self._stand_aside()
             try:
                 flush(sync)
             except OSError as error:

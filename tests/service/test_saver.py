@@ -47,6 +47,13 @@ def test_a_new_overlap_is_saved_at_once_all_the_same(rig):
     assert rig.state_dir.load("runtime").meta["status"]["phase"] == "overlap"
 
 
+def test_a_label_is_saved_with_the_next_sync(rig):
+    rig.saver.pace(86400)
+    LabelService(rig.engine, rig.saver.save, Rejects()).take(Label(rig.engine.clock.wall(), "b"))
+    saves = [(rig.saver.flush(sync), rig.state_dir.saves)[1] for sync in (False, True)]
+    assert saves == [31, 32]
+
+
 def test_the_state_is_saved_along_with_the_learner_and_not_again_unchanged(rig):
     for _ in range(2):
         rig.trainer.saves += 1

@@ -43,6 +43,11 @@ class Backlog:
         self._lock = threading.Lock()
 
     @property
+    def waiting(self) -> int:
+        """The frames and labels after the cursor."""
+        return self.number - self._cursor.number
+
+    @property
     def unsaved_bytes(self) -> int:
         return (self.number - self.saved) * self._bytes_each
 

@@ -30,7 +30,7 @@ from edge_runtime.service.trainer_process.messages import (
 from edge_runtime.service.trainer_process.process import Link, Trainer
 from edge_runtime.status.snapshot import TrainerStatus
 from edge_runtime.store.ledger import Ledger
-from trainer.interface import ExportedPredictor, Notice, Report, Update, VirtualSensorModel
+from trainer.interface import ExportedPredictor, Frames, Notice, Report, Update, VirtualSensorModel
 
 if TYPE_CHECKING:
     from edge_runtime.predictor import Predictor, Predictors
@@ -42,6 +42,7 @@ FIRST_PAUSE = 0.5
 HEALTHY = 300.0  # seconds after which a trainer's end is no longer part of a series of failures
 START_FACTOR = 5
 GATHER = 0.05  # seconds for which messages are gathered into a batch
+PLAIN_FRAMES, PLAIN_WAIT = 8, 2.0  # Frames with no label and no newcomer wait until there are so many, or so long.
 ASK_TO_SAVE_EVERY = 10.0
 
 
@@ -69,10 +70,11 @@ class Supervisor(TrainerLink):
         task: str,
         write_soon: Callable[[], None],
         on_news: Callable[[], None],
+        stand_aside: Callable[[], None] = lambda: None,
     ) -> None:
         self._map, self._state_dir, self._problems = sensor_map, state_dir, problems
         self._backlog = Backlog(ledger, sensor_map.service.journal)
-        self._write_soon, self._on_news = write_soon, on_news
+        self._write_soon, self._on_news, self._stand_aside = write_soon, on_news, stand_aside
         self._trainer, self._task = trainer, task
         self._link: Link | None = None
         self._thread: threading.Thread | None = None
@@ -93,7 +95,8 @@ class Supervisor(TrainerLink):
 
     def send(self, message: PipelineMessage) -> None:
         self._backlog.add(message)
-        if not self._fed.is_set():
+        can_wait = isinstance(message, Frames) and not message.newcomers and self._backlog.waiting < PLAIN_FRAMES
+        if not (can_wait or self._fed.is_set()):
             self._fed.set()
         if isinstance(message, Labelling):
             self._write_soon()
@@ -237,6 +240,7 @@ class Supervisor(TrainerLink):
         return None
 
     def _take(self, update: Update, predictors: Predictors) -> None:
+        self._stand_aside()
         if isinstance(update, ExportedPredictor):
             if predictor := predictors.prepare(update):
                 self._models.append(predictor)
@@ -275,5 +279,6 @@ class Supervisor(TrainerLink):
                 if finishing:
                     link.shut(socket.SHUT_WR)
                     return
-                self._fed.wait()
+                self._fed.wait(PLAIN_WAIT)
                 time.sleep(GATHER)
+                self._stand_aside()

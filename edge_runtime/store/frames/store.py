@@ -117,8 +117,7 @@ class FrameStore:
             if times[-1] <= newest:
                 return False
             new = slice(bisect_right(times, newest), None)
-            features = {name: values[new] for name, values in frames.features.items()}
-            times, frames, predictions = times[new], frames._replace(features=features), predictions[new]
+            times, frames, predictions = times[new], frames.only(new), predictions[new]
         count, kept = len(times), self.kept
         with self._lock:
             block = self._tail.add(times, frames, predictions, learnable)
