@@ -46,7 +46,7 @@ class RecentFrames:
     def add(self, times: Sequence[int], generation: int, predictions: Sequence[Prediction | None]) -> None:
         said, count = [each.prediction if each else None for each in predictions], len(times)
         codes = {name: self._code(name) for name in dict.fromkeys(said)}
-        self._time.extend(times)
+        self._time.fromlist(list(times))
         self._generation.fromlist([generation] * count)
         self._prediction.fromlist([codes[name] for name in said])
         self._confidence.fromlist([each.confidence if each else 0.0 for each in predictions])
