@@ -159,6 +159,15 @@ def test_a_deleted_file_is_begun_again_with_the_kept_frames_and_what_was_not_com
     assert len(everything(FrameStore(tmp_path / "history"))) == 8
 
 
+def test_a_write_with_nothing_new_commits_what_was_written_before(tmp_path):
+    """As a replay does whose very last frame made the store due."""
+    store = filled(tmp_path / "history", noise(5))
+    store.write(pack=True, commit=False)
+    store.write()
+    store.close()
+    assert len(everything(FrameStore(tmp_path / "history"))) == 5
+
+
 def test_frames_from_a_backup_take_the_place_of_others_at_their_times(tmp_path):
     store, other = filled(tmp_path / "history", noise(600), every=2), filled(None, noise(7) + 100, every=3)
     store.write(pack=True)

@@ -56,7 +56,7 @@ class FrameStore:
         self._taken_in: list[Block] = []  # old frames from elsewhere, until they are written
         self._since_thinning = 0  # frames
         self._must_list_kept = self._must_drop_unkept = self._must_sync = self._has_unwritten_overlap = False
-        self._is_synced = True
+        self._is_committed = self._is_synced = True
         self._labels: Mapping[int, tuple[Any, ...]] = {}  # that the file has a copy of
         self._tail = Tail(self._load_tail())  # before the rest, since a running service may move its frames there
         self._written, self._written_events = self._tail.last, len(self._events)
@@ -320,7 +320,8 @@ class FrameStore:
         blocks = list(
             joined(new, BLOCK_FRAMES if self.file.path else max(BLOCK_FRAMES, TEMPORARY_BLOCK // self.frame_bytes))
         )
-        if not (blocks or events or pack or must_list_kept or self._taken_in or labels is not None):
+        has_news = blocks or events or pack or must_list_kept or self._taken_in or labels is not None
+        if self._is_committed and not has_news:
             return
         try:
             with writing(self.file, self.kept, self.history, commit=commit) as transaction:
@@ -342,7 +343,8 @@ class FrameStore:
             self._must_list_kept |= must_list_kept
             self._has_unwritten_overlap |= has_overlap
             raise
-        self._labels, self._is_synced = self._labels if labels is None else labels, False
+        self._labels = self._labels if labels is None else labels
+        self._is_committed, self._is_synced = commit, False
         self._taken_in, self._must_drop_unkept, self._written = [], False, last
         self._written_events = 0 if pack else self._written_events + len(events)
         if pack:
