@@ -38,6 +38,8 @@ _UNSUPPORTED = {
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 _CONTROL = re.compile(r"[\x01-\x08\x0e-\x1a\x1c-\x1f]")
+#: NULs are dropped, which is harmless where they are stray or follow every character. Here they do neither.
+_SPOILT_BY_NULS = re.compile(r"(?:[\t-~]\0{1,3}){4}[^\0\r\n]{2}|[^\0\r\n]{2}(?:\0{1,3}[\t-~]){4}\0")
 _NOT_LOGS = (".md", ".yaml", ".yml", ".pdf", ".png", ".jpg", ".html")
 
 
@@ -61,6 +63,11 @@ class LogFile:
             with self._open() as (stored, stream):
                 lines = io.IncrementalNewlineDecoder(None, translate=True)
                 for text in decode_text(iter(partial(self._read, stream), b""), self._encoding):
+                    if "\0" in text and not self._encoding and _SPOILT_BY_NULS.search(text):
+                        raise InputError(
+                            f"{self.name}: has NUL bytes between its letters; if it is UTF-16 with no byte order mark, "
+                            "give --encoding utf-16-le or utf-16-be"
+                        )
                     self.position = stored.tell()
                     yield lines.decode(cleaned(text))
                 yield lines.decode("", final=True)

@@ -40,6 +40,17 @@ def test_encodings(read, encoding, end):
     assert read(TEXT.replace("\n", end).encode(encoding)).series == PAIR
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["цех", "Łódź", "一号", "m€"])
+@pytest.mark.parametrize("text", ["time,{}.t\n{},1\n", "{}.t,time\n1,{}\n", "time,s.t,label\n{1},1,{0}\n"])
+def test_utf_16_with_no_mark_is_refused_where_it_would_be_garbled(read, text, name, encoding):
+    data = text.format(name, T0).encode(encoding)
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        read(data)
+    result = read(data, encoding=encoding)
+    assert name.rstrip("€") in str([result.series, result.classes])
+
+
 def test_a_stated_encoding(read):
     assert list(read(f"time,цех.t\n{T0},1\n".encode("cp1251"), encoding="cp1251").series) == ["цех.t"]
 
