@@ -187,6 +187,8 @@ class SensorSettings(Settings):
     """Only payloads that start with this text are its own. The text is removed before decoding."""
     match: dict[str, Name] = Field(default_factory=dict)
     """Only payloads in which these fields have these values are its own, as in `{model: Acurite-606TX, id: 42}`."""
+    defers: bool = False
+    """It leaves a payload to another sensor that describes it more closely, by `prefix`, `match` or `format`."""
     separator: Annotated[str, Field(min_length=1)] | None = None
     """`csv` and `kv`: what stands between fields. By default a semicolon, tab, comma or spaces."""
     decimal: Literal[".", ","] = "."

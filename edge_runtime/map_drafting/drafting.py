@@ -99,6 +99,36 @@ def _live_settings(channels: dict[str, dict[str, Any]]) -> tuple[dict[str, Any],
     return settings, fields
 
 
+def _may_take(settings: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether a sensor with these settings may take the payloads of another on its topic or port."""
+    prefix, match = settings.get("prefix", ""), settings.get("match", {})
+    other_prefix, other_match = other.get("prefix", ""), other.get("match", {})
+    if prefix != other_prefix:
+        return bool(other_prefix.startswith(prefix))
+    if match != other_match:
+        return bool(match.items() < other_match.items())
+    return settings.get("format") != other.get("format")
+
+
+def _live_sensors(log: Log) -> dict[str, tuple[dict[str, Any], dict[str, str]]]:
+    """The settings and the fields of each sensor that a gateway could read."""
+    looks: dict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for column, (sensor, channel) in log.channels.items():
+        looks[sensor][channel] = log.findings.live.get(column, {})
+    sensors = {}
+    by_topic: dict[str | None, list[dict[str, Any]]] = defaultdict(list)
+    for sensor, channels in looks.items():
+        if all(channels.values()):
+            sensors[sensor] = _live_settings(channels)
+            for topic in {each["topic"] for each in channels.values()}:
+                by_topic[topic].append(sensors[sensor][0])
+    for sharing in by_topic.values():
+        for settings in sharing:
+            if any(_may_take(settings, other) for other in sharing):
+                settings["defers"] = True
+    return sensors
+
+
 def _is_counter(found: Survey, column: tuple[str, str], unit: str | None) -> bool | None:
     """None for one that only rose, as a temperature may while a machine warms up."""
     named = named_counter(column[1], unit)
@@ -131,18 +161,16 @@ def _channels(
 
 
 def _sensors(found: Survey, log: Log | None, every: float, window: float | None, source: str | None) -> Iterator[str]:
-    columns = {name: column for column, name in log.channels.items()} if log else {}
-    units, live = (log.units, log.findings.live) if log else ({}, {})
+    units, live = (log.units, _live_sensors(log)) if log else ({}, {})
     sensors: dict[str, list[str]] = defaultdict(list)
-    for sensor, channel in columns or found.channels:
+    for sensor, channel in dict.fromkeys(log.channels.values()) if log else found.channels:
         sensors[sensor].append(channel)
     yield "sensors:  # a sensor is a group of channels that come and go together"
     for sensor in sorted(
         sensors, key=lambda name: (found.sensors[name].first > found.start + 10 * every, natural(name))
     ):
         channels, rhythm = sensors[sensor], found.sensors[sensor]
-        looks = {channel: live[key] for channel in channels if (key := columns.get((sensor, channel))) in live and key}
-        settings, fields = _live_settings(looks) if len(looks) == len(channels) else ({}, {c: c for c in channels})
+        settings, fields = live.get(sensor) or ({}, {channel: channel for channel in channels})
         yield f"  {_yaml(sensor)}:"
         if source and settings:
             yield f"    source: {source}"

@@ -29,6 +29,19 @@ def sniff(text: str) -> str:
     return "csv" if to_number(text) is None else "number"
 
 
+def fit(format_name: str | None, text: str) -> int:
+    """How much it says about a payload that this format could decode it, from 0 to 3.
+
+    The four that are told by their looks decode most text. Any other takes only its own.
+    """
+    if format_name not in (None, "json", "kv", "number", "csv"):
+        return 3
+    looks = "csv" if text.startswith("[") and "{" not in text else sniff(text)
+    if looks == format_name or (format_name is None and looks in ("json", "kv")):
+        return 2
+    return int(format_name == "csv" and looks == "number")  # a row of one cell
+
+
 def _decode_any(text: str, separator: str | None, decimal: str) -> Any:
     kind = sniff(text)
     if kind == "json":

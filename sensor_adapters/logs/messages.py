@@ -58,7 +58,7 @@ def _on_the_port(context: FileContext, sample: Sequence[str]) -> Mapping[str, Se
     sensors = {
         name: sensor
         for name, sensor in (context.sensors or {}).items()
-        if not sensor.topic and (sensor.source or sensor.format or sensor.prefix or sensor.match)
+        if not sensor.topic and (sensor.source or sensor.format or sensor.prefix or sensor.match or sensor.defers)
     }
     sources = {sensor.source or name: sensor.source for name, sensor in sensors.items()}
     if len(set(sources.values())) < 2:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
@@ -32,6 +32,16 @@ class _Route(NamedTuple):
     labels: bool
     availability: list[tuple[str, str, AvailabilitySettings]]  # the entry in the map, the sensor, and its words
     readers: list[tuple[SensorReader, str, str]]
+
+    def readers_of(self, payload: bytes) -> Iterator[tuple[SensorReader, str, str]]:
+        """The readers, but for those that defer to one that describes this payload more closely."""
+        closeness: dict[SensorReader, tuple[int, ...]] = {}
+        for reader, name, key in self.readers:
+            if reader.sensor.defers:
+                closeness = closeness or {each: each.closeness(payload, its_key) for each, _, its_key in self.readers}
+                if closeness[reader] < max(closeness.values()):
+                    continue
+            yield reader, name, key
 
 
 class Delivery(NamedTuple):
@@ -134,7 +144,7 @@ class Router:
                 self._emit(reading)
 
     def _feed_retained(self, route: _Route, time: float, payload: bytes, topic: str | None) -> None:
-        for reader, name, key in route.readers:
+        for reader, name, key in route.readers_of(payload):
             if math.isinf(reader.sensor.timeout) and (name == reader.name or name in self._enrolled):
                 with suppress(BadPayload):  # It may be another sensor's.
                     readings = reader.read(time, payload, name, key) or []
@@ -145,7 +155,7 @@ class Router:
     def _feed_readers(self, route: _Route, time: float, payload: bytes, topic: str | None) -> Delivery:
         taken = False
         failure: tuple[str, str] | None = None
-        for reader, name, key in route.readers:
+        for reader, name, key in route.readers_of(payload):
             enrolling = name != reader.name
             if enrolling and (taken or not self._has_room(reader, name)):
                 continue

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sensor_adapters import limits
-from sensor_adapters.decoders.registry import make_decoder
+from sensor_adapters.decoders.registry import fit, make_decoder
 from sensor_adapters.decoders.text import decode_delimited
-from sensor_adapters.decoders.values import same_name, to_time, to_times
+from sensor_adapters.decoders.values import same_name, to_text, to_time, to_times
 from sensor_adapters.errors import BadPayload
 from sensor_adapters.readings import Block, Reading
 from sensor_adapters.rejects import Rejects
@@ -58,6 +58,21 @@ class SensorReader:
 
         `key` names a payload that is a single value, as the levels of a topic do.
         """
+        if (own := self._own(payload, key)) is None:
+            return None
+        payload, fields = own
+        return [] if self._is_copy(time, payload, fields, name) else self.read_fields(time, fields, name)
+
+    def closeness(self, payload: bytes, key: str) -> tuple[int, ...]:
+        """How closely the sensor's settings describe a payload, for comparing. It is empty for one not its own."""
+        try:
+            own = self._own(payload, key)
+        except BadPayload:
+            return ()
+        return (len(self._prefix), len(self._match), fit(self.sensor.format, to_text(own[0]))) if own else ()
+
+    def _own(self, payload: bytes, key: str) -> tuple[bytes, dict[str, Any] | list[Any]] | None:
+        """The payload after its prefix, and its fields, if it is this sensor's."""
         if self._prefix:
             payload = payload.lstrip(_PADDING)
             if not payload.startswith(self._prefix):
@@ -72,10 +87,11 @@ class SensorReader:
             fields = fields if isinstance(fields, list) else [fields]
             if key and len(fields) == 1 and len(self._channels) > 1:
                 known = any(channel.field.key == key for channel in self._channels)
-                return self.read_fields(time, {key: fields[0]}, name) if known else None
-        if self._match and not all(same_name(field.find(fields), wanted) for field, wanted in self._match):
-            return None
-        return [] if self._is_copy(time, payload, fields, name) else self.read_fields(time, fields, name)
+                return (payload, {key: fields[0]}) if known else None
+        for field, wanted in self._match:
+            if not same_name(field.find(fields), wanted):
+                return None
+        return payload, fields
 
     def _is_copy(self, now: float, payload: bytes, fields: Any, name: str) -> bool:
         if not (self._time and self.sensor.time):

@@ -21,7 +21,6 @@ from sensor_adapters.logs.guessing.sentences import SENTENCE, Sentences
 
 _LAST_LEVELS = ("state", "value", "status")
 _JSON = re.compile(r"\[?\s*\{")
-_JSON_ROW = re.compile(r"\[\s*[^\s,;]+\s*(?:,\s*[^\s,;]+\s*)*,?\s*\]")
 _WHOLE = re.compile(r"[1-9][0-9]{0,18}|0")
 _DECIMAL_COMMA = re.compile(r"\d,")
 _BARE_NUMBER = re.compile(r"(?<![^\s,;|])[-+]?\d[\d.]*(?![\d.]*[:/-])")
@@ -55,7 +54,8 @@ class Payloads:
             return [self._completed(draft, topic=topic, format="json") for draft in drafts]
         if parts := split_after_words(text):
             lead = parts[0] if parts[0] in self._format.json_leads else ""
-            drafts = self.objects.drafts(decode_json(parts[1]), PARTS.join(filter(None, (topic, lead))) or "json", now)
+            origin = PARTS.join(filter(None, (topic, lead))) if lead else self._apart(topic, "in_text") or "json"
+            drafts = self.objects.drafts(decode_json(parts[1]), origin, now)
             kind = "json" if lead else "json-in-text"
             return [self._completed(draft, topic=topic, format=kind, prefix=lead) for draft in drafts]
         if name := SENTENCE.match(text):
@@ -69,6 +69,10 @@ class Payloads:
             return [self._row(topic, text, line)]
         return [self._pairs(topic, text, line)] if line else []
 
+    def _apart(self, topic: str | None, kind: str) -> str:
+        """The origin of a topic's payloads of one kind. The kind shows in a name only if the topic has others too."""
+        return topic + (PARTS + kind) * (not self._context.sensors) if topic else ""
+
     def _completed(self, draft: Draft, **settings: Any) -> Draft:
         """The draft with these settings, and with its decimal mark."""
         if draft.time_key == SENML_TIME:  # No map can apply its base fields.
@@ -77,6 +81,8 @@ class Payloads:
         for column, field in draft.channels:
             if column not in live and len(live) < MOST_COLUMNS:
                 live[column] = {"field": field, "match": draft.match, **settings}
+            elif column in live and live[column]["format"] != settings["format"]:
+                live[column]["format"] = None  # each payload is then taken as what it looks like
             # A device groups no digits, so its comma is a decimal mark.
             if isinstance(cell := draft.record[field], str) and _DECIMAL_COMMA.search(cell) and is_number(cell):
                 settings["decimal"] = live.get(column, {})["decimal"] = ","
@@ -87,15 +93,15 @@ class Payloads:
     def _row(self, topic: str | None, text: str, row: Row) -> Draft:
         if self._format.widths.setdefault((topic, row.tags), len(row.cells)) != len(row.cells):
             raise BadPayload("not as many fields as the other rows")
-        origin, numbers = "/".join(filter(None, (topic, *row.tags))) or self._of_rows, range(1, len(row.cells) + 1)
+        origin = "/".join(filter(None, (topic, *row.tags))) if row.tags else self._apart(topic, "rows") or self._of_rows
+        numbers = range(1, len(row.cells) + 1)
         names = self._format.headers.get((topic, row.tags)) or map(str, numbers)
         places = [str(len(row.tags) + number) for number in numbers]
         channels = [((origin, name), place) for name, place in zip(names, places, strict=True)]
         match = {str(place): tag for place, tag in enumerate(row.tags, 1)}
         draft = Draft(channels, dict(zip(places, row.cells, strict=True)), match)
-        kind = "json" if _JSON_ROW.fullmatch(text) else "csv"
-        separator = "," if kind == "csv" and '","' in text else None  # for decimal commas in quotes
-        return self._completed(draft, topic=topic, format=kind, separator=separator, places=places)
+        separator = "," if '","' in text else None  # for decimal commas in quotes
+        return self._completed(draft, topic=topic, format="csv", separator=separator, places=places)
 
     def _pairs(self, topic: str | None, text: str, pairs: list[Pair]) -> Draft:
         lead = text[: pairs[0].start] if text[: pairs[0].start] in self._format.leads else ""
