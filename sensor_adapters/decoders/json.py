@@ -43,7 +43,7 @@ def decode_json(text: str) -> Any:
 
 def split_after_words(text: str) -> tuple[str, str] | None:
     """The words and the object of a line such as `sent: {"t": 1}`. A fragment of an object has a quote in front."""
-    match = _AFTER_WORDS.match(text)
+    match = _AFTER_WORDS.match(text) if "{" in text else None
     return (match[1], match[2]) if match else None
 
 

@@ -65,11 +65,9 @@ def name_key(text: str) -> str:
 
 def same_name(value: object, wanted: str) -> bool:
     """Whether a field holds this name or id."""
-    if isinstance(value, int | float):
-        return str(value) == wanted or to_number(wanted) == value
-    if not isinstance(value, str):
-        return False
-    return value == wanted or name_key(value) == name_key(wanted)
+    if isinstance(value, str):
+        return value == wanted or name_key(value) == name_key(wanted)
+    return isinstance(value, int | float) and (str(value) == wanted or to_number(wanted) == value)
 
 
 def unit_of(text: str) -> str | None:

@@ -6,6 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from sensor_adapters.decoders.labels import decode_label
@@ -30,6 +31,11 @@ _HOUSEKEEPING = re.compile(
     r"^(?:\$|cmnd/|tasmota/discovery/|esphome/discover)|^homeassistant/.*/config$|/bridge/|/\$"
     r"|/(?:set|get|availability|debug|LWT|INFO\d|STATE|RESULT)$"
 )
+
+
+@lru_cache(maxsize=4096)
+def _is_housekeeping(topic: str) -> bool:
+    return bool(_HOUSEKEEPING.search(topic))
 
 
 class LoggedMessage(NamedTuple):
@@ -95,6 +101,9 @@ class Messages:
             sensors = dict(_on_the_port(context, sample))
         labels = context.labels if context.labels and (context.labels.topic or context.labels.prefix) else None
         self._router = Router(sensors, labels, self._items.append, self._skips)
+        self._is_for_labels = lru_cache(maxsize=4096)(
+            lambda topic: context.is_label(topic) or context.is_label(topic.rpartition("/")[2])
+        )
         self._filters = list(self._router.filters())
         self._label_prefix = labels.prefix if labels and not labels.topic else None
 
@@ -128,10 +137,10 @@ class Messages:
     def _read(self, message: LoggedMessage, time: float | None, held: list[LoggedMessage]) -> None:
         context, topic, mapped = self._context, message.topic, self._is_mapped(message)
         if topic and not mapped:
-            if context.is_label(topic) or context.is_label(topic.rpartition("/")[2]):
+            if self._is_for_labels(topic):
                 self._read_label(message, self._rows.next_time(message.line, ()) if time is None else time)
                 return
-            if _HOUSEKEEPING.search(topic) or message.payload.lower() in ("online", "offline"):
+            if _is_housekeeping(topic) or message.payload.lower() in ("online", "offline"):
                 context.note(
                     "topics on which bridges and devices report on themselves are left out; a map can name them"
                 )

@@ -80,7 +80,7 @@ class RowBuffer:
 
     def __init__(self, context: FileContext) -> None:
         self._context = context
-        self._series, self._cells = Series(context), Cells(context)
+        self.series, self._cells = Series(context), Cells(context)
         self._times: Times | None = None
         self._counter = Times(context)
         self._clear()
@@ -120,10 +120,10 @@ class RowBuffer:
         self._keys.append(None)
 
     def add(self, column: Column, value: float | str) -> None:
-        index, row = self._series.id(column), len(self._stamps) - 1
+        index, row = self.series.id(column), len(self._stamps) - 1
         if self._keys[row] is None:
             self._keys[row] = index
-        if index in self._series.labels:
+        if index in self.series.labels:
             self._labels.append((row, str(value)))
             return
         self._rows.append(row)
@@ -131,18 +131,27 @@ class RowBuffer:
         self._values.append(self._cells.read_one(value, self._lines[row], column) if isinstance(value, str) else value)
 
     def holds_labels(self, column: Column) -> bool:
-        return self._series.id(column) in self._series.labels
+        return self.series.id(column) in self.series.labels
+
+    def add_numbers(self, ids: Sequence[int], values: Iterable[float]) -> None:
+        """Values of the record, each for the series with that id, which holds no labels."""
+        row = len(self._stamps) - 1
+        if self._keys[row] is None:
+            self._keys[row] = ids[0]
+        self._rows += [row] * len(ids)
+        self._ids += ids
+        self._values += values
 
     def add_samples(self, column: Column, samples: NDArray[np.float64]) -> None:
         """Many values of one series, all at the time of the record."""
         self._rows += [len(self._stamps) - 1] * len(samples)
-        self._ids += [self._series.id(column)] * len(samples)
+        self._ids += [self.series.id(column)] * len(samples)
         self._values += samples.tolist()
 
     def add_block(self, block: Block) -> None:
         times = block.micros / 1e6
         for channel, values in zip(block.channels, block.values.T, strict=True):
-            self._blocks.append((times, np.full(len(times), self._series.id((block.sensor, channel))), values))
+            self._blocks.append((times, np.full(len(times), self.series.id((block.sensor, channel))), values))
         self._samples += block.values.size
 
     def flush(self) -> Iterator[Batch]:
@@ -160,5 +169,5 @@ class RowBuffer:
         labels = [*(Label(time, name) for time, name in named if name and not np.isnan(time)), *self._whole_labels]
         ids, values = np.array(self._ids, dtype=np.intp), np.array(self._values, dtype=np.float64)
         times, ids, values = map(np.concatenate, zip((times[self._rows], ids, values), *self._blocks, strict=True))
-        yield from scatter(times, ids, values, self._series.columns, labels)
+        yield from scatter(times, ids, values, self.series.columns, labels)
         self._clear()

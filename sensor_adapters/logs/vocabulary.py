@@ -106,6 +106,7 @@ class Spellings:
 
     def __init__(self) -> None:
         self._first: dict[str, str] = {}
+        self.usual = lru_cache(maxsize=4096)(self._usual)
 
-    def usual(self, text: str) -> str:
+    def _usual(self, text: str) -> str:
         return self._first.get(key := name_key(text)) or self._first.setdefault(key, tidy_name(text))

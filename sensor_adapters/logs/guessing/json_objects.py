@@ -6,13 +6,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sensor_adapters.decoders.values import to_number
 from sensor_adapters.logs import vocabulary
 from sensor_adapters.logs.context import MOST_COLUMNS, PARTS, Column, FileContext
 from sensor_adapters.logs.guessing.draft import Draft
-from sensor_adapters.logs.guessing.paths import named_leaves, owner_and_name
+from sensor_adapters.logs.guessing.paths import NESTED, named_leaves, owner_and_name
 from sensor_adapters.logs.guessing.senml import Pack
 from sensor_adapters.logs.names.bookkeeping import is_unix
 from sensor_adapters.logs.time.dates import parse_stamp
@@ -75,6 +76,18 @@ def _text(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value).strip()
 
 
+@lru_cache(maxsize=1024)
+def _channels(origin: str, paths: tuple[str, ...], live: bool) -> tuple[tuple[Column, str], ...]:
+    """The series of each path, with the path."""
+    channels = []
+    for path in paths:
+        owner, name = owner_and_name(path)
+        if not live and name.startswith(_WRAPPERS):
+            name = name.partition(".")[2]
+        channels.append(((PARTS.join(filter(None, (origin, owner))), name), path))
+    return tuple(channels)
+
+
 class JsonObjects:
     """Tells the time, the device and the series of each record of one file.
 
@@ -110,13 +123,17 @@ class JsonObjects:
                 return
             for element in value:
                 for draft in self.drafts(element, origin, now):
-                    yield draft._replace(payload=json.dumps(element)) if self._live and not draft.payload else draft
+                    if self._live and not draft.payload:
+                        draft.payload = json.dumps(element)
+                    yield draft
         elif isinstance(value, dict):
             drafts = [self.draft(each, origin) for each in self._unwrapped(value)]
             names_device = bool(drafts and drafts[-1].match)
             self._counts[origin, names_device] += 1
             if not names_device and len(self._unnamed) < MOST_COLUMNS:
-                self._unnamed.update((column, origin) for draft in drafts for column, _ in draft.channels)
+                for draft in drafts:
+                    for column, _ in draft.channels:
+                        self._unnamed[column] = origin
             yield from drafts
 
     def finish(self) -> None:
@@ -147,24 +164,21 @@ class JsonObjects:
 
     def _flat(self, value: dict[str, Any]) -> tuple[dict[str, Any], dict[str, list[Any]]]:
         """Single values by path, and the arrays of samples."""
-        if not any(isinstance(each, dict | list) for each in value.values()):
+        if NESTED.isdisjoint(map(type, value.values())):
             return value, {}
         arrays = {
             key: each
             for key, each in value.items()
-            if isinstance(each, list) and len(each) > _MOST_CELLS and not any(isinstance(x, dict | list) for x in each)
+            if isinstance(each, list) and len(each) > _MOST_CELLS and NESTED.isdisjoint(map(type, each))
         }
-        return dict(named_leaves({k: each for k, each in value.items() if k not in arrays}, "", self._by_place)), arrays
+        single = {key: each for key, each in value.items() if key not in arrays} if arrays else value
+        return dict(named_leaves(single, "", self._by_place)), arrays
 
     def draft(self, value: dict[str, Any], origin: str) -> Draft:
         flat, arrays = self._flat(value)
         roles = self._roles(flat)
-        stamps = [str(flat[key]) for key in roles.time if flat[key] is not None]
-        whole = stamps and not re.match(r"\d\d?:", stamps[-1])  # or else a time of day, with the date before it
-        time = (stamps[-1] if whole else " ".join(stamps)) or None
+        time, timing = self._time(flat, roles.time) if roles.time else (None, [])
         match = {key: self._usual(_text(flat[key])) for key in roles.identity if self._identifies(key, flat)}
-        # A capture has its own clock, so a small number under a time's name may be anything.
-        timing = [key for key in roles.time if not (self._live and _is_small(flat[key]))]
         others = [key for key in flat if key not in match and key not in timing and key != roles.unit]
         if roles.value and roles.channel and isinstance(channel := flat[roles.channel], str):
             rest = [key for key in others if key not in (roles.value, roles.channel)]
@@ -185,7 +199,7 @@ class JsonObjects:
         if not others and not arrays:  # `Channel: 6` tells nothing apart
             match, others = {}, list(match) * self._live
         origin = PARTS.join(filter(None, [origin, *match.values()]))
-        channels = [(self._column(origin, key), key) for key in others]
+        channels = list(_channels(origin, tuple(others), self._live))
         for key in arrays:
             if not any(sensor.sample_rate for sensor in (self._context.sensors or {}).values()):
                 self._context.note(
@@ -194,6 +208,14 @@ class JsonObjects:
             channels.append(((origin, key), key))
         return Draft(channels, flat | arrays if arrays else flat, match, time=time, time_key="".join(roles.time))
 
+    def _time(self, flat: dict[str, Any], keys: list[str]) -> tuple[str | None, list[str]]:
+        """A record's time as written, and which of the keys for it are no series."""
+        stamps = [str(flat[key]) for key in keys if flat[key] is not None]
+        whole = stamps and not re.match(r"\d\d?:", stamps[-1])  # or else a time of day, with the date before it
+        # A capture has its own clock, so a small number under a time's name may be anything.
+        timing = [key for key in keys if not (self._live and _is_small(flat[key]))]
+        return (stamps[-1] if whole else " ".join(stamps)) or None, timing
+
     def _identifies(self, key: str, flat: dict[str, Any]) -> bool:
         value, word = flat[key], vocabulary.fold(key)
         if value is None or (word == "id" and not self._ids_name and "model" not in flat):
@@ -201,9 +223,3 @@ class JsonObjects:
         if isinstance(value, str):
             return not re.fullmatch(r"-?\d+\.\d+.*", value) or value.count(".") > 1  # `"sensor": "21.5"` is a reading
         return key.startswith("tags.") or (not value % 1 and (word.endswith("id") or word in _NUMBERED))
-
-    def _column(self, origin: str, path: str) -> Column:
-        owner, name = owner_and_name(path)
-        if not self._live and name.startswith(_WRAPPERS):
-            name = name.partition(".")[2]
-        return PARTS.join(filter(None, (origin, owner))) if owner else origin, name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Row(NamedTuple):
     cells: list[str]  # after them
 
 
+@lru_cache(maxsize=1024)
 def is_number(text: str) -> bool:
     return to_number(text, ",") is not None
 
@@ -35,8 +37,7 @@ def _cells(text: str) -> list[str]:
     return [cell.strip() for cell in (cells[:-1] if len(cells) > 1 and not cells[-1].strip() else cells)]
 
 
-def _as_row(text: str) -> Row | None:
-    cells = _cells(text)
+def _as_row(text: str, cells: list[str]) -> Row | None:
     if not (numeric := set(filter(is_number, cells))):
         return None
     words = list(takewhile(lambda cell: cell not in numeric and (_WORD.fullmatch(cell) or is_status(cell)), cells))
@@ -65,10 +66,12 @@ def has_values(text: str) -> bool:
 
 def read_line(text: str, *, spaced: bool) -> Row | list[Pair]:
     """`spaced` allows pairs with no colon, which most debug text looks like."""
-    row = _as_row(text)
-    if row and is_number(row.cells[0]) and not row.tags:
+    cells = _cells(text)
+    if cells and is_number(cells[0]) and (row := _as_row(text, cells)):
         return row
-    pairs = find_pairs(text)
+    if _any_number(pairs := find_pairs(text)):
+        return pairs
+    row = _as_row(text, cells)
     if not pairs and not row and spaced:
         pairs = find_pairs(text, spaced=True)
     return pairs if _any_number(pairs) else row or []

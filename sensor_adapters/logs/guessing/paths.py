@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
 from sensor_adapters.logs import vocabulary
 from sensor_adapters.logs.context import PARTS
+
+NESTED = frozenset((dict, list))
 
 _IDS = ("id", "address", "addr", "serial", "rom")
 _NAMES = frozenset((*_IDS, *vocabulary.SENSOR, *vocabulary.CHANNEL, "n"))
@@ -42,10 +43,14 @@ def named_leaves(value: Any, path: str = "", by_place: str = "") -> Iterator[tup
     {'all[name=t].value': 1, '[id=A7].t': 2, 'xy[0]': 3, 'xy[1]': 4}
     """
     if isinstance(value, dict):
+        inside = f"{path}." if path else ""
         for key, each in value.items():
-            numbered = key[-1:].isdecimal() and isinstance(each, dict) and vocabulary.fold(key) not in by_place
+            if type(each) not in NESTED:
+                yield inside + key, each
+                continue
+            numbered = key[-1:].isdecimal() and vocabulary.fold(key) not in by_place
             step, rest = _step(each, _IDS) if numbered else ("", {})
-            yield from named_leaves(rest if step else each, path + (step or "." * bool(path) + key), by_place)
+            yield from named_leaves(rest if step else each, path + step if step else inside + key, by_place)
     elif isinstance(value, list):
         words = _PLACES if value and isinstance(value[0], dict) and has_places(value) else _NAMES
         steps = [_step(each, words) for each in value]
@@ -60,7 +65,6 @@ def named_leaves(value: Any, path: str = "", by_place: str = "") -> Iterator[tup
         yield path, value
 
 
-@lru_cache(maxsize=4096)
 def owner_and_name(path: str) -> tuple[str, str]:
     """What is picked by its name is a channel if it holds a `value`, and else a sensor of its own."""
     *before, name = _CHOSEN.split(path)

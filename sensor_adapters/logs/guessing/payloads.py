@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from functools import lru_cache
 from typing import Any
 
 from sensor_adapters.decoders.json import decode_json, split_after_words
 from sensor_adapters.decoders.pairs import Pair
 from sensor_adapters.decoders.text import without_brackets
 from sensor_adapters.errors import BadPayload
-from sensor_adapters.logs.context import MOST_COLUMNS, PARTS, FileContext
+from sensor_adapters.logs.context import MOST_COLUMNS, PARTS, Column, FileContext
 from sensor_adapters.logs.guessing.capture_format import CaptureFormat
 from sensor_adapters.logs.guessing.draft import Draft
 from sensor_adapters.logs.guessing.json_objects import JsonObjects
@@ -26,11 +26,22 @@ _DECIMAL_COMMA = re.compile(r"\d,")
 _BARE_NUMBER = re.compile(r"(?<![^\s,;|])[-+]?\d[\d.]*(?![\d.]*[:/-])")
 
 
+@lru_cache(maxsize=4096)
 def _value_topic(topic: str) -> tuple[str, str]:
     """A topic with one value: the filter that covers its siblings, and the level that names it."""
     levels = topic.split("/")
     at = len(levels) - (2 if levels[-1] in _LAST_LEVELS and len(levels) > 2 else 1)
     return ("/".join([*levels[:at], "+", *levels[at + 1 :]]), levels[at]) if at else (topic, "value")
+
+
+def _has_bare_number(text: str, start: int, pairs: list[Pair]) -> bool:
+    """Whether a number stands after `start` and outside the pairs."""
+    for pair in pairs:
+        first, end = pair.span
+        if _BARE_NUMBER.search(text, start, first):
+            return True
+        start = end
+    return bool(_BARE_NUMBER.search(text, start))
 
 
 class Payloads:
@@ -46,6 +57,7 @@ class Payloads:
         # No decoder reads both rows and named values, so the rarer of the two become a sensor of their own.
         apart = ("", "named") if self._format.mostly_rows else ("rows", "")
         self._of_rows, self._of_named = ("", "") if context.sensors else apart
+        self._row_layout = lru_cache(maxsize=1024)(self._find_row_layout)
 
     def drafts(self, topic: str | None, text: str, now: float | None) -> list[Draft]:
         """None of them for text without readings. Raises BadPayload."""
@@ -76,39 +88,52 @@ class Payloads:
     def _completed(self, draft: Draft, **settings: Any) -> Draft:
         """The draft with these settings, and with its decimal mark."""
         if draft.time_key == SENML_TIME:  # No map can apply its base fields.
-            return draft._replace(settings={"format": "json"})
+            draft.settings = {"format": "json"}
+            return draft
+        draft.settings = settings
         live = self._context.findings.live
         for column, field in draft.channels:
-            if column not in live and len(live) < MOST_COLUMNS:
+            if known := live.get(column):
+                if known["format"] != settings["format"]:
+                    known["format"] = None  # each payload is then taken as what it looks like
+            elif len(live) < MOST_COLUMNS:
                 live[column] = {"field": field, "match": draft.match, **settings}
-            elif column in live and live[column]["format"] != settings["format"]:
-                live[column]["format"] = None  # each payload is then taken as what it looks like
             # A device groups no digits, so its comma is a decimal mark.
-            if isinstance(cell := draft.record[field], str) and _DECIMAL_COMMA.search(cell) and is_number(cell):
+            if (
+                isinstance(cell := draft.record[field], str)
+                and "," in cell
+                and _DECIMAL_COMMA.search(cell)
+                and is_number(cell)
+            ):
                 settings["decimal"] = live.get(column, {})["decimal"] = ","
                 if re.match(r"-?[1-9]\d{0,2},\d{3}(?!\d)", cell):
                     self._context.note(f"the comma in {column[1]} is read as a decimal mark, and not as thousands")
-        return draft._replace(settings=settings)
+        return draft
 
     def _row(self, topic: str | None, text: str, row: Row) -> Draft:
         if self._format.widths.setdefault((topic, row.tags), len(row.cells)) != len(row.cells):
             raise BadPayload("not as many fields as the other rows")
-        origin = "/".join(filter(None, (topic, *row.tags))) if row.tags else self._apart(topic, "rows") or self._of_rows
-        numbers = range(1, len(row.cells) + 1)
-        names = self._format.headers.get((topic, row.tags)) or map(str, numbers)
-        places = [str(len(row.tags) + number) for number in numbers]
-        channels = [((origin, name), place) for name, place in zip(names, places, strict=True)]
-        match = {str(place): tag for place, tag in enumerate(row.tags, 1)}
+        channels, places, match = self._row_layout(topic, row.tags)
         draft = Draft(channels, dict(zip(places, row.cells, strict=True)), match)
         separator = "," if '","' in text else None  # for decimal commas in quotes
         return self._completed(draft, topic=topic, format="csv", separator=separator, places=places)
+
+    def _find_row_layout(
+        self, topic: str | None, tags: tuple[str, ...]
+    ) -> tuple[list[tuple[Column, str]], list[str], dict[str, str]]:
+        """The channels of a kind of row, their positions, and its `match`."""
+        origin = "/".join(filter(None, (topic, *tags))) if tags else self._apart(topic, "rows") or self._of_rows
+        numbers = range(1, self._format.widths[topic, tags] + 1)
+        names = self._format.headers.get((topic, tags)) or map(str, numbers)
+        places = [str(len(tags) + number) for number in numbers]
+        channels = [((origin, name), place) for name, place in zip(names, places, strict=True)]
+        return channels, places, {str(place): tag for place, tag in enumerate(tags, 1)}
 
     def _pairs(self, topic: str | None, text: str, pairs: list[Pair]) -> Draft:
         lead = text[: pairs[0].start] if text[: pairs[0].start] in self._format.leads else ""
         if lead:
             pairs[0] = pairs[0]._replace(key=pairs[0].last_word)
-        edges = [len(lead), *(edge for pair in pairs for edge in pair.span), len(text)]
-        if any(_BARE_NUMBER.search(text, *gap) for gap in list(pairwise(edges))[::2]):
+        if _has_bare_number(text, len(lead), pairs):
             self._context.note("numbers with no name in front are not read; `format: regex` in a map can read them")
         origin = PARTS.join(filter(None, (topic, lead)))
         # As in JSON, `sensor=512` is a number, and `id=007` a name.
@@ -123,4 +148,5 @@ class Payloads:
                 owner = "/".join(filter(None, (origin, *draft.match.values(), pair.key)))
                 channels.append(((owner, str(index + 1)), field := f"{pair.key}[{index}]"))
                 record[field] = cell
-        return self._completed(draft._replace(channels=channels, record=record), topic=topic, format="kv", prefix=lead)
+        draft.channels, draft.record = channels, record
+        return self._completed(draft, topic=topic, format="kv", prefix=lead)
