@@ -14,7 +14,9 @@ from trainer.interface import ExportedPredictor, Floats
 
 log = logging.getLogger(__name__)
 
-TOLERANCE = 2e-3  # of a probability, and as a share of a larger value
+TOLERANCE = 0.002  # of a probability
+#: Of the other outputs, and as a share of a value above 1. Novelty comes from small differences of large squares.
+NOVELTY_TOLERANCE = 0.03
 TIMED_RUNS = 25
 WORTH_A_GPU = 1.5  # times faster; near a tie, the choice must not flip from one run to the next
 
@@ -43,7 +45,8 @@ def open_checked(exported: ExportedPredictor, provider: str) -> Session:
             raise ValueError(f"it gives {name} of shape {values.shape}, where torch has {expected[name].shape}")
         if not (np.isfinite(values).all() and np.isfinite(expected[name]).all()):
             raise ValueError(f"its {name} are not finite")
-        if (difference := float((np.abs(values - expected[name]) / np.abs(values).clip(min=1)).max())) > TOLERANCE:
+        difference = float((np.abs(values - expected[name]) / np.abs(values).clip(min=1)).max())
+        if difference > (TOLERANCE if name == "probabilities" else NOVELTY_TOLERANCE):
             raise ValueError(f"its {name} differ from torch's by {difference:.3g}")
     return session
 

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -54,6 +55,16 @@ def test_a_bad_model_is_never_served(model, reason, caplog):
         1,
     )
     assert reason in caplog.text
+
+
+@pytest.mark.parametrize(("error", "refused"), [(0.005, 0), (0.1, 1)])
+def test_rounding_in_the_novelty_refuses_no_model(error, refused):
+    """With very clean classes, two ways of rounding were seen to differ by 0.004."""
+    model = onnx.load_from_string(GOOD.model)
+    model.graph.node.append(onnx.helper.make_node("Identity", ["probabilities"], ["ambiguity"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("ambiguity", onnx.TensorProto.FLOAT, None))
+    exported = replace(GOOD, model=model.SerializeToString(), also_expected={"ambiguity": GOOD.expected + error})
+    assert Bench(updates=[exported]).play(*reports("a", 0, 0)).pipeline.status()["refused_models"] == refused
 
 
 def gpu_run(provider):
