@@ -6,6 +6,7 @@ import csv
 import io
 import json
 import sys
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import TextIO
@@ -15,13 +16,13 @@ from edge_runtime.records import Estimate, Event, Outcome, Prediction, Predictio
 from edge_runtime.status.snapshot import PipelineStatus
 from edge_runtime.store.history import Past
 from sensor_adapters.errors import InputError
-from trainer.interface import LatentPoints, Report
+from trainer.interface import Handover, LatentPoints, Report
 
 
 class Observer:
     """Override what you need. Listening never changes a prediction."""
 
-    #: Frames between two calls of `report`. With 0 neither it nor `latent` is called, which spares the learner.
+    #: Frames between two calls of `report`. With 0 it is not called, and the replay is faster.
     report_every = 0
     #: Whether to call `look_back`. Without a state directory, that takes a temporary history.
     looks_back = False
@@ -38,6 +39,9 @@ class Observer:
     def report(self, time: float, report: Report) -> None:
         """The learner's account of itself."""
 
+    def overlap(self, time: float, evidence: Handover | None) -> None:
+        """The learner's handover test before each frame of an overlap, and None once when that has ended."""
+
     def latent(self, time: float, generation: int, points: LatentPoints) -> None:
         """At the end of each overlap, which began in `generation`, and of a log that ends in one."""
 
@@ -52,6 +56,11 @@ class Observer:
 
     def close(self) -> None:
         """Always, and last."""
+
+
+def listening(observers: Iterable[Observer], method: str) -> list[Observer]:
+    """Those that override this method. For the others, its arguments need not be worked out."""
+    return [each for each in observers if getattr(each, method) != getattr(Observer, method).__get__(each)]
 
 
 class _File(Observer):

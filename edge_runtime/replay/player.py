@@ -13,7 +13,7 @@ from edge_runtime.pipeline import Pipeline
 from edge_runtime.pipeline.persistence import map_for, restore_runtime
 from edge_runtime.recording import Entry, Mark
 from edge_runtime.records import Event, Outcome, Record, iso_time
-from edge_runtime.replay.observers import Observer
+from edge_runtime.replay.observers import Observer, listening
 from edge_runtime.replay.pacing import Pace, Remainder, entries, steps
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import PipelineStatus
@@ -92,7 +92,8 @@ class _Link(SyncedInStep):
     def __init__(self, learner: Learner, ledger: Ledger, observers: Sequence[Observer]) -> None:
         super().__init__(learner, ledger)
         self.has_seen = -math.inf  # the learner's state is the later one, if the runtime's fell back to an older copy
-        self.reporting = [observer for observer in observers if observer.report_every]
+        self._reporting = [observer for observer in observers if observer.report_every]
+        self._want_overlaps, self._in_overlap = listening(observers, "overlap"), False
         self.shared_in: int | None = None  # the last generation with a frame of both old and new sensors
         self._frames = 0
 
@@ -103,13 +104,17 @@ class _Link(SyncedInStep):
             self.has_seen, self._frames = stamp, self._frames + len(message.stamps)
             if message.newcomers and message.features.keys() - message.newcomers:
                 self.shared_in = message.generation
-            for observer in self.reporting:
+            if message.newcomers or self._in_overlap:
+                self._in_overlap = bool(message.newcomers)
+                for observer in self._want_overlaps:
+                    observer.overlap(message.stamps.item(0), self.handover() if self._in_overlap else None)
+            for observer in self._reporting:
                 if self._frames % observer.report_every == 0:  # `look_ahead` makes that a frame by itself
                     observer.report(stamp, self.report())
         super().send(message)
 
     def look_ahead(self, coming: Frames) -> int:
-        most = min([len(coming.stamps), *(-(self._frames + 1) % each.report_every for each in self.reporting)])
+        most = min([len(coming.stamps), *(-(self._frames + 1) % each.report_every for each in self._reporting)])
         return super().look_ahead(coming.only(slice(most))) if most and coming.stamps[0] > self.has_seen else 1
 
 
@@ -127,7 +132,8 @@ class _Player:
         self.began: float | None = None  # the time of its first record
         self.served: dict[int, State] = {}  # the predictors worth keeping, as a replay saves only at its end
         self._learner, self._observers, self._rejects, self._stop = learner, observers, rejects, stop
-        self._listeners = [each.record for each in observers if each.record != Observer.record.__get__(each)]
+        self._listeners = [each.record for each in listening(observers, "record")]
+        self._want_latent = listening(observers, "latent")
         self._every = 0.0 if sensor_map.task.every == "message" else sensor_map.task.every
         self._unheard: dict[str, frozenset[str]] = {}  # the sensors of the last mark of each kind that names some
         self.link = _Link(learner, ledger, observers)
@@ -223,7 +229,7 @@ class _Player:
             examples = "".join(f"\n  {example}" for example in self._rejects.examples[:3])
             raise InputError(f"the log has no reading of any sensor in the map{examples}")
         self.pipeline.advance(self.pipeline.time)
-        if self.link.reporting and (status := self.pipeline.status())["overlap"]:
+        if self._want_latent and (status := self.pipeline.status())["overlap"]:
             self._share_latent(self.pipeline.time, status["generation"])
         self._show(1.0)
 
@@ -239,7 +245,7 @@ class _Player:
             self.served[newest.version] = snapshot(newest)
             for version in surplus({version: stage(each) for version, each in self.served.items()}):
                 del self.served[version]
-        if self.link.reporting and isinstance(record, Event) and record.event == "generation_changed":
+        if self._want_latent and isinstance(record, Event) and record.event == "generation_changed":
             self._share_latent(record.time, record.details["generation"] - 1)
 
     def _outcome(self, outcome: Outcome) -> None:
@@ -249,7 +255,7 @@ class _Player:
     def _share_latent(self, time: float, generation: int) -> None:
         # With no frame from this overlap, the learner's points are those of an earlier one.
         if self.link.shared_in == generation and (points := self._learner.latent_points()):
-            for observer in self.link.reporting:
+            for observer in self._want_latent:
                 observer.latent(time, generation, points)
 
 

@@ -12,15 +12,16 @@ from edge_runtime.report.figures import MOST_POINTS, latent_plane
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.watch_text import channels_text
 from edge_runtime.store.history import Past
-from trainer.interface import LatentPoints, Report
+from trainer.interface import Handover, LatentPoints
 
 MOST_EVENTS = 200  # of each kind
 PLOTTED_STEPS = 2000
+FRAMES_PER_POINT = 20  # of the agreement in an overlap
 MOST_OVERLAPS = 12  # whose latent space is drawn
 
 
 class Story(Observer):
-    report_every, looks_back = 20, True
+    looks_back = True
 
     def __init__(self) -> None:
         self.lanes = Lanes()
@@ -30,6 +31,7 @@ class Story(Observer):
         self.plots: dict[str, Any] | None = None
         self._episodes: dict[int, dict[str, Any]] = {}
         self._agreement: list[tuple[float, float | None]] = []
+        self._overlap_frames = 0
 
     def record(self, record: Record) -> None:
         if isinstance(record, Event):
@@ -43,11 +45,13 @@ class Story(Observer):
             if self.event_counts[record.event] <= MOST_EVENTS:
                 self.events.append({**record.as_json(), "text": event_text(record)})
 
-    def report(self, time: float, report: Report) -> None:
-        handover = report.get("handover")
-        share = handover["agreement"] if handover else None
-        if share is not None or (self._agreement and self._agreement[-1][1] is not None):
-            self._agreement.append((time, share if share is None else round(share, 4)))
+    def overlap(self, time: float, evidence: Handover | None) -> None:
+        self._overlap_frames += 1
+        if evidence is None or (share := evidence["agreement"]) is None:
+            if self._agreement and self._agreement[-1][1] is not None:
+                self._agreement.append((time, None))
+        elif self._overlap_frames % FRAMES_PER_POINT == 0:
+            self._agreement.append((time, round(share, 4)))
 
     def latent(self, time: float, generation: int, points: LatentPoints) -> None:
         if plane := latent_plane(points):

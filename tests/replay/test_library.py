@@ -66,6 +66,16 @@ def test_observers_hear_of_labels_reports_latent_points_and_progress(log):
     assert heard.shares[-1] == 1
 
 
+def test_an_observer_hears_the_evidence_in_an_overlap_and_then_of_its_end(log):
+    learner, observer, heard = ClassMeans(), Observer(), []
+    learner.handover = lambda: {"newcomers": [], "ready": False, "frames": 1, "agreement": 0.5, "classes": {}}
+    observer.overlap = lambda time, evidence: heard.append((time - START, evidence and evidence["agreement"]))
+    phases = [each for each in play(log, learner, observers=[observer]).records if isinstance(each, Prediction)]
+    times = [each.time - START for each in phases if each.phase == "overlap"]
+    assert times
+    assert heard == [*((time, 0.5) for time in times), (times[-1] + 1, None)]
+
+
 def test_a_label_after_the_last_reading_makes_no_frame(tmp_path):
     status = play(write_log(tmp_path / "log.csv", [*rows(), f"{START + END + 2},,,,low\n"])).status
     assert status["frames"] == END

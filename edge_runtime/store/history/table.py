@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import csv
-from bisect import bisect_right
+import math
 from collections.abc import Callable, Sequence
 from typing import TextIO
 
@@ -37,18 +37,28 @@ def write_csv(
 ) -> int:
     """Returns the number of frames. `labels` are stretches on the wall clock, oldest first."""
     features = list(dict.fromkeys(name for sensor in history.sensors(*span) for name in sensor.features))
-    writer, starts, count = csv.writer(file, lineterminator="\n"), [each[0] for each in labels], 0
+    writer, count = csv.writer(file, lineterminator="\n"), 0
     writer.writerow([*_COLUMNS, *map(as_text, features), "reason"])
+    starts, ends = np.array([each[:2] for each in labels]).reshape(-1, 2).T
+    ends, names = np.r_[-np.inf, ends], np.array(["", *(as_text(name) for _, _, name in labels)], object)
     for block in history.blocks(*span):
+        moments = [to_wall(seconds(time)) for time in block.times.tolist()]
+        by_kind = [
+            (as_text(each.prediction or ""), each.generation, each.phase, each.model_version, each.reason)
+            for each in block.kinds
+        ]
+        prediction, generation, phase, version, reason = np.array(by_kind, object)[block.kind].T
+        confidence, novelty = ([_score(value) for value in column] for column in block.scores.T.tolist())
+        unfamiliar = np.where(block.scores[:, 1] >= 1, "true", "false").tolist()
+        places = starts.searchsorted(moments, "right")
+        is_labelled = (ends[places] >= moments) & np.array([each.learnable for each in block.kinds])[block.kind]
+        said = prediction, confidence, generation, phase, version, novelty, unfamiliar, names[places * is_labelled]
         values = rearranged(block.values, block.features, features, np.nan)
-        cells = np.where(np.isnan(values), "", values.astype(str)).tolist()
-        for time, number, scores, row in zip(block.times.tolist(), block.kind, block.scores, cells, strict=True):
-            kind, moment = block.kinds[number], to_wall(seconds(time))
-            confidence, novelty = ("" if np.isnan(each) else f"{each:.4f}" for each in scores)
-            place = bisect_right(starts, moment) - 1
-            label = labels[place][2] if place >= 0 and moment <= labels[place][1] and kind.learnable else ""
-            said = as_text(kind.prediction or ""), confidence, kind.generation, kind.phase, kind.model_version
-            judged = novelty, str(scores[1] >= 1).lower()
-            writer.writerow([iso_time(moment), *said, *judged, as_text(label), *row, kind.reason])
-        count += len(cells)
+        cells = np.where(np.isnan(values), "", values.astype(str)).T.tolist()
+        writer.writerows(zip(map(iso_time, moments), *said, *cells, reason, strict=True))
+        count += len(moments)
     return count
+
+
+def _score(value: float) -> str:
+    return "" if math.isnan(value) else f"{value:.4f}"
