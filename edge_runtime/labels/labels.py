@@ -15,7 +15,7 @@ from edge_runtime.labels.scoring import UNSCORED
 from edge_runtime.link import Labelling
 from edge_runtime.records import Outcome, Prediction, iso_time
 from edge_runtime.sensor_map import SensorMap
-from edge_runtime.store.learner_sync import MOST_RECALLED, STILL_KNOWN
+from edge_runtime.store.learner_sync import MOST_RECALLED, STILL_KNOWN, known_from
 from edge_runtime.store.ledger import LabelEntry, Ledger, Run
 from edge_runtime.store.ledger.entries import BASELINE, LOG
 from edge_runtime.store.ledger.lessons import Lesson
@@ -130,7 +130,7 @@ class Labels:
 
     def is_late(self, first: int) -> bool:
         """Whether a learner may lack frames from then on."""
-        return first < max(self._known_from, self._ledger.frames.complete_from)
+        return first < known_from(self._ledger)
 
     @property
     def _known_from(self) -> int:

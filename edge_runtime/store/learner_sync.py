@@ -29,6 +29,14 @@ BATCH = 256
 OVERLAP_BATCH = 8  # An overlap is learned from its rounds of training, and all at once it would get only one.
 
 
+def known_from(ledger: Ledger, seen: int = NEVER) -> int:
+    """A learner that has `seen` the frames so far is sure to have those from this time on.
+
+    Even a recent frame is new to it if a label has pinned that, as after an earlier backup was restored.
+    """
+    return max(ledger.kept.next_time(seen + 1, -STILL_KNOWN) or LONG_AGO, ledger.frames.complete_from)
+
+
 class LearnerSync:
     """Turns what the ledger and the frame store have into messages, for one life of one learner.
 
@@ -92,8 +100,8 @@ class LearnerSync:
             if message.name is not None and lesson and (content := self._ledger.lessons.content(lesson)):
                 yield content.recall(lesson, message, self.declared)
         elif isinstance(message, Labelling) and message.name is not None:
-            known = self._kept.next_time(seen + 1, -STILL_KNOWN)
-            if known is not None and (first := micros(message.first)) < known:
+            first, known = micros(message.first), known_from(self._ledger, seen)
+            if first < known:
                 times = self._kept.times(first, min(micros(message.last), known))
                 frames = itertools.chain.from_iterable(map(self._as_declared, self._read(times[:: _stride(times)])))
                 while batch := list(itertools.islice(frames, BATCH)):

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from edge_runtime.backup import back_up, restore
 from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.label_inbox import LabelInbox
@@ -78,3 +79,21 @@ def test_frames_that_a_late_label_has_pinned_outlast_the_history_and_a_kill(afte
     assert Counter(value for block in blocks for value in block.values[:, 0].tolist())[1] == 100
     assert sum(block.size for block in blocks) < 1000  # of 3020
     assert Counter(rig.learner_labels().values()) == {"worn": 100}
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_frames_from_between_a_backup_and_its_restore_are_learned_with_their_label(rig_for, tmp_path, is_killed):
+    rig = rig_for({"effort": 0.1})
+    rig.labels.give("ok", *rig.run(300, lambda: {"s": {"x": -1 - rig.uptime % 7 / 10}}))
+    rig.save_learner()
+    back_up(rig.state_dir, tmp_path / "backup")
+    fault = rig.run(60, lambda: {"s": {"x": 1 + rig.uptime % 7 / 10}})
+    rig.saver.save()
+    restore(tmp_path / "backup", rig.kill().state_dir, replace=True)
+    rig.start().run(10, lambda: {"s": {"x": -1}})
+    rig.save_learner()
+    assert rig.labels.give("worn", *fault)["frames"] == 60
+    if is_killed:
+        rig.kill().start()
+    assert Counter(rig.learner_labels().values()) == {"ok": 300, "worn": 60}
