@@ -54,8 +54,15 @@ def _files(folder: Path) -> Iterator[tuple[str, Path]]:
     for entry in _entries(folder):
         for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
             name = PurePosixPath(path.relative_to(folder))
-            if path.is_file() and _is_state(name) and path.name not in LEDGER_LOGS:
+            if path.is_file() and _is_state(name) and str(name) not in (LEDGER, *LEDGER_LOGS):
                 yield str(name), path
+    if _has_labels_or_frames(StateDir(folder)):
+        yield LEDGER, folder / LEDGER
+
+
+def _has_labels_or_frames(state_dir: StateDir) -> bool:
+    """Before the first label the ledger has no file, but a copy of it is still needed for the frames."""
+    return state_dir.ledger.exists() or state_dir.frames.exists()
 
 
 def back_up(state_dir: StateDir, target: Path) -> None:
@@ -149,7 +156,7 @@ def restore(source: Path, state_dir: StateDir, *, replace: bool, another_machine
             copy.remove(RUNTIME)  # its previous copy too
             copy.save(RUNTIME, state)
         aside, ledger_copy = None, Path(temporary) / "replaced-ledger"
-        has_ledger_copy = state_dir.ledger.exists() and _copy_ledger(state_dir.ledger, ledger_copy)
+        has_ledger_copy = _has_labels_or_frames(state_dir) and _copy_ledger(state_dir.ledger, ledger_copy)
         if present:
             names = (state_dir.path / f"replaced-{number}" for number in itertools.count(1))
             aside = next(name for name in names if not name.exists())

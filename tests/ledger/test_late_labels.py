@@ -10,6 +10,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER
 from edge_runtime.sensor_map import parse_map
 from edge_runtime.service.label_inbox import LabelInbox
 from edge_runtime.store.frames import Limits
+from edge_runtime.store.state import StateDir
 from sensor_adapters.readings import Label
 
 
@@ -97,3 +98,17 @@ def test_frames_from_between_a_backup_and_its_restore_are_learned_with_their_lab
     if is_killed:
         rig.kill().start()
     assert Counter(rig.learner_labels().values()) == {"ok": 300, "worn": 60}
+
+
+@pytest.mark.parametrize("copy", ["backup", "set aside"])
+def test_a_copy_of_a_state_with_no_label_yet_has_its_frames(rig_for, tmp_path, copy):
+    rig = rig_for()
+    fault = rig.run(100, lambda: {"s": {"x": 1}})
+    rig.saver.save()
+    back_up(rig.kill().state_dir, tmp_path / "backup")
+    if copy == "backup":
+        rig.state_dir = StateDir(tmp_path / "spare")
+        restore(tmp_path / "backup", rig.state_dir, replace=False)
+    else:
+        rig.state_dir = StateDir(restore(tmp_path / "backup", rig.state_dir, replace=True))
+    assert rig.start().labels.give("worn", *fault)["frames"] == 100
