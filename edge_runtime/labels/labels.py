@@ -158,6 +158,8 @@ class Labels:
         return self._draft(_claim(label, 0), origin, self._longest_silence)._replace(note=note)
 
     def give(self, draft: LabelEntry) -> LabelEntry:
+        # After a restore it may have pinned frames that are newer than any that the pipeline has had.
+        self.recall(self._kept.times(self.last_frame + 1, NEVER))
         entry = self._enter(draft)
         if draft.name is not None:
             self.count += 1

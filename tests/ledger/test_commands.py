@@ -76,6 +76,19 @@ def test_a_running_service_s_backup_has_its_labels_and_a_lost_learner_gets_them_
     wait_learned(gateway.start(), ok=ok["frames"], worn=worn["frames"])
 
 
+def test_after_a_restore_a_label_is_learned_before_any_sensor_has_reported(gateway_for, device, machine):
+    gateway = gateway_for(pump_map(device, sensors={"old": {"timeout": "500ms"}})).start()
+    ok, worn = machine.teach(gateway)
+    command(gateway, "backup", gateway.folder / "pump.tar.gz")
+    first, last = (to_time(gateway.wait_frames(count)["time"]) for count in (3, 10))
+    gateway.stop()
+    command(gateway, "restore", gateway.folder / "pump.tar.gz", "--replace")
+    machine.fitted = set()
+    gateway.start().wait_trainer()
+    late = gateway.ask("label", label="worn", **{"from": first, "to": last})
+    wait_learned(gateway, ok=ok["frames"], worn=worn["frames"] + late["frames"])
+
+
 @pytest.mark.parametrize("note", ["2026-01-01", 'a "quoted", note'])
 def test_the_csv_gives_a_replay_the_same_labels(tmp_path, monkeypatch, note):
     monkeypatch.setenv("STANDIN_FOLDER", str(tmp_path))

@@ -37,7 +37,7 @@ class Backlog:
         self.dropped = 0  # frames that no trainer was given
         self._ledger, self._sync = ledger, LearnerSync(ledger)
         self._frames, self._newest, self._declaration = 0, ledger.kept.newest, Declaration((), ())
-        #: Each with the time of the frame before it. None once there were too many.
+        #: Each with the time of the frame before it. None once the trainer has to be put right from the ledger.
         self._messages: list[tuple[int, Declaration | Labelling]] | None = []
         self._cursor = _Position(0, 0, self._newest, self._declaration)
         self._lock = threading.Lock()
@@ -65,6 +65,8 @@ class Backlog:
             self.number += 1
             if isinstance(message, Declaration):
                 self._declaration = message
+            elif micros(message.last) > self._newest:  # It has pinned frames that were never sent.
+                self._newest, self._messages = micros(message.last), None
             if self._messages is not None and len(self._messages) * OVERHEAD < self.limit:
                 self._messages.append((self._newest, message))
             else:
