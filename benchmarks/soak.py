@@ -2,7 +2,7 @@
 
     python -m benchmarks.soak [--frames 5000000] [--generations 50] [--swaps 2000]
 
-Simulated sensors share a pseudo-terminal, and send as fast as the trainer keeps up. Each generation lasts until it has
+Simulated sensors share a pseudo-terminal, and send as fast as the service keeps up. Each generation lasts until it has
 had its share of the frames and the swaps. It exits with status 1 if memory grows by over 10% after the first fifth.
 The pages of libraries are left out, since the kernel drops and reloads those as it likes.
 """
@@ -46,11 +46,13 @@ def soak_map(device: SerialDevice, generations: int, timeout: float, journal: st
 class Feeder:
     def __init__(self, gateway: Gateway, device: SerialDevice) -> None:
         self._gateway, self._device, self._random = gateway, device, np.random.default_rng(0)
-        self._bursts = 0
+        self._bursts = self._sent = 0
         self.status = gateway.wait(lambda status: status["sources"]["usb"]["connected"])
 
     def feed(self, sensors: list[int], until: Callable[[dict[str, Any]], bool], label_every: int = 0) -> None:
         while not until(self.status):
+            # No sensor dies while readings wait to be taken, so the next burst waits for the last but one.
+            self.status = self._gateway.wait(lambda status: status["readings"] >= self._sent - BURST)
             self._bursts += 1
             name, level = list(LEVELS.items())[self._bursts % 2]
             # A trainer that is behind gets a trickle, which keeps the sensors alive.
@@ -61,8 +63,8 @@ class Feeder:
             if label_every and self._bursts % label_every == 0 and not behind:
                 lines.insert(BURST // 2, f"label:{name}\n")
             self._device.write("".join(lines))
+            self._sent += len(rows)
             time.sleep(0.05 if behind else 0)
-            self.status = self._gateway.status()
 
 
 def soak(

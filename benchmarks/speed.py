@@ -107,7 +107,7 @@ def beside_the_release(what: str, write: Callable[[Path], None], rounds: int) ->
 
 def many_sensors(_: Path, rounds: int) -> Figures:
     with last_release() as release:
-        turns = [[python(each, pipeline.__file__).split() for each in (ROOT, release)] for _ in range(rounds)]
+        turns = [[python(each, "-m", pipeline.__name__).split() for each in (ROOT, release)] for _ in range(rounds)]
     first, later = np.array(turns, float).transpose(2, 1, 0)
     return {
         "a frame of 200 sensors with windows, beside the last release": compared(later, "ms"),
