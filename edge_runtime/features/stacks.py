@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from edge_runtime.features.extractor import Doubles, Indices, Times, Windows
@@ -46,8 +46,9 @@ def cut(array: NDArray[Any], starts: Indices, count: int) -> NDArray[Any]:
     """The `count` items of the last axis from each start on, along a new first axis. It must not be changed."""
     if len(starts) == 1:
         return np.ascontiguousarray(array[None, ..., (start := starts.item()) : start + count])
-    spans = np.moveaxis(sliding_window_view(array, count, axis=-1), -2, 0)
-    return np.ascontiguousarray(spans[starts])
+    *rows, length = array.shape
+    every_span = as_strided(array, (length - count + 1, *rows, count), (array.strides[-1], *array.strides))
+    return np.ascontiguousarray(every_span[starts])
 
 
 def rows_of(array: NDArray[Any], places: Indices) -> NDArray[Any]:
