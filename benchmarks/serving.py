@@ -170,7 +170,8 @@ def idle(seconds: int) -> Figures:
 
         def counters() -> list[float]:
             recorded = gateway.status()["recording"]["written_bytes"]
-            return [time.monotonic(), *map(processor_seconds, pids), recorded, *sum(map(_written, pids))]
+            saved = max(path.stat().st_mtime for path in gateway.state_dir.glob("*.state"))
+            return [time.monotonic(), *map(processor_seconds, pids), recorded, *sum(map(_written, pids)), saved]
 
         samples = [counters()]
         for _ in range(max(seconds // SLICE, 1)):
@@ -180,8 +181,9 @@ def idle(seconds: int) -> Figures:
             samples.append(counters())
         steps = np.diff(samples, axis=0)
         serving, training = steps[:, 1:3].sum(axis=0) / steps[:, 0].sum()
-        # The median leaves out the saves, which come far more often just after a start than later.
-        recorded, given, dirtied = np.median(steps[:, 3:] / steps[:, :1], axis=0) * 86400 / 1e6
+        # Saves are left out, since they come far more often just after a start than later.
+        between_saves = steps[steps[:, -1] == 0].sum(axis=0)
+        recorded, given, dirtied = between_saves[3:-1] / between_saves[0] * 86400 / 1e6
         memory = [megabytes(pid, "VmHWM") for pid in pids]
         save = sum((gateway.state_dir / f"{part}.state").stat().st_size for part in ("learner", "runtime")) / 1e6
     return {

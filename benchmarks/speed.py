@@ -211,7 +211,7 @@ PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "delay": delay,
     "ingest": lambda _, rounds: serving.ingest(rounds),
     "restart": lambda _, rounds: serving.restart(rounds),
-    "idle": lambda _, rounds: serving.idle(24 * rounds),
+    "idle": lambda _, rounds: serving.idle(100 * rounds),
 }
 
 
