@@ -26,7 +26,7 @@ from edge_runtime.predictor.session import Session
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
 from sensor_adapters.rejects import Rejects
-from trainer.interface import ExportedPredictor, Frame, Options
+from trainer.interface import ExportedPredictor, Frame, Frames, Options
 from trainer.novelty.reference import Compared
 from trainer.old3s import Old3s
 
@@ -51,6 +51,10 @@ class Watched(Old3s):
     def observe(self, frame: Frame) -> None:
         self.frames.append(frame)
         super().observe(frame)
+
+    def observe_all(self, frames: Frames) -> None:
+        self.frames += map(frames.frame, range(len(frames.stamps)))
+        super().observe_all(frames)
 
     def take_updates(self) -> list[Any]:
         updates = super().take_updates()

@@ -18,6 +18,8 @@ class Declaration(NamedTuple):
     sensors: tuple[Sensor, ...]
     renamed: tuple[tuple[str, str], ...] = ()  # classes, each by its old name and its new one
     healthy: tuple[str, ...] = ()  # the classes that say that all is well
+    context: tuple[str, ...] = ()  # the channels that are causes
+    baseline: tuple[float, ...] = ()  # its first and its last stamp, once it is learned
 
 
 class Labelling(NamedTuple):
@@ -53,7 +55,7 @@ def deliver(message: LearnerMessage, learner: Learner) -> None:
         for old, new in message.renamed:
             learner.rename(old, new)
         learner.declare(message.classes, message.sensors)
-        learner.declare_healthy(message.healthy)
+        learner.declare_healthy(message.healthy, message.context, message.baseline)
 
 
 class TrainerLink(Protocol):

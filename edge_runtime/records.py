@@ -31,6 +31,9 @@ EventName = Literal[
     "predictor_withheld",
     "unfamiliar_started",
     "unfamiliar_ended",
+    "trend_started",
+    "trend_ended",
+    "sensor_suspect",
     "limit_exceeded",
     "limit_cleared",
     "baseline_started",
@@ -52,6 +55,8 @@ Reason = Literal[
     "indistinguishable",
     "untested",
     "unwatched",
+    "outside",
+    "drifted",
     "doubtful",
     "held",
 ]
@@ -118,6 +123,14 @@ class Prediction(NamedTuple):
             "unfamiliar": self.unfamiliar,
             "reason": self.reason or "",
         }
+
+
+class Standing(TypedDict):
+    """A feature that stands out, in the user's units."""
+
+    feature: str
+    usual: float  # what was expected
+    value: float
 
 
 class Event(NamedTuple):

@@ -224,8 +224,14 @@ class Learner(ABC):
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
         """Name the classes and the sensors that may appear. When called again, keeps all that still applies."""
 
-    def declare_healthy(self, classes: Sequence[str]) -> None:  # noqa: B027
-        """Name the classes that say that all is well. Until this is called, none does."""
+    def declare_healthy(  # noqa: B027
+        self, classes: Sequence[str], context: Sequence[str] = (), baseline: Sequence[float] = ()
+    ) -> None:
+        """Name the classes that say that all is well. Until this is called, none does.
+
+        `context` has the channels or features that are causes. `baseline` has the first and the last stamp of the
+        frames that are only taken to be healthy, so that a few of them may be faults.
+        """
 
     @abstractmethod
     def predict(self, features: Features) -> Floats | None:

@@ -37,6 +37,16 @@ class Baseline:
     def entries(self) -> list[int]:
         return [each.id for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
 
+    @property
+    def span(self) -> tuple[float, ...]:
+        """Its first and its last stamp, once it is learned."""
+        own = (
+            [each for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
+            if self.done
+            else []
+        )
+        return (seconds(min(x.first for x in own)), seconds(max(x.last for x in own))) if own else ()
+
     def under_way(self, task: TaskSettings) -> bool:
         return task.baseline is not None and not self.done
 

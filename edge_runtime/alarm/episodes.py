@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from edge_runtime.common.micros import seconds
 from edge_runtime.labels.limits import BadLabel
-from edge_runtime.records import Event, ShowTime
-from edge_runtime.status.snapshot import EpisodeStatus, Standing
+from edge_runtime.records import Event, ShowTime, Standing
+from edge_runtime.status.snapshot import EpisodeStatus
 from edge_runtime.store.ledger import LabelEntry, Ledger
 from edge_runtime.store.ledger.entries import BASELINE, EPISODE, resolve
 from trainer.saving import Unsaved

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
@@ -13,11 +13,16 @@ import numpy as np
 from edge_runtime.alarm.episodes import Episodes
 from edge_runtime.alarm.novelty import Novelty
 from edge_runtime.alarm.resemblance import Resemblance
+from edge_runtime.alarm.suspects import Suspects
+from edge_runtime.alarm.trends import Trends
 from edge_runtime.common.runs import runs
 from edge_runtime.predictor import Answer, Predictor, Predictors
+from edge_runtime.predictor.explanation import Expected
 from edge_runtime.predictor.session import ABSENT
+from edge_runtime.records import Reason, Standing
 from edge_runtime.sensor_map.task import TaskSettings
 from trainer.interface import Features, Sensor
+from trainer.novelty.following import DRIFTED, JUDGED, OUTSIDE, Followed
 from trainer.novelty.reference import LEARNED, NEWCOMERS_LEVEL, OVERLAP
 from trainer.saving import Unsaved
 
@@ -30,6 +35,10 @@ class Finding(NamedTuple):
     is_unfamiliar: bool = False  # against the healthy frames, if its class is healthy
     is_watched: bool = True  # whether a fault that nobody has taught would make it so
     is_like_lesson: bool = False  # whether it is unfamiliar, and yet like what another machine has taught of its class
+    doubt: Reason | None = None  # why it cannot be called familiar, although it is not unfamiliar
+
+
+_FINDINGS = {JUDGED: Finding(), OUTSIDE: Finding(doubt="outside"), DRIFTED: Finding(doubt="drifted")}
 
 
 class Judged(NamedTuple):
@@ -54,7 +63,7 @@ class _Served:
 
 @dataclass
 class Familiarity:
-    """Gives each answered frame its novelty, and tells the episodes of it. Times are microseconds.
+    """Gives each answered frame its novelty, and tells the episodes and the trends of it. Times are microseconds.
 
     A healthy frame is compared with the healthy ones. A spell of a fault is compared with all that was learned, and so
     is every frame where no class is healthy.
@@ -62,6 +71,8 @@ class Familiarity:
 
     _predictors: Unsaved[Predictors]
     _episodes: Unsaved[Episodes]
+    _trends: Unsaved[Trends]
+    _suspects: Unsaved[Suspects]
     _novelty: Novelty = field(default_factory=Novelty)
     _fault_novelty: Novelty = field(default_factory=Novelty)
     _in_fault: bool = False
@@ -134,7 +145,7 @@ class Familiarity:
         if not self._in_fault:
             return self._novelty if can_judge else None
         if not was_in_fault:
-            self._fault_novelty.interrupt()
+            self._fault_novelty.forget()
         return self._fault_novelty if self._fault_novelty.turn_to(predictor, answer, LEARNED) else None
 
     def _may_go_unjudged(self, answer: Answer) -> bool:
@@ -152,21 +163,43 @@ class Familiarity:
         names: Sequence[str],
         lacks_watched: bool,
     ) -> Judged:
-        followed = follower.follow(answer)
-        novelties = (np.rint(followed.novelties * (self._task.sensitivity * DIGITS)) / DIGITS).tolist()
-        findings = [Finding()] * len(times)
+        followed = follower.follow(answer, self._task.sensitivity)
+        novelties = [round(each * DIGITS) / DIGITS for each in followed.novelties]
+        findings = [_FINDINGS[each] for each in followed.doubts]
         # The newcomers may have taken over from an old sensor before the predictor that watches them has come.
         for name in (each for each in features if not self.watches(each)) if lacks_watched else ():
             for frame in np.flatnonzero(~np.isnan(features[name]).all(axis=1)).tolist():
                 findings[frame] = Finding(is_watched=False)
-        if self._episodes.under_way or not max(novelties) < 1:
-            standing_out = partial(follower.standing_out, answer, followed, features, self._sensors)
-            for frame, novelty in enumerate(novelties):
-                self._episodes.follow(times[frame], novelty, partial(standing_out, frame))
-                if novelty >= 1:
-                    is_like_lesson = self._resemblance.is_like_lesson(names[frame], features, self._sensors, frame)
-                    findings[frame] = Finding(True, findings[frame].is_watched, is_like_lesson)
-        return Judged(novelties, findings)
+        batches = {each.frame: each for each in followed.batches} if follower is self._novelty else {}
+        is_quiet = not self._episodes.under_way and max(novelties) < 1
+        for frame in batches if is_quiet else range(len(times)):
+            time, expected = times[frame], partial(follower.expected, features, self._sensors, frame)
+            self._episodes.follow(
+                time, novelties[frame], partial(self._explain, time, follower, followed, expected, frame)
+            )
+            if frame in batches:
+                if begun := self._trends.follow(time, batches[frame], follower, self._sensors, expected):
+                    self._suspects.note(time, begun, expected())
+                self._suspects.review(batches[frame].deviation, follower.view, self._trends.channels)
+            if novelties[frame] >= 1:
+                is_like_lesson = self._resemblance.is_like_lesson(names[frame], features, self._sensors, frame)
+                findings[frame] = Finding(True, findings[frame].is_watched, is_like_lesson)
+        return Judged([*novelties], findings)
+
+    def _explain(
+        self, time: int, follower: Novelty, followed: Followed, ask: Callable[[], Expected], frame: int
+    ) -> dict[str, Standing]:
+        """The channels that stand out at the start of an episode."""
+        causes, expected = follower.causes(followed, self._sensors, frame), ask()
+        causes = [each for each in causes if np.isfinite(expected.values[each.column])]
+        self._suspects.note(time, causes, expected)
+        return {each.group.name: expected.standing(each) for each in causes}
+
+    def forget(self, time: int) -> None:
+        """What is normal will be learned again."""
+        self._novelty.forget()
+        self._trends.forget(time)
+        self._suspects.channels.clear()
 
     def interrupt(self) -> None:
         """Some frames were not judged, so the next one has no past."""

@@ -4,25 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 
 import numpy as np
 
 from edge_runtime.predictor import Answer, Predictor
+from edge_runtime.predictor.explanation import Cause, Expected, causes, groups_of
 from edge_runtime.predictor.session import ABSENT
-from edge_runtime.status.snapshot import Coverage, Standing
+from edge_runtime.status.snapshot import Coverage
 from trainer.channels import channels_of
 from trainer.interface import Features, Sensor
 from trainer.layout import rearranged, shared
-from trainer.novelty.lasting import Followed, Gains, Lasting
-from trainer.novelty.reference import LEARNED
+from trainer.novelty.following import Followed, Follower
+from trainer.novelty.metric import Doubles, Metric
+from trainer.novelty.reference import LEARNED, Compared
 from trainer.saving import Unsaved
-
-MOST_NAMED, LEAST_SHARE = 3, 0.25  # channels, and what each has of the first one's deviation
 
 
 def coverage(predictor: Predictor | None, sensors: Iterable[Sensor]) -> Coverage:
-    """The channels whose novelty is not judged, and those that have a wider scale."""
+    """The channels whose novelty is not judged, and those that moved slowly all the time in the learned frames."""
     found: Coverage = {"unwatched": [], "wandering": []}
     if predictor and (watched := predictor.watched):
         wandering = set(predictor.session.listed("wandering"))
@@ -40,54 +39,63 @@ def coverage(predictor: Predictor | None, sensors: Iterable[Sensor]) -> Coverage
 class Novelty:
     """Follows the deviations from one of a predictor's references at a time, which a `kind` names."""
 
-    _lasting: Lasting = field(default_factory=lambda: Lasting.of(0))
-    _features: list[str] = field(default_factory=list)  # those that the mean deviation is of
+    _follower: Follower = field(default_factory=lambda: Follower.of(0))
+    features: list[str] = field(default_factory=list)  # those that the follower's arrays are of
     _source: Unsaved[tuple[object, str]] = (None, LEARNED)  # a session, and a kind of reference
+    _absent: Unsaved[bytes] = b""  # the flags of the inputs that `view` lacks
 
     def turn_to(self, predictor: Predictor | None, answer: Answer, kind: str | None) -> bool:
         """Use this reference from now on, if the predictor has it. Returns whether it can judge the answer's frames."""
         if predictor is None or kind is None or f"{kind}deviation" not in answer.outputs:
             return False
         if (predictor.session, kind) != self._source:
-            self._source, features = (predictor.session, kind), predictor.session.metadata(f"{kind}novelty_features")
-            # The mean goes on, or each new predictor would interrupt an alarm.
-            lasting, move = self._lasting, partial(rearranged, source=self._features, target=features, fill=0)
-            self._lasting = Lasting(
-                move(lasting.mean), move(lasting.before), None if lasting.last is None else move(lasting.last)
-            )
-            self._features, self._gains = features, Gains(*predictor.session.metadata(f"{kind}lasting"))
-            self._inputs = np.array(shared(predictor.session.metadata("features"), features)[0], np.intp)
-        return False in answer.outputs[ABSENT][0].take(self._inputs).tolist()
+            self._take(predictor, kind)
+        if (absent := answer.outputs[ABSENT][0].tobytes()) != self._absent:
+            self._absent, self.view = absent, predictor.view(kind, answer.outputs[ABSENT][0])
+            self._can_judge = bool(self.view.given.any())
+        return self._can_judge
 
-    def follow(self, answer: Answer) -> Followed:
+    def _take(self, predictor: Predictor, kind: str) -> None:
+        """A twin goes on from where its old sensor had drifted to."""
+        features, known = predictor.session.metadata(f"{kind}novelty_features"), set(self.features)
+        twins = {new: (old, sign) for new, old, sign in predictor.session.listed("twins") if new not in known}
+        sources, signs = zip(*(twins.get(name, (name, 1)) for name in features), strict=True)
+        self._follower.rearrange(lambda each: rearranged(each, self.features, sources, 0) * signs)
+        self._source, self.features, self._absent = (predictor.session, kind), features, b""
+        self._outputs = [kind + name for name in Compared._fields]
+
+    def follow(self, answer: Answer, sensitivity: float) -> Followed:
         """After `turn_to` has said that it can."""
-        outputs, kind = answer.outputs, self._source[1]
-        return self._lasting.follow(outputs[f"{kind}deviation"], outputs[f"{kind}ambiguity"].ravel(), self._gains)
+        self._compared = Compared(*map(answer.outputs.__getitem__, self._outputs))
+        return self._follower.follow(self._compared, self.view, sensitivity)
 
     def interrupt(self) -> None:
-        self._lasting = Lasting.of(len(self._features))
+        self._follower.interrupt()
 
-    def standing_out(
-        self, answer: Answer, followed: Followed, features: Features, sensors: Mapping[str, Sensor], frame: int
-    ) -> dict[str, Standing]:
-        """The channels that deviate most in one of the frames just followed, each with the feature that does."""
-        sizes = dict(zip(self._features, np.abs(followed.means[frame]).tolist(), strict=True))
-        usual = dict(zip(self._features, answer.outputs[f"{self._source[1]}usual"][frame].tolist(), strict=True))
-        found = []
-        for name in features:
-            own, values = sensors[name].features, features[name][frame]
-            for channel in channels_of(sensors[name]):
-                given = [n for n in channel.columns if own[n] in sizes and np.isfinite(values[n])]
-                if not given:
-                    continue
-                most = max(given, key=lambda n: sizes[own[n]] * (2 if n in (channel.level, channel.spread) else 1))
-                standing: Standing = {
-                    "feature": own[most],
-                    "usual": float(f"{usual[own[most]]:.5g}"),
-                    "value": float(f"{values[most]:.5g}"),
-                }
-                found.append(
-                    (float(np.linalg.norm([sizes[own[n]] for n in given])), f"{name}.{channel.name}", standing)
-                )
-        found.sort(key=lambda each: -each[0])
-        return {name: standing for size, name, standing in found[:MOST_NAMED] if size >= LEAST_SHARE * found[0][0]}
+    def forget(self) -> None:
+        """Slow change too."""
+        self._follower = Follower.of(len(self.features))
+
+    def expected(self, features: Features, sensors: Mapping[str, Sensor], frame: int) -> Expected:
+        """Of one of the frames just followed."""
+        names = [feature for sensor in features for feature in sensors[sensor].features]
+        values, (source, target) = np.full(len(self.features), np.nan, np.float32), shared(names, self.features)
+        values[target] = np.concatenate([each[frame] for each in features.values()])[source]
+        return Expected(self.features, values, self._compared.usual[frame], self._compared.spread[frame])
+
+    def causes(self, followed: Followed, sensors: Mapping[str, Sensor], frame: int) -> list[Cause]:
+        """Why one of the frames just followed is unfamiliar."""
+        view, level = self.view, followed.levels[frame]
+        at_once, mean = self._compared.deviation[frame] - level, followed.means[frame]
+        size, lasting = (float(x.sizes(y[None])[0]) for x, y in ((view.at_once, at_once), (view.lasting, mean)))
+        if (slow := view.slow(level)[0]) > max(size, lasting):
+            return self.causes_of(level, sensors, view.rules.lasting, 1)
+        limit = min(max(size, lasting, slow) / float(followed.novelties[frame]), 1)  # at which the novelty is 1
+        # The mean is less noisy than one frame.
+        if lasting >= limit:
+            return self.causes_of(mean, sensors, view.rules.lasting, limit)
+        return self.causes_of(at_once, sensors, view.rules.at_once, limit)
+
+    def causes_of(self, deviation: Doubles, sensors: Mapping[str, Sensor], metric: Metric, limit: float) -> list[Cause]:
+        groups = groups_of(sensors.values(), self.features)
+        return causes(deviation, self.view.given, metric, self.view.rules, groups, limit)

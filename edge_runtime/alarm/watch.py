@@ -10,6 +10,8 @@ from edge_runtime.alarm.episodes import Episodes
 from edge_runtime.alarm.familiarity import Familiarity
 from edge_runtime.alarm.novelty import coverage
 from edge_runtime.alarm.rules import Rules
+from edge_runtime.alarm.suspects import Suspects
+from edge_runtime.alarm.trends import Trends
 from edge_runtime.common.micros import seconds
 from edge_runtime.predictor import Predictors
 from edge_runtime.records import OFF, UNFAMILIAR, Event, ShowTime
@@ -29,15 +31,17 @@ class Watch:
     rules: Rules
     baseline: Baseline
     episodes: Episodes
+    trends: Trends
+    suspects: Suspects
     familiarity: Familiarity
 
     @classmethod
     def of(
         cls, predictors: Predictors, ledger: Ledger, emit: Callable[[Event], None], hold: Callable[[Event], None]
     ) -> Watch:
-        """The events of episodes go to `hold`, since they come out with their frames' predictions."""
-        episodes = Episodes(hold)
-        return cls(predictors, ledger, Rules(emit), Baseline(ledger, emit), episodes, Familiarity(predictors, episodes))
+        """The events of episodes and trends go to `hold`, since they come out with their frames' predictions."""
+        found = Episodes(hold), Trends(hold), Suspects(hold)
+        return cls(predictors, ledger, Rules(emit), Baseline(ledger, emit), *found, Familiarity(predictors, *found))
 
     def configure(self, task: TaskSettings, sensors: Mapping[str, Sensor], healthy: Collection[str]) -> None:
         self._task, self._sensors = task, sensors
@@ -79,6 +83,8 @@ class Watch:
             **coverage(None if self.learning else serving, [self._sensors[x] for x in self._sensors if x in members]),
             "baseline": self.baseline.status(task),
             "episodes": self.episodes.listed(self._ledger, show),
+            "trends": self.trends.listed(show),
+            "suspects": list(self.suspects.channels.values()),
             "limits": self.rules.limits(show),
             "unknown_features": self.rules.unknown_features,
             "silent_until": None if until is None else show(seconds(until)),

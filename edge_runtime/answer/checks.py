@@ -65,6 +65,10 @@ def _readings_are_watched(case: Case) -> Reason | None:
     return "unwatched" if (case.is_healthy or case.is_only_class) and not case.finding.is_watched else None
 
 
+def _frame_can_be_judged(case: Case) -> Reason | None:
+    return case.finding.doubt if case.is_healthy or case.is_only_class else None
+
+
 def _model_is_confident(case: Case) -> Reason | None:
     return "doubtful" if case.is_doubtful else None
 
@@ -77,10 +81,11 @@ CHECKS: tuple[Callable[[Case], Reason | None], ...] = (
     _readings_are_live,
     _class_is_told_apart,
     _readings_are_watched,
+    _frame_can_be_judged,
     _model_is_confident,
 )
 #: These can come and go from frame to frame, so `task.hold` applies to them. Any other reason counts at once.
-PASSING: frozenset[Reason] = frozenset({"unfamiliar", "removed", "doubtful"})
+PASSING: frozenset[Reason] = frozenset({"unfamiliar", "removed", "outside", "doubtful"})
 
 
 def first_reason(case: Case) -> Reason | None:

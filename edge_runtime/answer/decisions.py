@@ -105,7 +105,7 @@ class Decisions:
             return None
         if held == OFF and case.task.running:
             return "stopped"
-        finding = case.finding._replace(is_unfamiliar=False)
+        finding = case.finding._replace(is_unfamiliar=False, doubt=None)
         return first_reason(
             case._replace(name=held, is_healthy=held in self._healthy, is_doubtful=False, finding=finding)
         )

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.map_drafting.context import likely_context
 from edge_runtime.map_drafting.survey import MOST_CLASSES, Survey, survey
 from edge_runtime.map_drafting.timeouts import fit_frames, fit_timeout, is_fast
 from edge_runtime.readings.counters import named_counter
@@ -73,6 +74,9 @@ def _task(found: Survey, name: str, every: float, window: float | None, baseline
                 f"{' and '.join(map(repr, names))} are taken for one class. If they differ, list each."
             )
         yield "  unfamiliar: unknown  # for a frame that is like none of them"
+    if context := likely_context(sorted(map(".".join, found.channels), key=natural)):
+        yield "  # These look like load or weather. If they are causes, and never a fault, take the # away:"
+        yield f"  # context: {_yaml(context)}"
     yield f"  every: {format_duration(every)}  # one frame, and one prediction, per period"
     if window:
         yield f"  window: {format_duration(window)}  # the readings are fast, so each frame summarises this span"

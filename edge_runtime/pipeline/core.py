@@ -159,6 +159,7 @@ class Pipeline:
         for number in self.watch.baseline.entries():
             self.labels.undo(number)
         self.watch.baseline.begin(now)
+        self.watch.familiarity.forget(micros(now))
 
     @property
     def sensors(self) -> tuple[Sensor, ...]:
@@ -268,9 +269,13 @@ class Pipeline:
         self._answers.configure(self._map.task, task.classes, healthy, self._sensors)
         self.ledger.frames.declare(self.sensors)
         self.watch.configure(self._map.task, self._sensors, healthy)
-        declaration = Declaration(task.classes, self.sensors, tuple(task.renamed.items()), healthy)
         self.ledger.rename(task.renamed)
-        self._trainer.send(declaration)
+        self._tell_the_trainer()
+
+    def _tell_the_trainer(self) -> None:
+        task, baseline = self._map.task, self.watch.baseline.span
+        renamed = tuple(task.renamed.items())
+        self._trainer.send(Declaration(self._classes, self.sensors, renamed, self._healthy, task.context, baseline))
 
     def _take(self, block: FrameBlock) -> Iterator[int]:
         return self._flow.take(block)
@@ -278,6 +283,8 @@ class Pipeline:
     def _emit(self, record: Record) -> None:
         if isinstance(record, Event):
             self.ledger.frames.add_event(record)
+            if record.event == "baseline_learned":
+                self._tell_the_trainer()
         self._listener(record)
 
     def _on_event(self, event: Event) -> None:

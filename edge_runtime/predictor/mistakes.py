@@ -11,7 +11,8 @@ from edge_runtime.predictor.predictors import Predictor
 from edge_runtime.predictor.session import Outputs
 from trainer.interface import Floats
 from trainer.layout import Bools, Ints
-from trainer.novelty.lasting import Gains, Lasting
+from trainer.novelty.following import Follower
+from trainer.novelty.reference import Compared
 
 #: For a true class and an answer: how often that class gets the answer, against how often the answer's own class does.
 #: That is near 0 where the two are told apart, and 1 where the answer says nothing. A class needs examples to be here.
@@ -52,11 +53,12 @@ class Trial:
         outputs, classes = self._run(hidden), self._examples.classes
         kind, novel = self.predictor.healthy_reference, np.zeros(len(classes), bool)
         is_healthy = np.isin(self.names, list(healthy))
-        for own in (classes == each for each in np.unique(classes) if kind is not None and not is_healthy[each]):
-            deviations, ambiguities = (outputs[f"{kind}{name}"][own] for name in ("deviation", "ambiguity"))
-            lasting, gains = Lasting.of(deviations.shape[1]), Gains(*self.predictor.session.metadata(f"{kind}lasting"))
-            for _ in range(2):  # The second time, the spell is under way.
-                novel[own] = sensitivity * lasting.follow(deviations, ambiguities[:, 0], gains).novelties >= 1
+        if kind is not None:
+            view = self.predictor.view(kind, hidden)
+            for own in (np.flatnonzero(classes == each) for each in np.unique(classes) if not is_healthy[each]):
+                twice = Compared(*(outputs[kind + name][np.tile(own, 2)] for name in Compared._fields))
+                followed = Follower.of(len(view.given)).follow(twice, view, sensitivity)
+                novel[own] = np.array(followed.novelties[len(own) :]) >= 1  # The spell is then under way.
         return novel[:, None] & is_healthy
 
     def by_the_model(self, hidden: Bools, refused: Bools | None = None) -> Mistakes:

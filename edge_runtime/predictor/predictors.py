@@ -17,6 +17,8 @@ from edge_runtime.predictor.succession import Succession
 from edge_runtime.records import UNKNOWN
 from sensor_adapters.rejects import Rejects
 from trainer.interface import ExportedPredictor, Features, Floats, Sensor, State
+from trainer.layout import Bools, shared
+from trainer.novelty.following import View
 from trainer.novelty.reference import HEALTHY, LEARNED, OVERLAP
 from trainer.saving import Unsaved, rebuild, snapshot
 
@@ -50,6 +52,11 @@ class Predictor(NamedTuple):
     def watched(self) -> set[str]:
         """The features in which it would notice a fault that nobody has taught."""
         return {each for kind in (LEARNED, OVERLAP) for each in self.session.listed(f"{kind}novelty_features")}
+
+    def view(self, kind: str, absent: Bools) -> View:
+        """How a reference's deviations are judged in frames that lack these inputs."""
+        inputs = shared(self.session.metadata("features"), self.session.metadata(f"{kind}novelty_features"))[0]
+        return View.of(self.session.rules(kind), ~absent[inputs])
 
     @property
     def healthy_reference(self) -> str | None:

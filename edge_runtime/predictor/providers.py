@@ -15,7 +15,7 @@ from trainer.interface import ExportedPredictor, Floats
 log = logging.getLogger(__name__)
 
 TOLERANCE = 0.002  # of a probability
-#: Of the other outputs, and as a share of a value above 1. Novelty comes from small differences of large squares.
+#: Of the other outputs, and as a share of a value above 1. A deviation is a small difference of large numbers.
 NOVELTY_TOLERANCE = 0.03
 TIMED_RUNS = 25
 WORTH_A_GPU = 1.5  # times faster; near a tie, the choice must not flip from one run to the next

@@ -15,6 +15,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from trainer.interface import Features, Floats, Sensor
+from trainer.novelty.rules import Rules
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 _OPTIONS = {"cuda": {"use_tf32": "0"}}  # TF32 is too coarse to pass the check against torch
@@ -58,6 +59,7 @@ class Session:
             raise RuntimeError("its libraries or its GPU could not be loaded")
         self._outputs = list(outputs)
         self._metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._rules: dict[str, Rules] = {}
         self.provider = provider
         self._positions = {feature: position for position, feature in enumerate(self.metadata("features"))}
         self._sensors: Mapping[str, Sensor] = {}
@@ -69,6 +71,12 @@ class Session:
     def listed(self, key: str) -> list[Any]:
         """Empty where the model does not say, as with other methods."""
         return self.metadata(key) if key in self._metadata else []
+
+    def rules(self, kind: str) -> Rules:
+        """Those of one of its references."""
+        if kind not in self._rules:
+            self._rules[kind] = Rules.from_json(self.metadata(f"{kind}rules"))
+        return self._rules[kind]
 
     def run(self, rows: Floats) -> Outputs:
         return dict(zip(self._outputs, self._session.run(self._outputs, {"features": rows}), strict=True))

@@ -71,6 +71,11 @@ class SensorMap(Settings):
         for key, rule in rules.items():
             if rule and not self._may_make(rule.channel):
                 raise BadKey(("task", *key, "channel"), f"there is no {rule.channel}; {suggest(rule.channel, owners)}")
+        for index, name in enumerate(self.task.context):
+            if not self._may_make(name):
+                raise BadKey(("task", "context", index), f"there is no {name}; {suggest(name, owners)}")
+        if self.task.context and set(self.task.context) >= set(owners):
+            raise BadKey(("task", "context"), "it has every channel, so none would be watched")
         return self
 
     def _may_make(self, feature: str) -> bool:

@@ -31,6 +31,9 @@ class TaskSettings(Settings):
     """Faults that you accept to miss. A healthy class is published even if the sensors cannot tell it from these."""
     baseline: Duration | None = None
     """The first stretch of running counts as normal, so that unfamiliar frames are flagged with no labels."""
+    context: tuple[str, ...] = ()
+    """Channels that [explain the others](alarms.md#load-and-weather), such as the load and the weather. They are
+    causes, and never a fault."""
     renamed: dict[Name, Name] = Field(default_factory=dict)
     """Classes that have a new name, as `{old: new}`. Their labels and all that was learned go with them."""
     every: Duration | Literal["message"] = 1.0

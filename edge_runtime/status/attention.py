@@ -116,6 +116,10 @@ def _alarms(status: _Json) -> _Findings:
         yield "alarm", "unfamiliar readings"
     if beyond := _abridged(each["channel"] for each in status.get("limits", ()) if each["since"]):
         yield "alarm", f"limit exceeded: {beyond}"
+    if trends := _abridged(each["channel"] for each in status.get("trends", ())):
+        yield "attention", f"slow change: {trends}"
+    if suspects := _abridged(each["channel"] for each in status.get("suspects", ())):
+        yield "attention", f"check the sensor: {suspects}"
 
 
 def _sensors(status: _Json) -> _Findings:

@@ -9,7 +9,7 @@ from edge_runtime.records import NO_MODEL, Event
 from edge_runtime.status.handover import ready_words, refusal_words
 from edge_runtime.status.jump_text import jump_text
 from edge_runtime.status.reason_text import reason_text
-from edge_runtime.status.watch_text import channels_text, limit_text
+from edge_runtime.status.watch_text import channels_text, limit_text, suspect_text, trend_text
 
 _SENTENCES = {
     "sensor_online": "{sensor} came online.",
@@ -27,6 +27,7 @@ _SENTENCES = {
     "label_requested": "A label is wanted for a doubtful frame.",
     "predictor_withheld": "A new predictor does not know {classes}, so the last good one stays.",
     "unfamiliar_ended": "Episode {episode} has ended, after {seconds:.0f} s.",
+    "trend_ended": "The slow change of {channel} is over.",
     "limit_cleared": "The alarm on {channel} has ended.",
     "baseline_started": "The baseline is being learned again.",
     "baseline_learned": "The baseline is learned, so unfamiliar frames are flagged from now on.",
@@ -58,6 +59,10 @@ def event_text(event: Event) -> str:
         return f"{event.sensor} is stuck with {where}, which counts as missing. A fault of the machine can do that."
     if event.event == "unfamiliar_started":
         return f"Unfamiliar readings (episode {event.details['episode']}): {channels_text(event.details['channels'])}."
+    if event.event == "trend_started":
+        return trend_text(event.details)
+    if event.event == "sensor_suspect":
+        return suspect_text(event.details)
     if event.event == "class_changed":
         return f"The prediction is now {event.details['to']}. {reason_text(event.details.get('reason'))}".rstrip()
     if event.event == "limit_exceeded":

@@ -17,6 +17,8 @@ WORDS: dict[Reason, str] = {
     "indistinguishable": "the live sensors cannot tell this class from another",
     "untested": "the live sensors have not been seen to show a fault that was taught",
     "unwatched": "too little is known of these sensors on a healthy machine",
+    "outside": "the load or the weather is too far from the learned ones to judge these readings",
+    "drifted": "a channel that never settled in the baseline has drifted far",
     "doubtful": "the confidence is below task.threshold",
     "held": "the map's task.hold keeps the last answer",
 }

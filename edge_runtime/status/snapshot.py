@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Literal, TypedDict, final
 
-from edge_runtime.records import Phase, PredictionJson
+from edge_runtime.records import Phase, PredictionJson, Standing
 from edge_runtime.sensor_map.meanings import Meanings
 from sensor_adapters.sources.base import SourceStatus
 from trainer.interface import ClassReadiness, Report
@@ -82,12 +82,22 @@ ListedLabel = TypedDict(
 )
 
 
-class Standing(TypedDict):
-    """A feature that stands out, in the user's units."""
+class Suspect(Standing):
+    channel: str
+    peers: list[str]  # the features that agree with each other
 
+
+class _TrendStart(TypedDict, total=False):
+    since: str  # An event has its own time.
+
+
+class TrendStatus(_TrendStart):
+    channel: str
     feature: str
-    usual: float
-    value: float
+    direction: Literal["up", "down"]
+    usual: float  # what was expected
+    change: float  # from that
+    per_day: float  # of late
 
 
 EpisodeStatus = TypedDict(
@@ -137,6 +147,8 @@ class WatchStatus(Coverage, Meanings):
     also_predicts: list[str]  # beside the classes and `unknown`
     baseline: BaselineStatus | None
     episodes: list[EpisodeStatus]  # the last few, oldest first
+    trends: list[TrendStatus]
+    suspects: list[Suspect]
     limits: list[LimitStatus]
     unknown_features: list[str]  # that a rule names
     silent_until: str | None

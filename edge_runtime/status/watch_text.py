@@ -1,12 +1,13 @@
-"""Episodes, limits, the baseline and silence in words."""
+"""Episodes, trends, limits, the baseline and silence in words."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from edge_runtime.records import Standing
 from edge_runtime.status.name_lists import abridged
-from edge_runtime.status.snapshot import PipelineStatus, Standing
+from edge_runtime.status.snapshot import PipelineStatus
 from sensor_adapters.value_types import format_duration
 
 SHOWN = 5
@@ -15,9 +16,30 @@ SHOWN = 5
 def channels_text(channels: Mapping[str, Standing]) -> str:
     """
     >>> channels_text({"pump.temp": {"feature": "pump.temp.mean", "usual": 50.1, "value": 70.0}})
-    'pump.temp.mean is 70, and usually 50.1'
+    'pump.temp.mean is 70, and 50.1 was expected'
     """
-    return "; ".join(f"{x['feature']} is {x['value']:.4g}, and usually {x['usual']:.4g}" for x in channels.values())
+    return "; ".join(
+        f"{x['feature']} is {x['value']:.4g}, and {x['usual']:.4g} was expected" for x in channels.values()
+    )
+
+
+def trend_text(trend: Mapping[str, Any]) -> str:
+    """
+    >>> trend_text({"feature": "pump.temp", "direction": "up", "usual": 50.0, "change": 4.2, "per_day": 0.31})
+    'pump.temp has slowly risen by 4.2 from the expected 50. It now changes by +0.31 a day.'
+    """
+    moved = "risen" if trend["direction"] == "up" else "fallen"
+    return (
+        f"{trend['feature']} has slowly {moved} by {abs(trend['change']):.3g} from the expected {trend['usual']:.4g}. "
+        f"It now changes by {trend['per_day']:+.2g} a day."
+    )
+
+
+def suspect_text(suspect: Mapping[str, Any]) -> str:
+    return (
+        f"{suspect['feature']} is {suspect['value']:.4g}, but by {abridged(suspect['peers'])} it should be "
+        f"{suspect['usual']:.4g}. Check it with another instrument. If it reads wrong, replace the sensor."
+    )
 
 
 def limit_text(limit: Mapping[str, Any]) -> str:
@@ -45,8 +67,8 @@ def watch_lines(status: PipelineStatus) -> Iterator[str]:
     if unwatched := status["unwatched"]:
         remedy = "Learn the baseline again" if baseline else "Label some frames"
         yield f"No fault is flagged in {abridged(unwatched)}, since nothing normal is known of it. {remedy}."
-    if baseline and (wandering := status["wandering"]):
-        yield f"Only a large change is flagged in {abridged(wandering)}, which wandered. Give it a limit if it matters."
+    yield from map(trend_text, status["trends"])
+    yield from map(suspect_text, status["suspects"])
     if status["model_version"] and (unlabelled := ", ".join(status["unlabelled"])):
         yield f"These classes have no labels yet, so they are never predicted: {unlabelled}."
     if carried := ", ".join(status["carried"]):

@@ -87,7 +87,14 @@ class Pupil:
         # The map may have got a class since the state was saved.
         newer = self._log_map.task.classes if self._log_map.task.name == saved.task.name else ()
         classes = tuple(dict.fromkeys([*pipeline.classes, *newer]))
-        self._declaration = Declaration(classes, pipeline.sensors, healthy=tuple(filter(self._is_no_fault, classes)))
+        self._declaration = Declaration(
+            classes,
+            pipeline.sensors,
+            (),
+            tuple(filter(self._is_no_fault, classes)),
+            saved.task.context,
+            pipeline.watch.baseline.span,
+        )
         roles = pipeline.status()["sensors"]
         self._members = Layout(each for each in pipeline.sensors if roles[each.name]["role"] == "member")
         self._labelled = read_labelled(ledger)

@@ -43,7 +43,7 @@ def test_a_technician_names_an_episode_on_the_page_and_silences_it(open_page, ga
     card = page.locator(f"#episode-{episode(gateway, machine, 'worn')}")
     expect(page.locator("#prediction")).to_have_text("unfamiliar")
     expect(page.locator("#health")).to_have_text("Limit exceeded")
-    expect(card).to_contain_text("usually -")
+    expect(card).to_contain_text("expected -")
     assert fits(page)
     card.locator("input").fill(MARKUP)
     gateway.wait_frames(100)  # The page is drawn again meanwhile, and must keep what was typed.

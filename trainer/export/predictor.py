@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from trainer.bridge.lines import Bridge
+from trainer.bridge.lines import Bridge, Line
 from trainer.export import novelty
 from trainer.export.graph import INPUT, Graph, integers
 from trainer.interface import Examples, ExportedPredictor, Floats, Sensor
@@ -30,39 +30,26 @@ def export(
     examples: Examples | None = None,
     usual: Collection[str] = (),
     references: Mapping[str, Reference] | None = None,
+    lines: Sequence[Line] = (),
 ) -> ExportedPredictor:
     """The ensemble as a predictor. `probe` and `examples` are frames as they are kept, after the `correction`."""
     graph, network = Graph(), ensemble.new.network
     values = corrected(graph, correction)
-    codes = _codes(graph, network, values)
-    mixed = _probabilities(graph, ensemble.new, codes)
-    if ensemble.teacher is not None:
-        teacher = _teacher(graph, ensemble.new, ensemble.teacher, ensemble.path, values, codes)
-        weighted = (
-            graph.op("Mul", teacher, ensemble.teacher_weight),
-            graph.op("Mul", mixed, 1 - ensemble.teacher_weight),
-        )
-        mixed = graph.op("Add", *weighted)
-    if ensemble.guard is not None:
-        mixed = _guarded(graph, ensemble.new, ensemble.guard, values, mixed)
-    if classes != network.classes:
-        mixed = graph.op("Gather", mixed, integers(*shared(network.classes, classes)[0]), axis=1)
-    # ONNX Runtime's Log rounds differently by a frame's place in a block. Its Pow does not.
-    powers = graph.op("Pow", graph.op("Max", mixed, TINY), ensemble.sharpness)
-    calibrated = graph.op("Div", powers, graph.op("ReduceSum", powers, integers(1)))
+    calibrated = _calibrated(graph, ensemble, classes, values)
     metadata: dict[str, list[Any]] = {INPUT: network.layout.features, "classes": list(classes)}
     metadata["persistence"] = [ensemble.persistence.get(name, 0.0) for name in classes]
     metadata["usual"] = [name in usual for name in classes]
     outputs, distinct = {"probabilities": (calibrated, len(classes))}, dict(references or {})
     if references is not None:
         metadata["references"] = list(references)
+        metadata["twins"] = [[line.new, line.old, int(np.sign(line.gain))] for line in lines if line.trusted]
     if distinct.get(HEALTHY) is distinct.get(LEARNED):
         distinct.pop(HEALTHY, None)
     columns = {kind: list(shared(network.layout.features, each.features)[0]) for kind, each in distinct.items()}
     for kind, reference in distinct.items():
         compared = novelty.compared(graph, reference, graph.op("Gather", values, integers(*columns[kind]), axis=1))
         outputs |= {kind + name: output for name, output in compared.items()}
-        metadata |= {f"{kind}novelty_features": list(reference.features), f"{kind}lasting": list(reference.gains)}
+        metadata |= {f"{kind}novelty_features": list(reference.features), f"{kind}rules": reference.rules.as_json()}
         metadata[f"{kind}wandering"] = list(reference.wandering)
     reported = probe
     if correction is not None:
@@ -86,6 +73,28 @@ def export(
         needs_its_sensors=True,
         judges_novelty=examples is not None,
     )
+
+
+def _calibrated(graph: Graph, ensemble: Ensemble, classes: tuple[str, ...], values: str) -> str:
+    network = ensemble.new.network
+    if len(classes) == 1:  # A machine that has only a baseline need not wait for the network.
+        return graph.op("Where", graph.op("IsNaN", graph.columns(values, 0, 1)), 1.0, 1.0)
+    codes = _codes(graph, network, values)
+    mixed = _probabilities(graph, ensemble.new, codes)
+    if ensemble.teacher is not None:
+        teacher = _teacher(graph, ensemble.new, ensemble.teacher, ensemble.path, values, codes)
+        weighted = (
+            graph.op("Mul", teacher, ensemble.teacher_weight),
+            graph.op("Mul", mixed, 1 - ensemble.teacher_weight),
+        )
+        mixed = graph.op("Add", *weighted)
+    if ensemble.guard is not None:
+        mixed = _guarded(graph, ensemble.new, ensemble.guard, values, mixed)
+    if classes != network.classes:
+        mixed = graph.op("Gather", mixed, integers(*shared(network.classes, classes)[0]), axis=1)
+    # ONNX Runtime's Log rounds differently by a frame's place in a block. Its Pow does not.
+    powers = graph.op("Pow", graph.op("Max", mixed, TINY), ensemble.sharpness)
+    return graph.op("Div", powers, graph.op("ReduceSum", powers, integers(1)))
 
 
 def corrected(graph: Graph, correction: Correction | None) -> str:

@@ -1,1 +1,1 @@
-"""How unlike every learned frame a frame is."""
+"""A model of learned behaviour: what each feature should read, and how far a frame is from that."""

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from trainer.channels import running_totals
-from trainer.interface import Floats
 from trainer.layout import Bools, Ints, Layout, rearranged, shared
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
-from trainer.novelty.fitting import fit
-from trainer.novelty.lasting import Lasting
+from trainer.novelty.fitting import Learned, fit
+from trainer.novelty.following import JUDGED, Follower, View
+from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import HEALTHY, LEARNED, NEWCOMERS_LEVEL, OVERLAP, Reference
-from trainer.numerics.arrays import spread_out
-from trainer.numerics.correlation import Doubles
 
 FEWEST, MOST = 4, 4096  # frames that a reference is made from
+VALUES, RUN = 1 << 18, 128  # in those frames, as far as that leaves two runs of so many neighbours
 ENOUGH = 30  # measured frames of a class
 #: The novelty from which a taught frame is left out, if it is taught as healthy and if as a fault.
 STRANGE = (1.0, 3.0)
@@ -44,6 +43,24 @@ class Familiar:
 
     strange: list[int] = field(default_factory=list)  # the numbers of the taught frames that do not count
     checked: int = -1  # the number of the newest taught frame that was checked
+    context: list[str] = field(default_factory=list)  # as it was declared
+    baseline: list[float] = field(default_factory=list)  # its first and last stamp
+    heirs: dict[str, str] = field(default_factory=dict)  # features that have taken over from one of the context
+
+    def inherit_context(self, layout: Layout, twins: Mapping[str, str]) -> None:
+        """A newcomer's channel is a cause if it replaces one by the map's word, or is the proven twin of one."""
+        pairs = list(twins.items())
+        for sensor in (each for each in layout.sensors.values() if each.replaces):
+            pairs += [(name, f"{sensor.replaces}{name.removeprefix(sensor.name)}") for name in sensor.features]
+        self.heirs |= {new: self.heirs.get(old, old) for new, old in pairs if self._role(old)}
+
+    def _role(self, feature: str) -> str | None:
+        """Of a channel of the context, the level or the rate is a cause, and the other statistics are left out."""
+        for name in (feature, self.heirs.get(feature, feature)):
+            channel, _, statistic = name.rpartition(".")
+            if name in self.context or channel in self.context:
+                return "cause" if name in self.context or statistic in ("mean", "rate") else "left out"
+        return None
 
     def doubt(self, memory: Memory, label: int, first: float, last: float) -> None:
         """Before frames get another label, mark as strange what was taught since then as the class that they had."""
@@ -89,9 +106,9 @@ class Familiar:
 
     def _fit_both(self, memory: Memory, layout: Layout, allowed: Bools, is_healthy: Bools) -> dict[str, Reference]:
         """Of all these frames, and of the healthy ones. With no other frames, those two are the same object."""
-        learned = self._fit(memory, layout, allowed)
-        others = allowed & memory.kept.useful & ~memory.kept.borrowed & ~is_healthy
-        healthy = self._fit(memory, layout, allowed & is_healthy, faults=others) if others.any() else learned
+        has_faults = bool((allowed & memory.kept.useful & ~memory.kept.borrowed & ~is_healthy).any())
+        learned = self._fit(memory, layout, allowed, has_faults)
+        healthy = self._fit(memory, layout, allowed & is_healthy) if has_faults else learned
         return {kind: each for kind, each in ((LEARNED, learned), (HEALTHY, healthy)) if each}
 
     def _fit_overlap(self, memory: Memory, watched: Watched, allowed: Bools) -> Reference | None:
@@ -99,7 +116,7 @@ class Familiar:
         allowed = allowed & memory.kept.useful & memory.witnessed(newcomers)
         return self._fit(memory, watched.with_newcomers, allowed) if allowed.sum() >= ENOUGH else None
 
-    def _fit(self, memory: Memory, layout: Layout, allowed: Bools, faults: Bools | None = None) -> Reference | None:
+    def _fit(self, memory: Memory, layout: Layout, allowed: Bools, has_faults: bool = False) -> Reference | None:
         kept = memory.kept
         allowed = allowed & kept.useful & ((kept.label != NO_LABEL) | ~np.isin(kept.serial, self.strange))
         allowed &= ~kept.borrowed
@@ -113,25 +130,35 @@ class Familiar:
         # Estimates come from all taught frames, the strange ones too. So they give way where there is enough else.
         hidden = ~witnessed & (np.bincount(classes, witnessed.all(axis=1))[classes] >= ENOUGH)[:, None]
         chosen = np.flatnonzero(~hidden.all(axis=1))
-        chosen = chosen[_thinned(classes[chosen])]
+        first, last = self.baseline or (np.inf, np.inf)
+        vouched = (kept.label != NO_LABEL) & ((kept.stamp < first) | (kept.stamp > last))
+        count, most = _count(kept.serial[places[chosen]]), int(np.clip(VALUES // layout.width, 2 * RUN, MOST))
+        chosen = chosen[_thinned((2 * classes + vouched[places])[chosen], most)]
         places, classes, measured = places[chosen], classes[chosen], witnessed[chosen].all(axis=1)
         measured |= measured.sum() < FEWEST
         values = layout.take(kept.values[places], memory.layout)
         for columns, rows in zip(layout.slices.values(), hidden[chosen].T, strict=True):
             values[rows, columns] = np.nan
-        used = ~np.isnan(values[measured]).all(axis=0) & ~running_totals(layout)
-        if not used.any():
+        roles = np.array([self._role(name) for name in layout.features], object)
+        for column in np.flatnonzero(roles == "cause"):  # Frames that lack a cause say nothing of its effects.
+            if np.count_nonzero((has := ~np.isnan(values[:, column])) & measured) < ENOUGH:
+                roles[column] = "left out"
+            else:
+                values, places, classes, measured = values[has], places[has], classes[has], measured[has]
+        used = ~np.isnan(values[measured]).all(axis=0) & ~running_totals(layout) & (roles != "left out")
+        if not (used & (roles != "cause")).any():
             return None
-        features = np.array(layout.features)[used].tolist()
-        others = [] if faults is None else [layout.take(x, memory.layout)[:, used] for x in _samples(kept[faults])]
-        return fit(features, values[:, used], classes, kept.serial[places], measured, others)
+        names, serials = np.array(layout.features), kept.serial[places]
+        carried = kept.carried[places][:, shared(memory.layout.sensors, layout.slices)[0]][:, layout.owner]
+        gaps = np.diff(serials, prepend=serials[0])
+        learned = Learned(values[:, used], classes, measured, vouched[places], carried[:, used], gaps, count)
+        return fit(names[used].tolist(), learned, names[roles == "cause"].tolist(), has_faults)
 
 
-def _samples(rows: FrameRows) -> Iterator[Floats]:
-    """The values of some frames of each class."""
-    classes = rows.targets.argmax(axis=1)
-    for own in (rows.values[classes == number] for number in np.unique(classes)):
-        yield own[spread_out(len(own), ENOUGH)]
+def _count(serials: Ints) -> int:
+    """How many frames these stand for. The store may have thinned them, and a long gap lies between two labels."""
+    gaps = np.diff(serials, prepend=serials[0] - 1)
+    return int(np.minimum(gaps, 8 * np.median(gaps)).sum())
 
 
 def _witnessed(memory: Memory, layout: Layout, places: Ints) -> Bools:
@@ -139,16 +166,22 @@ def _witnessed(memory: Memory, layout: Layout, places: Ints) -> Bools:
     return np.asarray(memory.kept.witnesses[places][:, shared(memory.layout.sensors, layout.slices)[0]])
 
 
-def _thinned(classes: Ints) -> Ints:
-    members = [np.flatnonzero(classes == number) for number in np.unique(classes)]
-    return np.sort(np.concatenate([own[spread_out(len(own), max(MOST // len(members), 64))] for own in members]))
+def _thinned(groups: Ints, most: int) -> Ints:
+    """As many frames of each group, in runs of neighbours, which show how long a deviation lasts."""
+    members = [np.flatnonzero(groups == number) for number in np.unique(groups)]
+    each, chosen = max(most // len(members), RUN // 2), []
+    for own in members:
+        run = min(RUN, each // 8)
+        starts = np.linspace(0, len(own) - run, each // run).astype(np.int64)
+        chosen.append(own if len(own) <= each else own[np.unique(starts[:, None] + np.arange(run))])
+    return np.sort(np.concatenate(chosen))
 
 
 def _strange(memory: Memory, references: dict[str, Reference], rows: FrameRows, healthy: Collection[str]) -> Ints:
     """The numbers of the frames that are unlike the class that they were taught."""
     novel = np.zeros(len(rows), bool)
     if learned := references.get(LEARNED):
-        calm = np.isin(memory.classes, list(healthy or memory.usual)) | (learned.classes == 1)
+        calm = np.isin(memory.classes, list(healthy or memory.usual)) | (len(learned.states.of_classes) == 1)
         novelty = _novelty(memory, learned, rows)
         own = references.get(HEALTHY, learned)
         as_healthy = novelty if own is learned else _novelty(memory, own, rows)
@@ -168,9 +201,11 @@ def _strange_to_newcomers(
 
 
 def _novelty(memory: Memory, reference: Reference, rows: FrameRows) -> Doubles:
-    compared = reference.compare(rearranged(rows.values, memory.layout.features, reference.features, np.nan))
-    lasting = Lasting.of(len(reference.features))
-    return lasting.follow(compared.deviation, compared.ambiguity[:, 0], reference.gains).novelties
+    """A frame that cannot be judged counts as one at the alarm level."""
+    values = rearranged(rows.values, memory.layout.features, reference.features, np.nan)
+    view = View.of(reference.rules, ~np.isnan(values).all(axis=0))
+    followed = Follower.of(len(reference.features)).follow(reference.compare(values), view)
+    return np.where(np.equal(followed.doubts, JUDGED), followed.novelties, 1)
 
 
 def _with_neighbours(rows: FrameRows, novel: Bools) -> Ints:

@@ -1,4 +1,4 @@
-"""A sample of the learned frames, and the way from a frame to the nearest of them."""
+"""What each feature of a frame should read, given its context and the nearest of the learned states."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trainer.interface import Floats
-from trainer.layout import Ints
-from trainer.novelty.lasting import Gains, length_of
+from trainer.layout import Bools, Ints
+from trainer.novelty.metric import Doubles
+from trainer.novelty.rules import Rules
 
-FURTHEST = 300.0  # scaled values are cut off here, which keeps float32 exact enough
-NOWHERE = 1e30  # the distance to a place in the sample that no frame fills
-NEGLIGIBLE = -40.0  # log of a weight. Smaller ones would make denormal numbers, which are slow.
+FURTHEST = 1e4  # scaled values are cut off here, so that their squares fit a float32
+SOFT_LIMIT = 30.0  # spreads from a state, beyond which the distance grows slowly. That keeps float32 exact enough.
 LEAST_AMBIGUITY = 0.2
 LARGEST = float(np.finfo(np.float32).max)
 
@@ -27,10 +27,46 @@ NEWCOMERS_LEVEL = 3.0
 class Compared(NamedTuple):
     """Of some frames. These are the names of a predictor's outputs too."""
 
-    novelty: Floats  # the deviation's length, times the ambiguity
-    deviation: Floats  # for each feature, 0 where it is missing
+    novelty: Floats  # the size of the deviation, times the ambiguity
+    #: For each feature, in units of its spread, and 0 where it is missing. That of the context is from its middle.
+    deviation: Floats
     ambiguity: Floats  # 1 for a frame that is as near to a second class as to the nearest, and with one class
-    usual: Floats  # what the nearest learned frames read, unscaled
+    usual: Floats  # what was expected, unscaled
+    spread: Floats  # the usual standard deviation around that
+
+
+class ContextPath(NamedTuple):
+    """A straight line, which holds in a new season, and bumps for what is curved among the learned frames."""
+
+    low: Doubles  # The bumps keep the values that they have at these edges of the context.
+    high: Doubles
+    centres: Doubles
+    reach: float  # the squared distance at which a bump has fallen to 1/e
+    coefficients: Doubles  # a row for each feature of the context, and then one for each bump
+    variances: Doubles  # a row for each centre, with the variance that is left near it, against the usual one
+    nearby: float  # the squared distance at which a centre's variance counts for 1/e
+
+    def squares(self, context: Doubles) -> Doubles:
+        return np.asarray(np.square(context.clip(self.low, self.high)[:, None] - self.centres).sum(axis=2))
+
+    def basis(self, context: Doubles) -> Doubles:
+        return np.hstack([context, np.exp(-self.squares(context) / self.reach)])
+
+    def shares(self, context: Doubles) -> Doubles:
+        return softmax(-self.squares(context) / self.nearby)
+
+    def __call__(self, context: Doubles) -> tuple[Doubles, Doubles]:
+        """The mean of each feature, and a factor for its spread."""
+        return self.basis(context) @ self.coefficients, np.sqrt(self.shares(context) @ self.variances)
+
+
+class States(NamedTuple):
+    """The conditions in which the machine has been: its classes, and within them its distinct ways of running."""
+
+    means: Doubles  # a row for each state, of what the context leaves
+    spreads: Doubles
+    noise: Doubles  # the spread of each feature that the states have in common
+    of_classes: Ints  # a row for each class with its states, of which some are repeated to fill it
 
 
 class Reference(NamedTuple):
@@ -39,51 +75,48 @@ class Reference(NamedTuple):
     features: tuple[str, ...]
     centre: Floats
     scale: Floats
-    frames: Floats  # scaled, with as many places for each class
-    empty: Floats  # for each place 0, or NOWHERE
-    classes: int
-    softness: float  # frames that are this much further than the nearest count for 1/e of it
-    weight: Floats  # of each feature's deviation, so that the alarm level is 1
-    gains: Gains = Gains()
-    wandering: tuple[str, ...] = ()  # the features that have a wider scale
+    path: ContextPath | None
+    states: States
+    rules: Rules
+    wandering: tuple[str, ...]  # the features that moved slowly all the time in the learned frames
 
-    def scaled(self, values: Floats) -> Floats:
-        with np.errstate(over="ignore"):
-            return np.asarray(((values - self.centre) / self.scale).clip(-FURTHEST, FURTHEST), np.float32)
+    def compare(self, values: Floats) -> Compared:
+        given, states, context = ~np.isnan(values), self.states, self.rules.context.columns
+        own = np.nan_to_num(scaled(values, self.centre, self.scale))
+        mean, width = self.path(own[:, context]) if self.path else (np.zeros(1), np.ones(1))
+        left, is_complete = own - mean, np.asarray(given.all(axis=1, keepdims=True))
+        differences = (
+            SOFT_LIMIT * np.arcsinh((left - each) * given / states.noise / SOFT_LIMIT) for each in states.means
+        )
+        squares = np.stack([self.squares(each, is_complete) for each in differences], axis=1)
+        shares = softmax(-squares / 2)
+        state, spread = shares @ states.means, shares @ states.spreads * width
+        deviation = (left - state) / spread * given
+        ambiguity = ambiguities(squares, states.of_classes)[:, None]
+        whole, apart = (each.sizes(deviation)[:, None] for each in self.rules.complete_and_not)
+        usual, spread = (mean + state) * self.scale + self.centre, spread * self.scale
+        outputs = np.where(is_complete, whole, apart) * ambiguity, deviation, ambiguity, usual, spread
+        return Compared(*(each.clip(-LARGEST, LARGEST).astype(np.float32) for each in outputs))
 
-    def distances(self, values: Floats) -> Floats:
-        """Squared, over the features that a frame has."""
-        given, own = (~np.isnan(values)).astype(np.float32), np.nan_to_num(self.scaled(values))
-        ours = np.hstack([given, -2 * own, (own * own).sum(axis=1, keepdims=True)])
-        squares: Floats = ours @ np.hstack([self.frames**2, self.frames, np.ones_like(self.empty)[:, None]]).T
-        np.maximum(squares, 0, out=squares)
-        squares += self.empty
-        return squares
-
-    def compare(self, values: Floats, squares: Floats | None = None) -> Compared:
-        """`squares` take the place of the `distances`."""
-        squares = self.distances(values) if squares is None else squares
-        weights = squares.min(axis=1, keepdims=True) - squares
-        weights /= np.float32(self.softness)
-        np.exp(np.maximum(weights, NEGLIGIBLE, out=weights), out=weights)
-        usual = weights @ self.frames / weights.sum(axis=1, keepdims=True)
-        given = np.maximum(np.count_nonzero(~np.isnan(values), axis=1, keepdims=True), 1)
-        deviation = np.nan_to_num(self.scaled(values) - usual) * self.weight / np.sqrt(given)
-        ambiguity = np.ones((len(values), 1))
-        if self.classes > 1:  # A frame that is hardly nearer to one class than to the next is likely to be of neither.
-            nearest = np.sort(squares.reshape(len(values), self.classes, -1).min(axis=2)) + self.softness
-            ambiguity = np.maximum(np.sqrt(nearest[:, :1] / nearest[:, 1:2]), LEAST_AMBIGUITY)
-        novelty = length_of(deviation, self.gains)[:, None] * ambiguity
-        unscaled = (usual.astype(np.float64) * self.scale + self.centre).clip(-LARGEST, LARGEST)
-        return Compared(*(np.asarray(each, np.float32) for each in (novelty, deviation, ambiguity, unscaled)))
+    def squares(self, differences: Doubles, is_complete: Bools) -> Doubles:
+        """The squared distances of frames from one state."""
+        whole, apart = (each.products(differences, differences) for each in self.rules.complete_and_not)
+        return np.where(is_complete[:, 0], whole, apart).clip(0)
 
 
-def sample(classes: Ints, most: int) -> tuple[Ints, int]:
-    """Places of frames, as many for each class and -1 where it has too few, and the number of classes."""
-    members = [np.flatnonzero(classes == number) for number in np.unique(classes)]
-    each = min(max(most // len(members), 8), max(map(len, members)))
-    places = np.full((len(members), each), -1)
-    for row, own in zip(places, members, strict=True):
-        count = min(each, len(own))
-        row[:count] = own[np.linspace(0, len(own) - 1, count).round().astype(np.int64)]
-    return places.ravel(), len(members)
+def scaled(values: Floats, centre: Floats, scale: Floats) -> Doubles:
+    with np.errstate(over="ignore"):
+        return np.asarray(((values - centre) / scale).clip(-FURTHEST, FURTHEST), np.float64)
+
+
+def softmax(logits: Doubles) -> Doubles:
+    shares = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))
+
+
+def ambiguities(squares: Doubles, of_classes: Ints) -> Doubles:
+    """A frame that is hardly nearer to one class than to the next is likely to be of neither."""
+    if len(of_classes) < 2:
+        return np.ones(len(squares))
+    nearest = np.sort(squares[:, of_classes].min(axis=2)) + 1
+    return np.asarray(np.maximum(nearest[:, 0] / nearest[:, 1], LEAST_AMBIGUITY))

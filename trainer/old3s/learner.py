@@ -116,10 +116,12 @@ class Old3s(Learner):
             self._handover.begin(state.memory.count)
         self._follow_lineup()
 
-    def declare_healthy(self, classes: Sequence[str]) -> None:
-        state = self._state
-        if sorted(classes) != state.healthy:
-            state.healthy = sorted(classes)
+    def declare_healthy(
+        self, classes: Sequence[str], context: Sequence[str] = (), baseline: Sequence[float] = ()
+    ) -> None:
+        state, familiar = self._state, self._familiar
+        if (sorted(classes), list(context), list(baseline)) != (state.healthy, familiar.context, familiar.baseline):
+            state.healthy, familiar.context, familiar.baseline = sorted(classes), list(context), list(baseline)
             if state.model and not self._rounds.slices_left:
                 self._publish(state.model)
 
@@ -265,9 +267,12 @@ class Old3s(Learner):
         rows = memory.since(memory.count - PROBE_FRAMES) + memory.kept[spread_out(len(memory.kept), PROBE_FRAMES)]
         probe = layout.take(rows.values, memory.layout)
         chosen = examples.choose(memory, layout, classes, self._state.roles.present, model.lines)
+        self._familiar.inherit_context(memory.layout, {x.new: x.old for x in model.lines if x.trusted and x.proven})
         references = self._familiar.references(memory, self._state.watched(model), self._state.healthy)
         correction = self._corrections.of(layout)
-        exported = predictor.export(model.ensemble(), classes, probe, correction, chosen, memory.usual, references)
+        exported = predictor.export(
+            model.ensemble(), classes, probe, correction, chosen, memory.usual, references, model.lines
+        )
         borrowed = tuple(compress(memory.classes, memory.borrowed_labels()))
         only_borrowed = tuple(name for name in borrowed if memory.own_frequency[memory.classes.index(name)] < PROOF)
         exported = replace(exported, borrowed=borrowed, only_borrowed=only_borrowed)

@@ -9,7 +9,7 @@ const PALETTE = [
 ];
 const LIST = new Intl.ListFormat("en-GB");
 const NO_CLASS = "#8b95a5";
-const EVENT_TONES = { sensor_dead: "warn", outage: "bad", overlap_abandoned: "warn", drift: "warn", sensor_changed: "warn", handover_ready: "good", handover_withdrawn: "warn", unfamiliar_started: "bad", limit_exceeded: "bad" };
+const EVENT_TONES = { sensor_dead: "warn", outage: "bad", overlap_abandoned: "warn", drift: "warn", trend_started: "warn", sensor_suspect: "warn", sensor_changed: "warn", handover_ready: "good", handover_withdrawn: "warn", unfamiliar_started: "bad", limit_exceeded: "bad" };
 
 const byId = (id) => document.getElementById(id);
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();

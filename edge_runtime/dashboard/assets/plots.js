@@ -44,7 +44,7 @@ function chart({ title, remark, xs, low, high, mean, usual, reach = Infinity }) 
     el("figcaption", null, el("b", null, title), el("span.soft", null, remark)),
     el("div.scale.soft", null, values.length > 0 && [most, least].map((value) => el("span", null, figure(value)))),
     shape("svg", { viewBox: `0 0 ${PLOT_WIDTH} 100`, preserveAspectRatio: "none", role: "img", "aria-label": title },
-      usual && shape("path", { class: "usual", d: band(unbroken(usual.xs, usual.ys[0], Infinity), usual.xs, usual.ys) }),
+      usual && shape("path", { class: "usual", d: band(unbroken(usual.xs, usual.ys[0], usual.reach ?? Infinity), usual.xs, usual.ys) }),
       shape("path", { class: "extent", d: band(runs, xs, [low, high]) }),
       shape("path", { class: "mean", d: runs.map((run) => `M${trace(run, xs, mean)}h0`).join("") })));
 }
@@ -57,8 +57,11 @@ function channelPlots(past, { from, to }, period) {
   const xs = past.times.flatMap((time) => ends.map((end) => (time + end - from) / (to - from)));
   const reach = (1.5 * past.step + 1.2 * period) / (to - from);
   const across = (range) => range && { xs: [0, 1], ys: range.map((value) => [value, value]) };
-  const channel = ({ name, unit, usual, low, high, mean }) =>
-    chart({ title: unit ? `${name} (${unit})` : name, remark: usual && `usually ${usualText(usual)}`, xs, low: stepped(low), high: stepped(high), mean: stepped(mean), usual: across(usual), reach });
+  const channel = ({ name, unit, usual, expected, low, high, mean }) => {
+    const band = expected ? { xs, ys: expected.map(stepped), reach } : across(usual);
+    const remark = expected ? "green: expected from the context" : usual && `usually ${usualText(usual)}`;
+    return chart({ title: unit ? `${name} (${unit})` : name, remark, xs, low: stepped(low), high: stepped(high), mean: stepped(mean), usual: band, reach });
+  };
   const novelty = stepped(past.novelty);
   return [
     novelty.some((value) => value != null) && chart({ title: "Novelty", remark: "1 is the alarm level", xs, low: novelty, high: novelty, mean: novelty, usual: across([0, 1]), reach }),

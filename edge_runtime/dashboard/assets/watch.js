@@ -33,7 +33,7 @@ class WatchCard {
 
   episode({ id, from, to, ended, channels, label }) {
     const when = ended ? spanText({ from: seconds(from), to: seconds(to) }) : `since ${clock(seconds(from))}`;
-    const reading = ({ feature, usual, value }) => el("p", null, el("b", null, feature), ` ${figure(value)}, usually ${figure(usual)}`);
+    const reading = ({ feature, usual, value }) => el("p", null, el("b", null, feature), ` ${figure(value)}, expected ${figure(usual)}`);
     const answer = (name) => name && this.send("api/labels", { label: name, episode: id });
     const typed = () => answer(byId(`name-${id}`).value.trim());
     const name = el("input", { id: `name-${id}`, placeholder: "What was it?", "aria-label": `A name for episode ${id}`, onkeydown: (event) => event.key === "Enter" && typed() });

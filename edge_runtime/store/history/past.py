@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ from edge_runtime.store.history.history import History, rounded
 from edge_runtime.store.history.reasons import Usual, reasons
 from trainer.channels import DECIBELS, LEVELS
 from trainer.interface import Floats
+from trainer.layout import rearranged
 
 STEPS, MOST_CURVES, MOST_EVENTS, MOST_SPECTRA = 300, 12, 100, 6
 _BAND = re.compile(r"(?P<channel>.+)\.spectrum(?:_(?P<low>[\d_e+]+)-(?P<high>[\d_e+]+)Hz)?_\d+of(?P<count>\d+)_dB")
@@ -53,6 +54,9 @@ class Past:
         curves = [each for each in summary.curves if each[0] == "channel" and np.nansum(columns[each][COUNT])]
         drawn = [each for each in curves if sensor in (None, each[1])]
         usual, events = self._usual(), self.history.events(first, last, MOST_EVENTS)[::-1]
+        bands = (
+            _bands(usual, {each: columns[each][MEAN] for each in curves}, columns.get(("class", OFF))) if usual else {}
+        )
         return {
             "from": start,
             "to": end,
@@ -60,7 +64,9 @@ class Past:
             **_predictions(summary, times),
             "times": times,
             "novelty": _numbers(columns[NOVELTY][HIGH]) if times else [],
-            "channels": [self._curve(each, columns[each], usual) for each in drawn[:MOST_CURVES]],
+            "channels": [
+                self._curve(each, columns[each], usual) | {"expected": bands.get(each)} for each in drawn[:MOST_CURVES]
+            ],
             "more_channels": len(drawn[MOST_CURVES:]),
             "plotted_sensors": list(dict.fromkeys(each[1] for each in curves)),
             "events": [{**x._replace(time=self.to_wall(x.time)).as_json(), "text": event_text(x)} for x in events],
@@ -151,6 +157,19 @@ class Past:
                         "decibels": [rounded(values[name]) for name in names],
                         "usual": [_numbers(ranges[0]), _numbers(ranges[2])],
                     }
+
+
+def _bands(usual: Usual, means: Mapping[Curve, Floats], off: Floats | None) -> dict[Curve, list[list[float | None]]]:
+    """What the mean context of each step makes the predictor expect of a channel, unless the machine stood still."""
+    names = {each: ".".join(each[1:]) for each in means}
+    names = {each: name if name in usual.features else f"{name}.mean" for each, name in names.items()}
+    if not names:
+        return {}
+    values = rearranged(np.column_stack(list(means.values())), names.values(), usual.features, np.nan)
+    if off is not None:
+        values[off[COUNT] > 0] = np.nan
+    bands = usual.bands(values.astype(np.float32))
+    return {each: list(map(_numbers, bands[name])) for each, name in names.items() if name in bands}
 
 
 def _predictions(summary: Summary, times: list[float]) -> dict[str, list[list[Any]]]:

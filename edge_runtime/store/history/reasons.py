@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from edge_runtime.predictor import Predictor
+from edge_runtime.predictor.explanation import Expected, causes, groups_of
+from edge_runtime.predictor.session import Outputs
 from edge_runtime.records import UNFAMILIAR
 from edge_runtime.store.frames.blocks import Block
 from edge_runtime.store.history.history import rounded
@@ -18,6 +20,7 @@ from trainer.novelty.reference import LEARNED
 
 MOST_NAMED, LEAST_SHARE = 4, 0.15
 OUTSIDE = 0.75  # of the usual range, from its middle. Only the first channel is named with less.
+BAND = 3.0  # standard deviations on each side of an expected value
 MOST_TRIED = 256  # channels: those furthest from the usual
 
 
@@ -39,6 +42,42 @@ class Usual:
         last = np.count_nonzero(~np.isnan(ordered), axis=0) - 1
         padded = np.vstack([ordered, np.full((1, len(features)), np.nan, np.float32)])
         return np.take_along_axis(padded, np.array([0 * last, last // 2, last]), axis=0)
+
+    def bands(self, values: Floats) -> dict[str, tuple[Floats, Floats]]:
+        """For rows of its input: the lowest and the highest expected value of each feature. It needs a context."""
+        kind, session = self.predictor.healthy_reference or LEARNED, self.predictor.session
+        if not len(values) or not session.listed(f"{kind}rules") or (rules := session.rules(kind)).watched.all():
+            return {}
+        outputs, judged = session.run(values), session.metadata(f"{kind}novelty_features")
+        usual, spread = outputs[f"{kind}usual"], BAND * outputs[f"{kind}spread"].astype(np.float64)
+        spread[np.isnan(rearranged(values, self.features, judged, np.nan)[:, ~rules.watched]).any(axis=1)] = np.nan
+        low, high = (usual - spread).T, (usual + spread).T
+        return {name: (low[place], high[place]) for place, name in enumerate(judged) if rules.watched[place]}
+
+
+def _deviating(usual: Usual, kind: str, block: Block, row: Floats, outputs: Outputs) -> list[dict[str, Any]]:
+    """The channels that make a frame unfamiliar, each beside what was expected of it."""
+    view, judged = (
+        usual.predictor.view(kind, np.isnan(row)),
+        usual.predictor.session.metadata(f"{kind}novelty_features"),
+    )
+    values, deviation = rearranged(row, usual.features, judged, np.nan), outputs[f"{kind}deviation"][0].astype(float)
+    expected = Expected(judged, values, outputs[f"{kind}usual"][0], outputs[f"{kind}spread"][0])
+    found = causes(deviation, view.given, view.rules.at_once, view.rules, groups_of(block.sensors, judged), 1)
+    return [
+        {
+            "sensor": cause.group.sensor,
+            "channel": cause.group.channel,
+            "feature": judged[cause.column],
+            "value": rounded(values[cause.column]),
+            "usual": [
+                rounded(expected.value(cause) + side * BAND * cause.noise * float(expected.spread[cause.column]))
+                for side in (-1, 1)
+            ],
+            "share": round(cause.size / (sum(each.size for each in found) or 1), 3),
+        }
+        for cause in found
+    ]
 
 
 def reasons(usual: Usual, block: Block, sensitivity: float, unfamiliar: bool) -> dict[str, Any]:
@@ -64,11 +103,11 @@ def reasons(usual: Usual, block: Block, sensitivity: float, unfamiliar: bool) ->
     says, weights = usual.classes[best], dict.fromkeys(channels, 0.0)
     # An alarm on a deviation that lasted has a novelty under 1 in each of its frames.
     if novelty >= 1 or (unfamiliar and novelty and best in usual.healthy):
-        judged = session.metadata(f"{kind}novelty_features")
-        deviation = np.abs(rearranged(outputs[f"{kind}deviation"][0], judged, usual.features, 0))
-        says = UNFAMILIAR if novelty >= 1 else says
-        weights = {key: float(np.linalg.norm(deviation[columns])) for key, columns in channels.items()}
-    elif best not in usual.healthy and len(usual.classes) > 1:
+        return {
+            "says": UNFAMILIAR if novelty >= 1 else says,
+            "channels": _deviating(usual, kind, block, row[0], outputs),
+        }
+    if best not in usual.healthy and len(usual.classes) > 1:
         tried = sorted(channels, key=lambda key: -far[channels[key]].max())[:MOST_TRIED]
         rows = row.repeat(len(tried) + 1, axis=0)
         for changed, key in zip(rows[1:], tried, strict=True):

@@ -10,6 +10,7 @@ from edge_runtime.status.handover import untested
 _LISTS = (
     *("also_predicts", "carried", "episodes", "indistinguishable", "labels_ahead", "limits", "lost_classes"),
     *("unknown_features", "unlabelled", "unproven", "unread", "unwatched", "wandering"),
+    *("suspects", "trends"),
 )
 
 

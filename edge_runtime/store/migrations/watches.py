@@ -59,6 +59,7 @@ def migrate_watch(old: State) -> _Part:
         "before": before.astype(np.float64),
         "last": last if last.any() else None,
     }
+    follower = {"lasting": lasting} | {key: np.zeros(len(mean)) for key in ("level", "deviations", "left", "excused")}
     return {
         "rules": {**own["rules"], "beyond": beyond},
         "baseline": own["baseline"],
@@ -67,5 +68,5 @@ def migrate_watch(old: State) -> _Part:
             "unannounced": next((each for each in episodes if not each["id"]), None),
             "count": own["episodes"]["count"],
         },
-        "familiarity": {"novelty": {"features": novelty.meta["features"], "lasting": lasting}},
+        "familiarity": {"novelty": {"features": novelty.meta["features"], "follower": follower}},
     }

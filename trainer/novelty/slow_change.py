@@ -1,0 +1,42 @@
+"""How fast each feature's slow level may move, from how the feature moved in the learned frames."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trainer.layout import Ints
+from trainer.novelty.lasting import LONGEST_BATCH
+from trainer.novelty.metric import Doubles
+
+PIECES = 8  # of the learned frames, whose means show slow movement
+WANDERING = 0.3  # the share of a feature's variance that lies between those means, from which it wanders fully
+#: The time in which the slow level follows a feature, as a share of the learned frames: a steady one, and a wanderer.
+STEADY_TIME, WANDERING_TIME = 1.0, 0.04
+BATCHES, SHORTEST_BATCH = 128, 8  # in as many frames as were learned; and frames
+ONE_WAY = 0.7  # the share of the variance of those means that a straight line explains, in an unsettled feature
+#: A feature that keeps more than this share of its variance in the lasting mean has shown only a part of its range.
+SLOW = 0.4
+
+
+class SlowChange(NamedTuple):
+    batch: int
+    pace: Doubles
+    wandering: Ints
+    unsettled: Ints
+    caution: Doubles  # a factor for each feature's spread
+
+
+def measure(deviations: Doubles, spread: Doubles, lasting_spread: Doubles, count: int) -> SlowChange:
+    """The deviations are in time order, and stand for `count` frames."""
+    means = np.array([each.mean(axis=0) for each in np.array_split(deviations, min(PIECES, len(deviations)))])
+    variance, times = means.var(axis=0), np.arange(len(means)) - (len(means) - 1) / 2
+    wandering = ((variance / spread**2 - len(means) / len(deviations)) / WANDERING).clip(0, 1) ** 2
+    is_one_way = (times @ means) ** 2 >= ONE_WAY * (times @ times) * len(means) * variance
+    batch = min(max(count // BATCHES, SHORTEST_BATCH), LONGEST_BATCH)
+    pace = batch / count * (1 / STEADY_TIME + wandering / WANDERING_TIME)
+    caution = np.maximum(np.minimum(lasting_spread / spread, 1) / np.sqrt(SLOW), 1)
+    return SlowChange(
+        batch, pace, np.flatnonzero(wandering >= 1), np.flatnonzero(is_one_way & (wandering >= 1)), caution
+    )
