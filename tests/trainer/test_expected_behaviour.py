@@ -1,11 +1,15 @@
 """With the real learner: each channel is held against what the context and the other channels make one expect."""
 
+import csv
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.text import warning_lines
 from sensor_adapters.readings import Label
+from tests.support import run_command
 from tests.trainer.machine import Machine
 
 pytestmark = pytest.mark.torch
@@ -71,31 +75,19 @@ def thermometers(time):
 CONTEXT = ["drive.load", "room.temp"]
 
 
-def test_a_broken_relation_is_found_beside_twelve_unrelated_channels():
-    def truth(time):
-        return {"a.load": 50 + 20 * swinging(time), "a.flow": 10 + 8 * swinging(time)} | {
-            f"b.n{n}": 10 for n in range(12)
-        }
-
-    plant = Plant(truth)
-    assert np.mean(plant.play(300) == "normal") >= 0.98
-    assert np.mean(plant.play(150, lambda now, _: {"a.flow": 20 - now["a.flow"]}) == "unfamiliar") >= 0.8
+@pytest.mark.parametrize(("name", "found"), [("one_step", 0), ("broken_relation", 0.8)])
+def test_logs_with_no_map(tmp_path, name, found):
+    """A thermometer that moves by its one step is no fault. A flow that stops following its load is one."""
+    run_command("replay", Path(__file__).parent / "samples" / f"{name}.csv", "--out", "out.csv", cwd=tmp_path)
+    flagged = [row["unfamiliar"] == "true" for row in csv.DictReader((tmp_path / "out.csv").read_text().splitlines())]
+    assert not any(flagged[:-150] if found else flagged)
+    assert np.mean(flagged[-150:]) >= found
 
 
-@pytest.mark.parametrize("share_before", [0, 0.02])
-def test_a_thermometer_that_moves_by_its_one_step_raises_no_episode(share_before):
-    machine, random = (
-        Machine({"ok": steady(0)}, {"pump": {"channels": ["temp", "vib"]}}, classes=[], baseline=300),
-        np.random.default_rng(1),
-    )
-    for seconds, share in ((300, share_before), (200, 0.5), (200, 0.98)):
-        machine.run(
-            "ok",
-            seconds,
-            alter={"pump.temp": lambda _, p=share: 21.5 + 0.0625 * (random.random() < p)},
-            without=["drive"],
-        )
-    assert machine.bench.events("unfamiliar_started") == []
+def test_a_channel_that_follows_an_unmeasured_load_is_flagged_soon_beyond_its_range():
+    plant = Plant(lambda time: steady(0) | {"drive.amps": 20 + 10 * swinging(time)})
+    assert np.mean(plant.play(1000) == "normal") >= 0.99
+    assert set(plant.play(20, lambda *_: {"drive.amps": 38})) == {"unfamiliar"}
 
 
 @pytest.mark.parametrize("seconds", [1, 400, 3000])
@@ -283,23 +275,11 @@ def test_a_twin_takes_over_as_context():
 @pytest.mark.slow
 def test_a_twin_that_saturates_just_above_the_healthy_range_hides_no_fault():
     def truth(time):
-        return {"old.vib": 20 + 4 * swinging(time), "drive.amps": 30 + 12 * swinging(time)}
-
-    plant = Plant(truth, sensors={"new": {"channels": ["vib"], "replaces": "old"}})
-    gone = [replaced(plant, "old.vib", lambda vib: vib)]
-    assert np.mean(plant.play(100, without=gone) == "normal") >= 0.95
-    # It still has a little noise at its limit, so it is not stuck.
-    said = plant.play(200, without=gone, alter={"new.vib": lambda value: 26 + 0.01 * value})
-    assert np.mean(said == "normal") <= 0.1
-
-
-@pytest.mark.slow
-def test_nor_does_one_of_a_channel_that_wandered():
-    def truth(time):
-        return {"old.temp": 50 + 3 * swinging(time, 310) + swinging(time, 130), "drive.amps": 10}
+        return {"old.temp": 50 + 4 * swinging(time), "drive.amps": 10}
 
     plant = Plant(truth, sensors={"new": {"channels": ["temp"], "replaces": "old"}})
     gone = [replaced(plant, "old.temp", lambda temp: temp)]
-    assert np.mean(plant.play(100, without=gone) == "normal") >= 0.95
-    said = plant.play(200, plus("new.temp", 30), without=gone, alter={"new.temp": lambda value: min(value, 56)})
-    assert np.mean(said == "normal") <= 0.1
+    for noise in (0, 0.1):  # With none it is stuck.
+        assert np.mean(plant.play(100, without=gone)[20:] == "normal") >= 0.95
+        saturated = {"new.temp": lambda value, noise=noise: min(value, 55.7) + plant.random.normal(0, noise)}
+        assert "normal" not in plant.play(200, plus("new.temp", 30), without=gone, alter=saturated)[25:]

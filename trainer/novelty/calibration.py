@@ -26,6 +26,8 @@ class Calibrated(NamedTuple):
     metric: Metric
     spread: Doubles  # of each feature
     typical: Bools  # for each frame
+    edge: Doubles  # for each feature, the `QUANTILE` of the size of its own part, in standard deviations
+    tail: Doubles  # and how far that is beyond the ninth decile
 
 
 class _Shape(NamedTuple):
@@ -61,7 +63,7 @@ class _Shape(NamedTuple):
     def metric(self, spread: Doubles, shrinkage: float) -> Metric:
         noise = (1 - shrinkage) * self.rest + shrinkage
         loadings = self.directions * np.sqrt((1 - shrinkage) * (self.variances - self.rest) / noise)
-        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(DECIMALS), 1.0, 1.0)
+        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(DECIMALS), 1.0, np.ones_like(spread))
 
 
 def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles, ambiguity: Doubles) -> Calibrated:
@@ -78,9 +80,9 @@ def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles
     level = max(high + MARGIN * (high - middle), OWN_MARGIN * NORMAL_QUANTILE * np.median(ambiguity))
     largest = np.quantile(own.max(axis=1) * ambiguity[typical], QUANTILE)
     own_level = OWN_MARGIN * max(largest, NORMAL_QUANTILE * np.median(ambiguity))
-    return Calibrated(
-        metric._replace(level=float(level * caution), own_level=float(own_level * caution)), spread, typical
-    )
+    metric = metric._replace(level=float(level * caution), own_levels=np.full(len(spread), own_level * caution))
+    decile, edge = np.quantile(own, [0.9, QUANTILE], axis=0)
+    return Calibrated(metric, spread, typical, edge, (edge - decile + least / spread) * caution)
 
 
 def _typical(distances: Doubles) -> Bools:

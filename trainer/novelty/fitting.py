@@ -32,6 +32,8 @@ RARE_CONTEXT = 0.01  # the share of the frames, under which a value of the conte
 BETWEEN = 0.4
 #: The newest frame's share of the lasting mean is this over the square root of the learned frames, within bounds.
 RATE_FACTOR, LOWEST_RATE, HIGHEST_RATE = 6.0, 0.08, 0.18
+BOUNDED = 3.2  # standard deviations, within which the level of a feature with sharp edges lies
+TAILS, TAILS_LASTING = 3.0, 0.5  # by which that level is beyond the edge: in one frame, and in a mean
 MOST_ADDED = 16  # states for labelled frames that would be unfamiliar without
 
 
@@ -91,13 +93,28 @@ def fit(
     noise = at_once.spread.copy()
     noise[columns] = 1  # so that the deviation of the context is its scaled value
     states = solution.states._replace(spreads=solution.states.spreads * noise, noise=noise)
-    first, second = (x.metric._replace(weight=x.metric.weight * noise / slow.caution) for x in (at_once, lasting))
+    first, second = (x._replace(weight=x.weight * noise / slow.caution) for x in _within_bounds(at_once, lasting, slow))
     groups = peers(features, np.where(left.given, learned.values, np.nan)[typical])
     known = known._replace(slopes=known.slopes * scale)
     rules = Rules(first, second, _rate(learned), known, slow.batch, slow.pace, slow.caution, slow.unsettled, groups)
     return Reference(
         tuple(features), centre, scale, path, states, rules, tuple(features[each] for each in slow.wandering)
     )
+
+
+def _within_bounds(at_once: Calibrated, lasting: Calibrated, slow: slow_change.SlowChange) -> tuple[Metric, Metric]:
+    """A feature that has often gone through all of a range with sharp edges, as with a load, must stay near that range.
+
+    Its levels would otherwise be those of a normal distribution, which reaches several times as far.
+    """
+    bound = at_once.edge + TAILS * at_once.tail
+    is_bounded = (bound < BOUNDED) & slow.is_repeating & (at_once.edge > 1)
+    bounds = bound, (at_once.edge + TAILS_LASTING * at_once.tail) * at_once.spread / lasting.spread
+    first, second = (
+        x._replace(own_levels=np.where(is_bounded, np.minimum(own / slow.caution, x.own_levels), x.own_levels))
+        for x, own in zip((at_once.metric, lasting.metric), bounds, strict=True)
+    )
+    return first, second
 
 
 def _rate(learned: Learned) -> float:

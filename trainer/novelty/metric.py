@@ -18,7 +18,7 @@ class Metric(NamedTuple):
     weight: Doubles
     loadings: Doubles  # a row for each feature
     level: float  # of the distance
-    own_level: float  # of the part of one feature that the others do not explain, in standard deviations
+    own_levels: Doubles  # for each feature, of the part that the others do not explain, in standard deviations
 
     def over(self, given: Bools) -> Gauge:
         """For frames that have just these features. It is exact, so a missing feature breaks no relation."""
@@ -26,7 +26,7 @@ class Metric(NamedTuple):
         variances, turn = np.linalg.eigh(loadings.T @ loadings)
         shared = loadings @ turn / np.sqrt(1 + variances)
         own = np.sqrt(np.maximum(1 - np.square(shared).sum(axis=1), 1e-12))
-        return Gauge(self.weight * given, shared, self.level, own, 1 / (own * self.own_level))
+        return Gauge(self.weight * given, shared, self.level, own, 1 / (own * self.own_levels))
 
 
 class Gauge(NamedTuple):
@@ -34,7 +34,7 @@ class Gauge(NamedTuple):
 
     Two features that always move together may move far, but not apart:
 
-    >>> gauge = Metric(np.ones(2), np.full((2, 1), 10.0), 5, 5).over(np.ones(2, bool))
+    >>> gauge = Metric(np.ones(2), np.full((2, 1), 10.0), 5, np.full(2, 5)).over(np.ones(2, bool))
     >>> gauge.sizes(np.array([[10, 10], [10, -10]])).round(1).tolist()
     [0.2, 2.8]
     """

@@ -49,7 +49,7 @@ class Rules(NamedTuple):
     @classmethod
     def from_json(cls, saved: list[Any]) -> Rules:
         at_once, lasting, rate, (columns, slopes, seen), batch, pace, caution, unsettled, peers = saved
-        first, second = (Metric(np.array(a), np.array(b), c, d) for a, b, c, d in (at_once, lasting))
+        first, second = (Metric(np.array(a), np.array(b), c, np.array(d)) for a, b, c, d in (at_once, lasting))
         context = Context(np.array(columns, np.int64), np.reshape(slopes, (len(columns), len(pace))), seen)
         return cls(
             first, second, rate, context, batch, np.array(pace), np.array(caution), np.array(unsettled, np.int64), peers

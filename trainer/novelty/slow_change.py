@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trainer.layout import Ints
+from trainer.layout import Bools, Ints
 from trainer.novelty.lasting import LONGEST_BATCH
 from trainer.novelty.metric import Doubles
 
@@ -15,6 +15,7 @@ WANDERING = 0.3  # the share of a feature's variance that lies between those mea
 #: The time in which the slow level follows a feature, as a share of the learned frames: a steady one, and a wanderer.
 STEADY_TIME, WANDERING_TIME = 1.0, 0.04
 BATCHES, SHORTEST_BATCH = 128, 8  # in as many frames as were learned; and frames
+REPEATING = 0.1  # of full wandering, under which a feature has shown its whole range
 ONE_WAY = 0.7  # the share of the variance of those means that a straight line explains, in an unsettled feature
 #: A feature that keeps more than this share of its variance in the lasting mean has shown only a part of its range.
 SLOW = 0.4
@@ -26,6 +27,7 @@ class SlowChange(NamedTuple):
     wandering: Ints
     unsettled: Ints
     caution: Doubles  # a factor for each feature's spread
+    is_repeating: Bools  # for each feature, whether each piece is much like the others
 
 
 def measure(deviations: Doubles, spread: Doubles, lasting_spread: Doubles, count: int) -> SlowChange:
@@ -38,5 +40,10 @@ def measure(deviations: Doubles, spread: Doubles, lasting_spread: Doubles, count
     pace = batch / count * (1 / STEADY_TIME + wandering / WANDERING_TIME)
     caution = np.maximum(np.minimum(lasting_spread / spread, 1) / np.sqrt(SLOW), 1)
     return SlowChange(
-        batch, pace, np.flatnonzero(wandering >= 1), np.flatnonzero(is_one_way & (wandering >= 1)), caution
+        batch,
+        pace,
+        np.flatnonzero(wandering >= 1),
+        np.flatnonzero(is_one_way & (wandering >= 1)),
+        caution,
+        wandering < REPEATING,
     )
