@@ -56,13 +56,17 @@ class Novelty:
         return self._can_judge
 
     def _take(self, predictor: Predictor, kind: str) -> None:
-        """A twin goes on from where its old sensor had drifted to."""
-        features, known = predictor.session.metadata(f"{kind}novelty_features"), set(self.features)
-        twins = {new: (old, sign) for new, old, sign in predictor.session.listed("twins") if new not in known}
-        sources, signs = zip(*(twins.get(name, (name, 1)) for name in features), strict=True)
-        self._follower.rearrange(lambda each: rearranged(each, self.features, sources, 0) * signs)
-        self._source, self.features, self._absent = (predictor.session, kind), features, b""
+        before, self.features = self.features, predictor.session.metadata(f"{kind}novelty_features")
+        self.twins = {new: (old, sign) for new, old, sign in predictor.session.listed("twins")}
+        self._follower.rearrange(lambda each: self.moved(each, before, 0))
+        self._source, self._absent = (predictor.session, kind), b""
         self._outputs = [kind + name for name in Compared._fields]
+
+    def moved(self, deviations: Doubles, features: list[str], fill: float) -> Doubles:
+        """From these features to the present ones. A twin goes on from where its old sensor had drifted to."""
+        known = set(features)
+        sources, signs = zip(*((x, 1) if x in known else self.twins.get(x, (x, 1)) for x in self.features), strict=True)
+        return np.asarray(rearranged(deviations, features, sources, fill) * signs)
 
     def follow(self, answer: Answer, sensitivity: float) -> Followed:
         """After `turn_to` has said that it can."""

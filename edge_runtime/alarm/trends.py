@@ -9,20 +9,20 @@ import numpy as np
 
 from edge_runtime.alarm.novelty import Novelty
 from edge_runtime.common.micros import seconds
-from edge_runtime.predictor.explanation import Cause, Expected
+from edge_runtime.predictor.explanation import Cause, Expected, groups_of
 from edge_runtime.records import Event, ShowTime
 from edge_runtime.status.snapshot import TrendStatus
 from trainer.interface import Sensor
-from trainer.layout import Bools, rearranged
+from trainer.layout import Bools
 from trainer.novelty.following import Batch
 from trainer.novelty.metric import Doubles, Metric
 from trainer.saving import Unsaved
 
 BATCHES, PIECES = 8, 12  # batches of frames in a piece, and the pieces that are kept
-FEWEST_PIECES = 4  # that show a change to be gradual
+FEWEST_PIECES = 6  # that show a change to be gradual
 TREND = 1.25  # times the change that would be unfamiliar if it came at once
 ENDED = 0.5  # of its deviation at the start, under which a trend is over
-GRADUAL = 0.7  # the most of a change that may lie within three pieces in a row. With more it is a step.
+GRADUAL = 0.5  # the most of a change that may lie within three pieces in a row. With more it is a step.
 DAY = 86400.0
 
 
@@ -63,8 +63,7 @@ class Trends:
     ) -> list[Cause]:
         """Returns the causes of the trends that begin."""
         if novelty.features != self._features:
-            self._pieces = rearranged(self._pieces, self._features, novelty.features, np.nan)
-            self._features = novelty.features
+            self._take(novelty, sensors)
         self._pieces[-1] = np.nan_to_num(self._pieces[-1]) + batch.deviation / BATCHES
         self._batches = (self._batches + 1) % BATCHES
         if self._batches:
@@ -83,6 +82,18 @@ class Trends:
             rest = view.given & ~np.isin(self._features, [each.feature for each in self.channels.values()])
             self._review(time, pieces, _own_part(pieces, metric, rest), expected())
         return begun
+
+    def _take(self, novelty: Novelty, sensors: Mapping[str, Sensor]) -> None:
+        """For a reference with other features. A twin goes on with its old sensor's trend."""
+        self._pieces, self._features = novelty.moved(self._pieces, self._features, np.nan), novelty.features
+        heirs = {old: (new, sign) for new, (old, sign) in novelty.twins.items() if new in self._features}
+        groups = groups_of(sensors.values(), self._features)
+        channels = {self._features[column]: each.name for each in groups for column in each.columns}
+        for channel, trend in list(self.channels.items()):
+            if trend.feature not in self._features and trend.feature in heirs:
+                trend.feature, sign = heirs[trend.feature]
+                trend.deviation *= sign
+                self.channels[channels[trend.feature]] = self.channels.pop(channel)
 
     def _review(self, time: int, pieces: Doubles, own: Doubles, expected: Expected) -> None:
         for channel, trend in list(self.channels.items()):

@@ -333,9 +333,17 @@ class Pipeline:
 
     def _is_news(self, notice: Notice) -> bool:
         intake, jumped = self._timeline.intakes.get(notice.sensor or ""), notice.details.get("features")
+        if self._is_explained_by_context(notice):
+            return False
         if notice.event == "sensor_changed" and intake and jumped and not notice.details.get("corrected"):
             return not intake.rate.explains(jumped, self._timeline.now)
         return not notice.event.startswith("handover_")  # Only the verdict may say so, whatever the method is.
+
+    def _is_explained_by_context(self, notice: Notice) -> bool:
+        """A new season moves all the readings, and a cause may jump. Novelty says whether the machine has followed."""
+        last, acted = self._answers.last, {"adapted", "corrected", "taken_back", "replaces"}
+        is_as_expected = last is not None and last.novelty is not None and last.reason is None and not last.unfamiliar
+        return bool(self._map.task.context) and is_as_expected and not any(map(notice.details.get, acted))
 
     def _offer(self, predictor: Predictor | None) -> None:
         if predictor:

@@ -67,6 +67,8 @@ def watch_lines(status: PipelineStatus) -> Iterator[str]:
     if unwatched := status["unwatched"]:
         remedy = "Learn the baseline again" if baseline else "Label some frames"
         yield f"No fault is flagged in {abridged(unwatched)}, since nothing normal is known of it. {remedy}."
+    if baseline and (wandering := status["wandering"]):
+        yield f"Only a large change is flagged in {abridged(wandering)}, which wandered. Give it a limit if it matters."
     yield from map(trend_text, status["trends"])
     yield from map(suspect_text, status["suspects"])
     if status["model_version"] and (unlabelled := ", ".join(status["unlabelled"])):

@@ -5,6 +5,8 @@ import csv
 import numpy as np
 import pytest
 
+from edge_runtime.sensor_map import parse_map
+from sensor_adapters.errors import InputError
 from tests.support import run_command
 from tests.support.browser import browser, expect, open_page  # noqa: F401
 
@@ -29,3 +31,20 @@ def test_replay_shows_its_episodes(tmp_path, open_page):  # noqa: F811
     page = open_page((tmp_path / "report.html").as_uri())
     expect(page.locator("#episodes")).to_contain_text("pump.vib is 1")
     expect(page.locator(".chart", has_text="pump.vib").locator(".scale span").first).to_contain_text("12.")
+
+
+def test_init_suggests_the_context_and_leaves_the_choice_to_the_user(tmp_path):
+    lines = (f"{START + second},{1480 + second % 7},{20 + second % 3},{second % 5}\n" for second in range(60))
+    (tmp_path / "log.csv").write_text("time,drive.rpm,room.temp,pump.vib\n" + "".join(lines))
+    run_command("init", "--from", "log.csv", "--out", "map.yaml", cwd=tmp_path)
+    text = (tmp_path / "map.yaml").read_text()
+    assert parse_map(text).task.context == ()
+    assert parse_map(text.replace("# context:", "context:")).task.context == ("drive.rpm", "room.temp")
+
+
+@pytest.mark.parametrize(
+    ("context", "words"), [("[a.lod]", "there is no a.lod; did you mean 'a.load'"), ("[a.load, a.x]", "every channel")]
+)
+def test_a_context_must_name_some_of_the_channels(context, words):
+    with pytest.raises(InputError, match=words):
+        parse_map(f"{{task: {{baseline: 1h, context: {context}}}, sensors: {{a: {{channels: [load, x]}}}}}}")

@@ -101,7 +101,7 @@ def test_a_temperature_that_wandered_from_48_to_52_is_not_normal_between_70_and_
 def test_a_new_season_is_normal_and_a_fault_in_it_is_explained_by_what_was_expected():
     plant = Plant(fan, context=CONTEXT)
     assert np.mean(plant.play(1200, lambda _, passed: fan(plant.time, 20 * passed)) == "normal") >= 0.95
-    assert plant.events("unfamiliar_started") == []
+    assert plant.events("unfamiliar_started", "drift") == []
     plant.truth = lambda time: fan(time, 20)
     plant.play(400)
     assert set(plant.play(60, plus("bearing.temp", 8))[2:]) == {"unfamiliar"}
@@ -204,6 +204,55 @@ def test_a_short_episode_that_is_called_normal_is_so_from_then_on(change):
     assert np.mean(plant.play(50, plus("right.temp", 6)) == "unfamiliar") >= 0.9
 
 
+def spells(time):
+    """The fan, at loads that last."""
+    return fan(time, load=40 + (time // 23 * 17) % 41)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_with_a_context_a_second_state_leaves_its_channel_watched(labelled):
+    second = plus("bearing.vib", 50)
+    plant = Plant(
+        lambda t: spells(t) | (second(spells(t), 0) if 100 <= t < 200 and not labelled else {}), context=CONTEXT
+    )
+    if labelled:
+        plant.play(100, second)
+        plant.bench.play(Label(plant.time + 0.5, "normal", plant.time - 99, plant.time))
+    assert np.mean(plant.play(60, second) == "normal") >= 0.9
+    for amount in (25, 100):
+        assert set(plant.play(30, plus("bearing.vib", amount))) == {"unfamiliar"}
+
+
+@pytest.mark.parametrize(("context", "every"), [([], 400), (CONTEXT, 400), (CONTEXT, 90)])
+def test_wild_readings_in_the_baseline_blind_no_channel(context, every):
+    plant = Plant(
+        lambda time: fan(time) | ({"bearing.vib": 99999} if time % every == 50 and time < 400 else {}), context=context
+    )
+    assert np.mean(plant.play(100) == "normal") >= 0.95
+    assert set(plant.play(30, plus("bearing.vib", 15))[3:]) == {"unfamiliar"}
+
+
+def test_a_slow_warming_up_under_a_changing_load_hides_no_overheating():
+    plant = Plant(
+        lambda t: spells(t) | {"bearing.temp": spells(t)["bearing.temp"] - 40 * np.exp(-t / 70)}, baseline=800
+    )
+    assert np.mean(plant.play(200) == "normal") >= 0.97
+    assert np.mean(plant.play(100, plus("bearing.temp", 20)) == "unfamiliar") >= 0.9
+
+
+@pytest.mark.parametrize("context", [[], CONTEXT])
+def test_with_a_window_a_change_of_the_load_is_no_fault(context):
+    plant = Plant(lambda time: fan(time, load=40 + (time // 47 * 17) % 41), baseline=900, window=6, context=context)
+    assert np.mean(plant.play(900) == "unfamiliar") <= 0.02
+    assert np.mean(plant.play(60, plus("bearing.vib", 10))[6:] == "unfamiliar") >= 0.8  # but for the changes
+
+
+def test_a_context_that_is_far_out_hides_no_fault_that_it_cannot_explain():
+    plant = Plant(lambda time: steady(0) | {"room.temp": 20 + 2 * swinging(time)}, context=["room.temp"])
+    far = plant.play(30, lambda now, _: {"room.temp": 60, "pump.vib": now["pump.vib"] + 30})
+    assert set(far) == {"unfamiliar"}
+
+
 def test_after_a_new_baseline_an_episode_names_the_faulty_channels_and_no_others():
     plant = Plant(thermometers)
     plant.play(50, plus("left.temp", 20))
@@ -270,6 +319,20 @@ def test_a_twin_takes_over_as_context():
     plant.play(100, without=gone)
     plant.play(50, lambda *_: fan(plant.time, load=120) | {"new.load": 14.8 * 120}, without=gone)
     assert plant.reasons(50) == {"outside"}
+
+
+@pytest.mark.slow
+def test_a_trend_goes_on_in_the_twin():
+    loads = np.random.default_rng(0).uniform(40, 80, 5000)
+
+    def truth(time):
+        return {"drive.load": loads[time // 3], "old.vib": loads[time // 3] / 2 + max(time - 400, 0) / 1200}
+
+    plant = Plant(truth, sensors={"new": {"channels": ["vib"], "replaces": "old"}}, context=["drive.load"])
+    plant.play(2000)
+    plant.play(300, without=[replaced(plant, "old.vib", lambda vib: -3 * vib)])
+    assert [(each["channel"], each["direction"]) for each in plant.status["trends"]] == [("new.vib", "down")]
+    assert plant.events("trend_ended") == []
 
 
 @pytest.mark.slow

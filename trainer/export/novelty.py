@@ -20,13 +20,15 @@ def compared(graph: Graph, reference: Reference, values: str) -> dict[str, tuple
         context = graph.op("Gather", own, reference.rules.context.columns, axis=1)
         mean, factor = _along(graph, reference.path, context)
         left = graph.op("Sub", own, mean)
-    shares = ambiguity = graph.op("Max", complete, 1.0)
+    costs = ambiguity = graph.op("Max", complete, 1.0)
     if len(states.means) > 1:
         differences = graph.op("Sub", graph.reshape(left, 0, 1, -1), states.means)
-        scales = graph.op("Div", graph.reshape(given, 0, 1, -1), states.noise * SOFT_LIMIT)
+        counted = graph.op("Div", given, factor) if reference.path else given
+        scales = graph.op("Div", graph.reshape(counted, 0, 1, -1), states.spreads * SOFT_LIMIT)
         soft = graph.op("Mul", graph.op("Asinh", graph.op("Mul", differences, scales)), SOFT_LIMIT)
         squares = graph.op("Flatten", _squares(graph, gauges, soft, graph.reshape(complete, 0, 1, 1))[0])
-        shares = graph.op("Softmax", graph.op("Mul", squares, -0.5))
+        costs = graph.op("Add", graph.op("Gemm", given, states.widening.T, squares), 1.0)
+        costs = graph.op("Mul", costs, states.precedence)
         if len(states.of_classes) > 1:
             by_class = graph.op(
                 "ReduceMin", graph.op("Gather", squares, states.of_classes, axis=1), axes=[2], keepdims=0
@@ -34,13 +36,15 @@ def compared(graph: Graph, reference: Reference, values: str) -> dict[str, tuple
             two = graph.op("Add", graph.op("TopK", by_class, integers(2), largest=0, outputs=2), 1.0)
             ratio = graph.op("Div", graph.columns(two, 0, 1), graph.columns(two, 1, 2))
             ambiguity = graph.op("Max", ratio, LEAST_AMBIGUITY)
-    usual, spread = (graph.op("MatMul", shares, each) for each in (states.means, states.spreads))
+    chosen = graph.op("ArgMin", costs, axis=1, keepdims=0)
+    usual, spread = (graph.op("Gather", each, chosen) for each in (states.means, states.spreads))
     if reference.path:
         usual, spread = graph.op("Add", usual, mean), graph.op("Mul", spread, factor)
     deviation = graph.op("Mul", graph.op("Div", graph.op("Sub", own, usual), spread), given)
     squares, unexplained = _squares(graph, gauges, deviation, complete)
-    gains = _either(graph, complete, *(each.own_gains for each in gauges))
-    largest = graph.op("ReduceMax", graph.op("Mul", graph.op("Abs", unexplained), gains), axes=[1])
+    sides = zip(*((each.upward, each.downward) for each in gauges), strict=True)
+    own_sizes = (graph.op("Mul", unexplained, _either(graph, complete, *each)) for each in sides)
+    largest = graph.op("ReduceMax", graph.op("Max", *own_sizes), axes=[1])
     size = graph.op("Max", graph.op("Div", graph.op("Sqrt", squares), gauges[0].level), largest)
     # Halves, since a float32 may not hold the distance between two that it holds.
     halved = graph.op("Add", graph.op("Mul", usual, reference.scale / np.float32(2)), reference.centre / np.float32(2))

@@ -18,16 +18,16 @@ SHRINKAGES = np.array([0.003, 0.03, 0.1, 0.3, 0.9])
 OUTLIER = 3.0  # times the upper quartile of the distances. Such frames are faults or stops, and set no level.
 QUANTILE, NORMAL_QUANTILE = 0.99, 2.58  # and that quantile of the size of one normal variable
 MARGIN = 0.5  # The level lies beyond that quantile by so many times the way from the median to it.
-OWN_MARGIN = 1.65  # The level of a single feature is this multiple of that quantile.
-FEW_FRAMES = 25  # at which the levels are doubled. What is added falls with the square root of the frames.
+OWN_MARGIN = 1.75  # The level of a single feature is this multiple of that quantile.
+FEW_FRAMES = 36  # at which the levels are doubled. What is added falls with the square root of the frames.
 
 
 class Calibrated(NamedTuple):
     metric: Metric
     spread: Doubles  # of each feature
     typical: Bools  # for each frame
-    edge: Doubles  # for each feature, the `QUANTILE` of the size of its own part, in standard deviations
-    tail: Doubles  # and how far that is beyond the ninth decile
+    own: Doubles  # for each typical frame and feature, the part that the others do not explain, in standard deviations
+    caution: float  # the factor for having few frames
 
 
 class _Shape(NamedTuple):
@@ -63,7 +63,7 @@ class _Shape(NamedTuple):
     def metric(self, spread: Doubles, shrinkage: float) -> Metric:
         noise = (1 - shrinkage) * self.rest + shrinkage
         loadings = self.directions * np.sqrt((1 - shrinkage) * (self.variances - self.rest) / noise)
-        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(DECIMALS), 1.0, np.ones_like(spread))
+        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(DECIMALS), 1.0, np.ones((2, len(spread))))
 
 
 def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles, ambiguity: Doubles) -> Calibrated:
@@ -78,11 +78,10 @@ def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles
     caution = 1 + np.sqrt(FEW_FRAMES / len(deviations))
     middle, high = np.quantile(distances, [0.5, QUANTILE])
     level = max(high + MARGIN * (high - middle), OWN_MARGIN * NORMAL_QUANTILE * np.median(ambiguity))
-    largest = np.quantile(own.max(axis=1) * ambiguity[typical], QUANTILE)
+    largest = np.quantile(np.abs(own).max(axis=1) * ambiguity[typical], QUANTILE)
     own_level = OWN_MARGIN * max(largest, NORMAL_QUANTILE * np.median(ambiguity))
-    metric = metric._replace(level=float(level * caution), own_levels=np.full(len(spread), own_level * caution))
-    decile, edge = np.quantile(own, [0.9, QUANTILE], axis=0)
-    return Calibrated(metric, spread, typical, edge, (edge - decile + least / spread) * caution)
+    metric = metric._replace(level=float(level * caution), own_levels=np.full((2, len(spread)), own_level * caution))
+    return Calibrated(metric, spread, typical, own, caution)
 
 
 def _typical(distances: Doubles) -> Bools:
@@ -96,7 +95,7 @@ def _spread(deviations: Doubles, given: Bools) -> Doubles:
 def _fit(
     deviations: Doubles, given: Bools, stretches: Ints, least: Doubles, typical: Bools
 ) -> tuple[Metric, Doubles, Doubles, Doubles]:
-    """The metric and the spreads. Then each frame's held-out distance, and the size of each feature's own part."""
+    """The metric and the spreads. Then each frame's held-out distance, and each feature's own part."""
     spread = np.maximum(_spread(deviations[typical], given[typical]), least)
     standard, everything = deviations / spread, np.ones(len(spread), bool)
     parts = [stretches == each for each in np.unique(stretches)]
@@ -112,5 +111,5 @@ def _fit(
     for each, part in zip(shapes, parts, strict=True):
         gauge = each.metric(spread, shrinkage).over(everything)
         distances[part] = np.sqrt(np.abs(gauge.products(deviations[part], deviations[part])))
-        own[part] = np.abs(gauge.unexplained(deviations[part])) / gauge.own
+        own[part] = gauge.unexplained(deviations[part]) / gauge.own
     return shape(typical).metric(spread, shrinkage), spread, distances, own

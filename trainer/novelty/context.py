@@ -18,6 +18,7 @@ PENALTIES = (1e-3, 0.1, 10.0, 1e3)  # on the bumps. The held-out frames choose o
 #: A slope within so many standard errors is dropped. Two channels that both drift would otherwise explain each other.
 SIGNIFICANT = 3.0
 OUTLIER = 2.5  # times the median frame's error, from which a frame counts for less
+WILD = 5.0  # the same for a scaled value
 PRIOR_FRAMES = 10  # A centre's variance is drawn towards the overall one, as if by so many frames.
 
 
@@ -27,17 +28,19 @@ class Fitted(NamedTuple):
     slopes: Doubles  # how far each feature may move for one unit of each feature of the context
 
 
-def fit_path(context: Doubles, values: Doubles, classes: Ints, stretches: Ints, least: Doubles) -> Fitted:
-    """Both are scaled, and `values` has NaN where it is missing. Each class has a level of its own."""
+def fit_path(context: Doubles, values: Doubles, groups: Ints, stretches: Ints, least: Doubles) -> Fitted:
+    """Both are scaled, and `values` has NaN where it is missing. Each group has a level of its own."""
     (low, high), width = np.quantile(context, [EDGE, 1 - EDGE], axis=0), context.shape[1]
     path = ContextPath(low, high, _centres(context.clip(low, high)), REACH * width, values[:0], values[:0], 1.0)
     path = path._replace(nearby=NEARBY * (float(path.squares(context).min(axis=1).mean()) + 1e-3))
-    levels = np.eye(classes.max() + 1)[classes]
+    levels = (np.unique(groups)[:, None] == groups).T
     basis, given = np.hstack([levels, path.basis(context)]), ~np.isnan(values)
     coefficients, slopes = np.zeros((basis.shape[1], values.shape[1])), np.zeros((width, values.shape[1]))
-    errors, weights, groups = np.zeros_like(values), np.ones(len(values)), _missing_alike(given)
+    errors, alike = np.zeros_like(values), _missing_alike(given)
+    # A wild value would spoil the first fit so far that it could not be told from the others.
+    weights = 1 / np.maximum(np.fmax.reduce(np.abs(np.hstack([context, values])), axis=1) / WILD, 1) ** 2
     for _ in range(2):
-        for columns in groups:
+        for columns in alike:
             rows = given[:, columns[0]]
             problem = _Problem(basis[rows], values[np.ix_(rows, columns)], weights[rows], stretches[rows])
             coefficients[:, columns], slopes[:, columns], errors[np.ix_(rows, columns)] = problem.solve(
@@ -51,37 +54,39 @@ def fit_path(context: Doubles, values: Doubles, classes: Ints, stretches: Ints, 
     path = path._replace(
         coefficients=coefficients[levels.shape[1] :], variances=np.maximum(variances, least**2) / overall
     )
+    slopes[np.ptp(context, axis=0) == 0] = 1  # Nothing is known of a context that never changed.
     return Fitted(path, errors - np.nan_to_num(values - basis @ coefficients), np.hypot(slopes, _bends(path)))
 
 
 class _Problem(NamedTuple):
-    """Weighted least squares. The basis has the classes' levels, then the line, and then the bumps."""
+    """Weighted least squares. The basis has the groups' levels, then the line, and then the bumps."""
 
     basis: Doubles
     values: Doubles
     weights: Doubles
     stretches: Ints
 
-    def solve(self, classes: int, width: int) -> tuple[Doubles, Doubles, Doubles]:
-        """The coefficients, the slopes before any was dropped, and each frame's error without its own stretch."""
+    def solve(self, levels: int, width: int) -> tuple[Doubles, Doubles, Doubles]:
+        """The coefficients, the size that each slope may have, and each frame's error without its own stretch."""
         parts = [self.stretches == each for each in np.unique(self.stretches)]
-        weighted, line = self.basis.T * self.weights, classes + width
+        weighted, line = self.basis.T * self.weights, levels + width
         # The last of each is of all frames, and the others lack one stretch.
         grams, targets = (
             np.stack([weighted[:, part] @ each[part] for part in [*parts, slice(0)]])
             for each in (self.basis, self.values)
         )
         grams, targets = grams.sum(axis=0) - grams, targets.sum(axis=0) - targets
-        ridge = np.diag(np.repeat([1e-6, 1e-3 * len(self.basis)], [classes, width]))
+        ridge = np.diag(np.repeat([1e-6, 1e-3 * len(self.basis)], [levels, width]))
         lines = np.zeros_like(targets)
-        lines[:, classes:line] = np.linalg.solve(grams[:, :line, :line] + ridge, targets[:, :line])[:, classes:]
-        slopes, doubt = lines[-1, classes:line].copy(), lines[:-1].var(axis=0) * (len(parts) - 1)
+        lines[:, levels:line] = np.linalg.solve(grams[:, :line, :line] + ridge, targets[:, :line])[:, levels:]
+        doubt = lines[:-1].var(axis=0) * (len(parts) - 1)
+        slopes = np.hypot(lines[-1], np.sqrt(doubt))[levels:line]
         lines *= (1 - SIGNIFICANT**2 * doubt / (lines[-1] ** 2 + 1e-12)).clip(0)
-        rest = np.r_[:classes, line : len(weighted)]
+        rest = np.r_[:levels, line : len(weighted)]
         best, least = lines[-1].copy(), np.full(self.values.shape[1], np.inf)
         errors, own = np.zeros_like(self.values), np.zeros_like(self.values)
         for penalty in PENALTIES:
-            ridge, whole = np.diag(np.where(rest < classes, 1e-6, penalty)), lines.copy()
+            ridge, whole = np.diag(np.where(rest < levels, 1e-6, penalty)), lines.copy()
             whole[:, rest] = np.linalg.solve(grams[:, rest][:, :, rest] + ridge, (targets - grams @ lines)[:, rest])
             for part, each in zip(parts, whole, strict=False):
                 own[part] = self.values[part] - self.basis[part] @ each

@@ -11,8 +11,9 @@ import numpy as np
 from trainer.channels import running_totals
 from trainer.layout import Bools, Ints, Layout, rearranged, shared
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
-from trainer.novelty.fitting import Learned, fit
+from trainer.novelty.fitting import fit
 from trainer.novelty.following import JUDGED, Follower, View
+from trainer.novelty.learned import Learned
 from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import HEALTHY, LEARNED, NEWCOMERS_LEVEL, OVERLAP, Reference
 
@@ -55,11 +56,13 @@ class Familiar:
         self.heirs |= {new: self.heirs.get(old, old) for new, old in pairs if self._role(old)}
 
     def _role(self, feature: str) -> str | None:
-        """Of a channel of the context, the level or the rate is a cause, and the other statistics are left out."""
+        """Of a channel of the context, the level and how it changes are causes. Other statistics are left out."""
         for name in (feature, self.heirs.get(feature, feature)):
             channel, _, statistic = name.rpartition(".")
             if name in self.context or channel in self.context:
-                return "cause" if name in self.context or statistic in ("mean", "rate") else "left out"
+                return (
+                    "cause" if name in self.context or statistic in ("mean", "spread", "slope", "rate") else "left out"
+                )
         return None
 
     def doubt(self, memory: Memory, label: int, first: float, last: float) -> None:

@@ -19,6 +19,7 @@ from trainer.saving import Unsaved
 
 FAR = 2.5  # Slow change is unfamiliar from so many times the change that would be so if it came at once.
 MOST_UNFAMILIAR = 0.3  # of a batch. With more, the slow level stands still, so that it never follows a fault.
+RELEASE = 0.8  # Until it moves again, a frame counts as unfamiliar for that from this novelty on.
 HOMEWARD = 3.0  # The slow level goes back towards 0 so many times as fast as it goes away.
 UNKNOWN = 2.0  # standard deviations, by which a missing feature of the context is taken to be beyond the known
 PROOF_NOVELTY = 0.7  # A frame with less shows that the machine reads as expected in its context.
@@ -106,6 +107,7 @@ class Follower:
     _excused: Doubles  # the lasting mean of what has been put down to a new context
     _frames: int = 0  # of this batch,
     _unfamiliar: int = 0  # and those of them that are far from the level
+    _is_held: bool = False  # whether the level stands still
     _known: KnownContext = field(default_factory=KnownContext)
     _slow: Unsaved[_Slow | None] = None
 
@@ -144,7 +146,7 @@ class Follower:
         left = deviations * view.given - slow.level
         fast = self._fast(deviations, left, spreads, factors, view)
         novelties, doubts, followed = np.maximum(fast.novelties, slow.settled * factors), [JUDGED] * len(left), left
-        if max(slow.whole, *fast.strict.tolist(), *novelties.tolist()) >= 1:
+        if self._is_held or max(slow.whole, *fast.strict.tolist(), *novelties.tolist()) >= 1:
             is_odd = (novelties >= 1) | (fast.strict >= 1) | (slow.whole >= 1)
             # After a repair, or once the level has been labelled normal, the frames read as the learned ones again.
             plain = view.sizes(left + slow.level, fast.strict_means + slow.level) * factors
@@ -152,7 +154,7 @@ class Follower:
             is_doubtful = is_odd & ~is_back & (novelties < 1)
             doubts = np.where(is_doubtful, np.where(fast.strict >= 1, OUTSIDE, DRIFTED), JUDGED).tolist()
             novelties, followed = np.where(is_back, plain, novelties), left[is_back | (fast.strict < 1)]
-            self._unfamiliar += int(np.count_nonzero((fast.novelties >= 1) & ~is_back))
+            self._unfamiliar += int(np.count_nonzero((fast.novelties >= (RELEASE if self._is_held else 1)) & ~is_back))
         self._frames += len(left)
         self._deviations += np.add.reduce(deviations)
         self._left += np.add.reduce(followed)
@@ -172,7 +174,7 @@ class Follower:
             novelties, means = self._novelties(left, factors, view)
             return _Fast(novelties, means, novelties, means)
         is_too_far = distances.max(axis=1) >= TOO_FAR
-        own = left / np.hypot(1, distances @ context.slopes / spreads) * ~is_too_far[:, None]
+        own = left / np.hypot(1, distances @ context.slopes / spreads)
         novelties, means = self._novelties(own, factors, view)
         at_once = view.at_once.sizes(left) * factors
         # A frame that is far out by itself would leave those after it in doubt for a long time.
@@ -190,7 +192,8 @@ class Follower:
 
     def _end_batch(self, frame: int, rules: Rules) -> Batch:
         deviation, left = self._deviations / self._frames, self._left / self._frames
-        if self._unfamiliar <= MOST_UNFAMILIAR * self._frames:
+        self._is_held = self._unfamiliar > MOST_UNFAMILIAR * self._frames
+        if not self._is_held:
             pace = rules.pace * np.where(left * self.level < 0, HOMEWARD, 1)
             self.level = self.level + np.minimum(pace, 0.5) * left
         self._known.review()

@@ -12,7 +12,7 @@ from trainer.novelty.rules import BIN, BINS
 
 PROOF_FRAMES = 16  # that read as expected, after which a new value of the context is known
 DISPROOF = 4  # of those, which each other frame takes back
-TOO_FAR = 12.0  # standard deviations from a known value, from which nothing is judged or proved
+TOO_FAR = 12.0  # standard deviations from a known value, from which no frame is familiar
 
 
 @dataclass

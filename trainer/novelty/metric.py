@@ -18,7 +18,8 @@ class Metric(NamedTuple):
     weight: Doubles
     loadings: Doubles  # a row for each feature
     level: float  # of the distance
-    own_levels: Doubles  # for each feature, of the part that the others do not explain, in standard deviations
+    #: Of the part of each feature that the others do not explain, in standard deviations: a row for each sign.
+    own_levels: Doubles
 
     def over(self, given: Bools) -> Gauge:
         """For frames that have just these features. It is exact, so a missing feature breaks no relation."""
@@ -26,7 +27,7 @@ class Metric(NamedTuple):
         variances, turn = np.linalg.eigh(loadings.T @ loadings)
         shared = loadings @ turn / np.sqrt(1 + variances)
         own = np.sqrt(np.maximum(1 - np.square(shared).sum(axis=1), 1e-12))
-        return Gauge(self.weight * given, shared, self.level, own, 1 / (own * self.own_levels))
+        return Gauge(self.weight * given, shared, self.level, own, *([[1], [-1]] / (own * self.own_levels)))
 
 
 class Gauge(NamedTuple):
@@ -34,7 +35,7 @@ class Gauge(NamedTuple):
 
     Two features that always move together may move far, but not apart:
 
-    >>> gauge = Metric(np.ones(2), np.full((2, 1), 10.0), 5, np.full(2, 5)).over(np.ones(2, bool))
+    >>> gauge = Metric(np.ones(2), np.full((2, 1), 10.0), 5, np.full((2, 2), 5)).over(np.ones(2, bool))
     >>> gauge.sizes(np.array([[10, 10], [10, -10]])).round(1).tolist()
     [0.2, 2.8]
     """
@@ -43,7 +44,8 @@ class Gauge(NamedTuple):
     shared: Doubles  # the directions in which the features move together
     level: float
     own: Doubles  # the standard deviation of each column of `unexplained`
-    own_gains: Doubles
+    upward: Doubles  # the size for each unit of it, where it is positive
+    downward: Doubles
 
     def unexplained(self, deviations: Doubles) -> Doubles:
         """For each feature, a multiple of what the other features do not explain."""
@@ -58,7 +60,8 @@ class Gauge(NamedTuple):
         """Among many features the distance alone would miss one that is far out, so each also counts by itself."""
         unexplained = self.unexplained(deviations)
         squares = np.abs((deviations * unexplained).dot(self.weight)) / self.level**2
-        sizes: Doubles = np.maximum(np.sqrt(squares), np.maximum.reduce(np.abs(unexplained) * self.own_gains, axis=1))
+        own = np.maximum(unexplained * self.upward, unexplained * self.downward)
+        sizes: Doubles = np.maximum(np.sqrt(squares), np.maximum.reduce(own, axis=1))
         return sizes
 
     def implied(self, deviation: Doubles, metric: Metric) -> Doubles:

@@ -1,4 +1,4 @@
-"""What each feature of a frame should read, given its context and the nearest of the learned states."""
+"""What each feature of a frame should read, given its context and the likeliest of the learned states."""
 
 from __future__ import annotations
 
@@ -68,6 +68,16 @@ class States(NamedTuple):
     noise: Doubles  # the spread of each feature that the states have in common
     of_classes: Ints  # a row for each class with its states, of which some are repeated to fill it
 
+    @property
+    def widening(self) -> Doubles:
+        """What a wide state costs, so that a frame takes a narrow one where it fits both."""
+        return np.asarray(2 * np.log(self.spreads / self.noise))
+
+    @property
+    def precedence(self) -> Doubles:
+        """A factor for each state's cost. Where two are as likely, rounding must not choose between them."""
+        return np.asarray(1 + 1e-4 * np.arange(len(self.means)))
+
 
 class Reference(NamedTuple):
     """`trainer.export.novelty` writes the same computation as ONNX."""
@@ -86,11 +96,11 @@ class Reference(NamedTuple):
         mean, width = self.path(own[:, context]) if self.path else (np.zeros(1), np.ones(1))
         left, is_complete = own - mean, np.asarray(given.all(axis=1, keepdims=True))
         differences = (
-            SOFT_LIMIT * np.arcsinh((left - each) * given / states.noise / SOFT_LIMIT) for each in states.means
+            softened((left - x) * given / (y * width)) for x, y in zip(states.means, states.spreads, strict=True)
         )
         squares = np.stack([self.squares(each, is_complete) for each in differences], axis=1)
-        shares = softmax(-squares / 2)
-        state, spread = shares @ states.means, shares @ states.spreads * width
+        chosen = ((squares + given @ states.widening.T + 1) * states.precedence).argmin(axis=1)
+        state, spread = states.means[chosen], states.spreads[chosen] * width
         deviation = (left - state) / spread * given
         ambiguity = ambiguities(squares, states.of_classes)[:, None]
         whole, apart = (each.sizes(deviation)[:, None] for each in self.rules.complete_and_not)
@@ -107,6 +117,10 @@ class Reference(NamedTuple):
 def scaled(values: Floats, centre: Floats, scale: Floats) -> Doubles:
     with np.errstate(over="ignore"):
         return np.asarray(((values - centre) / scale).clip(-FURTHEST, FURTHEST), np.float64)
+
+
+def softened(differences: Doubles) -> Doubles:
+    return np.asarray(SOFT_LIMIT * np.arcsinh(differences / SOFT_LIMIT))
 
 
 def softmax(logits: Doubles) -> Doubles:

@@ -40,7 +40,8 @@ class Rules(NamedTuple):
         """The gauges that ONNX has. That for a frame with a missing feature knows no relations."""
         metric = self.at_once
         weight = metric.weight / np.sqrt(1 + np.square(metric.loadings).sum(axis=1))
-        apart = metric._replace(weight=weight, loadings=metric.loadings[:, :0])
+        widest = np.full_like(metric.own_levels, metric.own_levels.max())
+        apart = metric._replace(weight=weight, loadings=metric.loadings[:, :0], own_levels=widest)
         return metric.over(self.watched), apart.over(self.watched)
 
     def as_json(self) -> list[Any]:

@@ -16,6 +16,7 @@ WANDERING = 0.3  # the share of a feature's variance that lies between those mea
 STEADY_TIME, WANDERING_TIME = 1.0, 0.04
 BATCHES, SHORTEST_BATCH = 128, 8  # in as many frames as were learned; and frames
 REPEATING = 0.1  # of full wandering, under which a feature has shown its whole range
+RESTLESS = 0.05  # the median step between those means against their range, under which a feature has come to rest
 ONE_WAY = 0.7  # the share of the variance of those means that a straight line explains, in an unsettled feature
 #: A feature that keeps more than this share of its variance in the lasting mean has shown only a part of its range.
 SLOW = 0.4
@@ -27,23 +28,31 @@ class SlowChange(NamedTuple):
     wandering: Ints
     unsettled: Ints
     caution: Doubles  # a factor for each feature's spread
-    is_repeating: Bools  # for each feature, whether each piece is much like the others
 
 
 def measure(deviations: Doubles, spread: Doubles, lasting_spread: Doubles, count: int) -> SlowChange:
     """The deviations are in time order, and stand for `count` frames."""
-    means = np.array([each.mean(axis=0) for each in np.array_split(deviations, min(PIECES, len(deviations)))])
-    variance, times = means.var(axis=0), np.arange(len(means)) - (len(means) - 1) / 2
-    wandering = ((variance / spread**2 - len(means) / len(deviations)) / WANDERING).clip(0, 1) ** 2
-    is_one_way = (times @ means) ** 2 >= ONE_WAY * (times @ times) * len(means) * variance
+    means, wandering = _means(deviations), _wandering(deviations / spread)
+    times = np.arange(len(means)) - (len(means) - 1) / 2
+    is_one_way = (times @ means) ** 2 >= ONE_WAY * (times @ times) * len(means) * means.var(axis=0)
     batch = min(max(count // BATCHES, SHORTEST_BATCH), LONGEST_BATCH)
     pace = batch / count * (1 / STEADY_TIME + wandering / WANDERING_TIME)
     caution = np.maximum(np.minimum(lasting_spread / spread, 1) / np.sqrt(SLOW), 1)
-    return SlowChange(
-        batch,
-        pace,
-        np.flatnonzero(wandering >= 1),
-        np.flatnonzero(is_one_way & (wandering >= 1)),
-        caution,
-        wandering < REPEATING,
-    )
+    [wanderers] = np.nonzero(wandering >= 1)
+    return SlowChange(batch, pace, wanderers, wanderers[is_one_way[wanderers]], caution)
+
+
+def is_settled(standard: Doubles) -> Bools:
+    """For each feature, whether these frames have shown its whole range. They are in standard deviations."""
+    return np.asarray(_wandering(standard) < REPEATING)
+
+
+def _means(deviations: Doubles) -> Doubles:
+    return np.array([each.mean(axis=0) for each in np.array_split(deviations, min(PIECES, len(deviations)))])
+
+
+def _wandering(standard: Doubles) -> Doubles:
+    """From 0 to 1. A feature that warms up and comes to rest does not wander."""
+    means = _means(standard)
+    is_restless = np.median(np.abs(np.diff(means, axis=0)), axis=0) >= RESTLESS * np.ptp(means, axis=0)
+    return np.asarray(((means.var(axis=0) - len(means) / len(standard)) / WANDERING).clip(0, 1) ** 2 * is_restless)

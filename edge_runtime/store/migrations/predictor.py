@@ -59,7 +59,7 @@ def _give_rules(model: onnx.ModelProto, metadata: dict[str, str]) -> None:
     import onnx
 
     width, [gain] = len(json.loads(metadata["novelty_features"])), json.loads(metadata["lasting"])
-    at_once, lasting = (Metric(np.full(width, x), np.zeros((width, 0)), 1.0, np.ones(width)) for x in (1.0, gain))
+    at_once, lasting = (Metric(np.full(width, x), np.zeros((width, 0)), 1.0, np.ones((2, width))) for x in (1.0, gain))
     nothing = np.zeros(0, np.int64)
     rules = Rules(
         at_once,
