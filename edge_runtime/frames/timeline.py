@@ -155,8 +155,8 @@ class Timeline:
         for label in batch.labels:
             self._labels.add(label)
         times = np.maximum.accumulate(np.maximum(given, self._closed + 1))
-        if len(times) and not self._every:
-            self._arrive(times.item(0))  # which makes the frame that is still open
+        if not self._every and len(filled := times[~np.isnan(batch.values).all(axis=1)]):
+            self._arrive(filled.item(0))  # which makes the frame that is still open
         # The buffers take the whole batch at once, and liveness needs only the ends of each unbroken run of readings.
         spells, heard, end = [], {}, LONG_AGO
         for order, (name, intake, rows) in enumerate(self.intakes.of_batch(batch, times)):

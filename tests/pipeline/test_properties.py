@@ -84,6 +84,13 @@ def test_batches_give_what_single_items_give(sensor_map, log, cuts):
     assert batched.pipeline.status() == single.pipeline.status()
 
 
+def test_a_row_with_no_reading_does_not_move_time():
+    run = Bench(make_map({"a": {"channels": ["x"], "timeout": 1}}, every="message"))
+    for time, value in ((START, 1), (START + 5, np.nan)):
+        run.pipeline.feed_batch(Batch(np.array([time], float), (("a", "x"),), np.array([[value]], float), ()))
+    assert run.pipeline.time == START
+
+
 @settings(max_examples=120, deadline=None, derandomize=True)
 @given(maps(), logs(), st.randoms(use_true_random=False))
 def test_blocks_give_what_their_samples_give_and_replay_as_they_went(sensor_map, log, random):

@@ -8,6 +8,7 @@ from trainer.novelty.calibration import QUANTILE, Calibrated
 from trainer.novelty.metric import Doubles, Metric
 from trainer.novelty.slow_change import is_settled
 
+FEWEST_FRAMES = 200  # that show an edge
 SHORT = 0.33  # the length of one side of a range against the other, under which its edge is known even if it wandered
 SHARP = 3.2  # standard deviations, within which the level beyond a sharp edge lies. A normal distribution has 5.5.
 #: The level is beyond the edge by so many times the way from the ninth decile to it: in one frame, and in a mean,
@@ -17,6 +18,8 @@ LEAST_SPREADS = 5.0  # and by so many of the least spreads, which is more than a
 
 def within_bounds(at_once: Calibrated, lasting: Calibrated, caution: Doubles, least: Doubles) -> tuple[Metric, Metric]:
     """The two metrics. The levels of a normal distribution would lie several ranges beyond such an edge."""
+    if len(at_once.own) < FEWEST_FRAMES:
+        return at_once.metric, lasting.metric
     everything = np.ones(len(least), bool)
     fast, slow = (each.metric.over(everything) for each in (at_once, lasting))
     middle, decile, edge, furthest = np.quantile([at_once.own, -at_once.own], [0.5, 0.9, QUANTILE, 1], axis=1)

@@ -17,6 +17,7 @@ SEARCHED = 512  # frames of a state, in which a split is looked for
 #: A state that nobody has vouched for may be a fault. It needs this share of its class,
 USUAL_SHARE = 0.08
 PIECES = 8  # or to come back in each of so many pieces of the class's frames.
+LABELLED_SHARE = 0.02  # of a class, from which single labelled frames that are unlike the rest are no glitches
 
 
 def divide(values: Doubles, classes: Ints, vouched: Bools, least: Doubles, apart: float = APART) -> Ints:
@@ -47,8 +48,12 @@ def with_unexplained(states: Ints, novel: Bools, classes: Ints, vouched: Bools) 
     runs = np.split(places, np.flatnonzero((np.diff(places) > FEWEST_FRAMES) | (np.diff(classes[places]) != 0)) + 1)
     added = sorted((each for each in runs if len(each) >= FEWEST_FRAMES), key=len)[-MOST_ADDED:]
     for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
-        if _recurs(own := members[novel[members]], members):
+        own = members[novel[members]]
+        labelled = np.setdiff1d(own[vouched[own]], np.concatenate([own[:0], *added]))
+        if _recurs(own, members):
             added.insert(0, own)
+        elif len(labelled) >= max(FEWEST_FRAMES, LABELLED_SHARE * len(members)):
+            added.insert(0, labelled)
     states = states.copy()
     for own in added:
         states[own] = states.max() + 1
