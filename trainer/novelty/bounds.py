@@ -25,10 +25,11 @@ def within_bounds(at_once: Calibrated, lasting: Calibrated, caution: Doubles, le
     middle, decile, edge, furthest = np.quantile([at_once.own, -at_once.own], [0.5, 0.9, QUANTILE, 1], axis=1)
     tail, floor = (edge - decile) * at_once.caution, LEAST_SPREADS * least * fast.weight * fast.own
     bound = np.maximum(edge.clip(0) + np.maximum(TAILS * tail, floor), furthest + tail)
-    is_sharp = (bound < SHARP) & (is_settled(at_once.own) | (furthest - middle < SHORT * (furthest - middle)[::-1]))
+    settled = is_settled(at_once.own)
+    is_sharp = (bound < SHARP) & (settled | (furthest - middle < SHORT * (furthest - middle)[::-1]))
     to_lasting = slow.weight * slow.own / (fast.weight * fast.own)
     edge = np.maximum(edge.clip(0), np.max([lasting.own, -lasting.own], axis=1) / to_lasting)
-    bounds = bound, (edge + np.maximum(TAILS_LASTING * tail, floor)) * to_lasting
+    bounds = bound, np.where(settled, edge + np.maximum(TAILS_LASTING * tail, floor), bound) * to_lasting
     first, second = (
         x._replace(own_levels=np.where(is_sharp, np.minimum(own / caution, x.own_levels), x.own_levels))
         for x, own in zip((at_once.metric, lasting.metric), bounds, strict=True)
