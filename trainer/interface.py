@@ -137,6 +137,7 @@ Update = ExportedPredictor | VirtualSensorModel | Notice
 ClassState = Literal["ready", "carried", "weak", "untested"]
 
 
+HANDOVER_FRAMES = 60  # that are compared, before a handover test can pass
 CLASS_FRAMES = 5  # of a class, before there is a verdict on it
 CLASS_AGREEMENT = 0.7  # the share of them that has to be found
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from edge_runtime.frames.missing_channels import MissingChannels
+from edge_runtime.handover.case import find_case
 from edge_runtime.predictor import Predictors
 from edge_runtime.readings.liveness import Liveness
 from edge_runtime.records import Event
@@ -63,7 +64,7 @@ class Judge:
         if (subject := self._present_subject()) != self._subject:
             self._subject, self._changed_after = subject, self._sent
             self._evidence, self._awaited, self._behind = None, None, False
-        if self._evidence and self._awaited is not None and now - self._awaited > LONGEST_LAG:
+        if self._awaited is not None and now - self._awaited > LONGEST_LAG:
             self._behind = True
         if evidence and self._is_news(evidence):
             self._take(evidence, now)
@@ -99,10 +100,23 @@ class Judge:
 
     def verdict(self) -> Verdict | None:
         """None outside an overlap."""
-        liveness = self._liveness
-        if not liveness.newcomers:
-            return None
-        members, evidence = liveness.members, self._evidence
+        return self._with_case(self._decide()) if self._liveness.newcomers else None
+
+    def _with_case(self, verdict: Verdict) -> Verdict:
+        is_served = verdict["reason"] == "predictor" and self._is_served()
+        case = find_case(verdict, self._liveness, self._predictors, is_served=is_served, overdue=self._behind)
+        return {**verdict, "case": case}
+
+    def _is_served(self) -> bool:
+        """Whether the predictor in use is the one that passed the test, or a later one."""
+        evidence, predictors = self._evidence, self._predictors
+        if evidence is None or not predictors.is_from(evidence.get("predictor")):
+            return False
+        return all(map(predictors.uses, [*self._newcomers(), *evidence.get("keep", ())]))
+
+    def _decide(self) -> Verdict:
+        liveness, evidence = self._liveness, self._evidence
+        members = liveness.members
         if evidence is None or self._present_subject() != self._subject:
             verdict, dead = untested(sorted(liveness.newcomers), members), liveness.newcomers - liveness.live_newcomers
             return refused(verdict, "silent", sorted(dead)) if dead else verdict
@@ -119,7 +133,7 @@ class Judge:
         return {**verdict, "ready": True, "reason": None, "unplug": unplug, "keep": keep}
 
     def _obstacle(self, evidence: Handover, keep: list[str], unplug: list[str]) -> tuple[Obstacle, list[str]] | None:
-        liveness, predictors, newcomers = self._liveness, self._predictors, self._newcomers()
+        liveness, newcomers = self._liveness, self._newcomers()
         relied_on = [*newcomers, *keep]
         if silent := [name for name in relied_on if name not in liveness.online]:
             return "silent", silent
@@ -137,8 +151,7 @@ class Judge:
         doubts = any(each["state"] in ("weak", "untested") for each in evidence["classes"].values())
         if doubts and not liveness.replaced and len(unplug) > len(newcomers):
             return "unnamed", unplug
-        served = predictors.is_from(evidence.get("predictor")) and all(map(predictors.uses, relied_on))
-        if not served or (self._has_healthy_class and not all(map(self._watches, newcomers))):
+        if not self._is_served() or (self._has_healthy_class and not all(map(self._watches, newcomers))):
             return "predictor", []
         return None
 
@@ -151,7 +164,7 @@ class Judge:
         elif self._announced:
             (then, last), self._announced = self._announced, None
             if then == generation:  # otherwise the handover has taken place
-                self._emit(_event(now, verdict or refused(last, "silent", last["newcomers"])))
+                self._emit(_event(now, verdict or self._with_case(refused(last, "silent", last["newcomers"]))))
 
 
 def _event(now: float, verdict: Verdict) -> Event:
@@ -160,7 +173,9 @@ def _event(now: float, verdict: Verdict) -> Event:
         "unplug": verdict["unplug"],
         "keep": verdict["keep"],
         "agreement": round(verdict["agreement"] or 0.0, 3),
+        "frames": verdict["frames"],
         **classes_by_state(verdict),
+        "case": verdict.get("case", {}),
     }
     if verdict["ready"]:
         return Event(now, "handover_ready", details=details)

@@ -91,6 +91,7 @@ class Predictors:
         self.succession = Succession()
         self.last_version = 0
         self.refused = 0
+        self.last_was_refused = False
         self._wanted, self._rejects, self._taught = provider, rejects, taught
         self._chosen: str | None = None
         self._pinned: Predictor | None = None
@@ -129,11 +130,13 @@ class Predictors:
     def prepare(self, exported: ExportedPredictor) -> Predictor | None:
         """Load a model and check it. None, with a message, if it must not be served."""
         try:
-            return Predictor(exported, self._open(exported))
+            predictor = Predictor(exported, self._open(exported))
         except Exception as error:
-            self.refused += 1
+            self.refused, self.last_was_refused = self.refused + 1, True
             self._rejects.add("predictor", "refused, so the last good one stays", first_line(error))
             return None
+        self.last_was_refused = False
+        return predictor
 
     def _open(self, exported: ExportedPredictor) -> Session:
         if chosen := self._chosen:

@@ -11,6 +11,7 @@ from edge_runtime.common.micros import LONG_AGO, NEVER, micros, seconds
 from edge_runtime.records import Event, EventName, Phase, ShowTime
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import LivenessStatus, Overlap, SensorLife
+from sensor_adapters.sensors import SensorSettings
 
 SETTLE_WITHOUT_TIMEOUTS = 60.0
 KEPT_GENERATIONS = 100
@@ -164,6 +165,10 @@ class Liveness:
 
     def knows(self, name: str) -> bool:
         return name in self._lives
+
+    def settings(self, name: str) -> SensorSettings | None:
+        """None for a sensor that has left the map."""
+        return self._map.sensor(name)
 
     @property
     def members(self) -> list[str]:

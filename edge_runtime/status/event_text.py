@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from edge_runtime.records import NO_MODEL, Event
-from edge_runtime.status.handover import ready_words, refusal_words
+from edge_runtime.status.handover_advice import Facts, ready_words, refusal_words
 from edge_runtime.status.jump_text import jump_text
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.watch_text import channels_text, limit_text, suspect_text, trend_text
@@ -38,10 +38,8 @@ _SENTENCES = {
 
 def handover_text(event: str, details: Mapping[str, Any]) -> str:
     if event == "handover_ready":
-        unproven = [*details["weak"], *details["untested"]]
-        sensors = details["newcomers"], details["unplug"], details["keep"]
-        return ". ".join(ready_words(*sensors, unproven, details.get("carried", ())))
-    return "No longer ready. " + ". ".join(refusal_words(details["reason"], details["newcomers"], details["sensors"]))
+        return ". ".join(ready_words(Facts.of(details)))
+    return "No longer ready. " + ". ".join(refusal_words(details["reason"], Facts.of(details)))
 
 
 def event_text(event: Event) -> str:

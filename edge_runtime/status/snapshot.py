@@ -30,9 +30,26 @@ class Overlap(TypedDict):
 
 #: Why a handover is not ready. docs/replace-a-sensor.md says what each means.
 Obstacle = Literal["silent", "unheard", "incomplete", "untested", "behind", "unproven", "unnamed", "predictor"]
+#: What lies behind an obstacle, where that changes what there is to do.
+Cause = Literal[
+    "removed", "old_silent", "no_model", "no_result", "pinned", "withheld", "refused", "coming", "unwatched"
+]
 
 
-class Verdict(TypedDict):
+class Case(TypedDict, total=False):
+    cause: Cause | None
+    gone: list[str]  # the sensors that are to be replaced, and are already silent
+    unhinted: list[str]  # the newcomers that have no `replaces` in the map
+    misnamed: dict[str, str]  # those whose `replaces` is no sensor of this generation, each with that name
+    unlabelled: list[str]  # the classes that the model has not learned
+    one_class: bool  # whether it has learned only one
+
+
+class _Circumstances(TypedDict, total=False):
+    case: Case  # A verdict of an earlier release has none.
+
+
+class Verdict(_Circumstances):
     """Whether a handover is ready. If so, `keep` and `newcomers` can do without `unplug`, which is otherwise empty."""
 
     ready: bool

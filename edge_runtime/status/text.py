@@ -158,6 +158,6 @@ def status_text(status: Status | SavedStatus) -> str:
         accuracy_table(scores) if scores else "",
         "\n".join([*(_service_lines(status) if "problems" in status else ()), *warning_lines(status)]),
     ]
-    if not status["running"] and status["handover"] and status["handover"]["ready"]:
+    if not status["running"] and status["handover"]:
         parts.append("That verdict is from before the service stopped. Start it and look again before you unplug.")
     return "\n\n".join(filter(None, parts))

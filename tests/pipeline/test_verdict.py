@@ -86,7 +86,7 @@ def test_the_death_of_a_sensor_that_it_relies_on_withdraws_it(left, dead, up):
     assert (verdict["ready"], verdict["unplug"], verdict["keep"]) == (False, [], ["temp", "vib"])
     (event,) = swap.events("handover_withdrawn")
     assert event.time == swap.events("sensor_dead")[0].time
-    assert event_text(event) == f"No longer ready. Keep the old sensors. {dead} went silent."
+    assert event_text(event).startswith(f"No longer ready. Keep the old sensors. {dead} went silent. Check the power")
 
 
 @pytest.mark.parametrize("following", ["mic", "spare"])

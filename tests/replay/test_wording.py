@@ -19,7 +19,9 @@ def test_only_a_handover_with_every_class_ready_is_called_safe():
     ) == [
         "Ready, but not for every class. mic can take over, but not for: dry, worn."
         " Keep vib if you need those classes: "
-        "without it, answers may be unknown.",
+        "without it, answers may be unknown. The overlap has not shown worn, which may be lost with the old sensors."
+        " Bring that about if it is safe, or wait until it occurs."
+        " It often mistakes dry. Let that occur again, and label it.",
         "  Agreement with the old model: 91%, on 80 unseen frames.",
         "  Ready: ok.",
         "  Often mistaken: dry (40%).",

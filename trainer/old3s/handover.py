@@ -12,7 +12,7 @@ import numpy as np
 from torch import Tensor
 
 from trainer.additions import wholes
-from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, ClassReadiness, Handover, Sensor
+from trainer.interface import CLASS_AGREEMENT, CLASS_FRAMES, HANDOVER_FRAMES, ClassReadiness, Handover, Sensor
 from trainer.layout import Ints
 from trainer.numerics.neighbours import nearest
 from trainer.old3s.handover_answers import OverlapAnswers, Tested
@@ -26,7 +26,7 @@ class HandoverThresholds:
     class_frames: int = CLASS_FRAMES
     class_agreement: float = CLASS_AGREEMENT
     ready_classes: int = 2
-    frames: int = 60
+    frames: int = HANDOVER_FRAMES
     frames_beside_commonest: int = 20  # of all the classes but the commonest
     agreement: float = 0.75
     window: int = 30  # the newest frames of each class count, since the first ones met an untrained network
