@@ -16,6 +16,7 @@ from edge_runtime.map_drafting.timeouts import fit_frames, fit_timeout, is_fast
 from edge_runtime.readings.counters import named_counter
 from edge_runtime.sensor_map import SensorMap, parse_map
 from edge_runtime.sensor_map.class_names import is_reserved, plain_spelling
+from edge_runtime.sensor_map.placeholders import escaped
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs import Log
 from sensor_adapters.logs.names.binding import listed
@@ -35,6 +36,7 @@ def _yaml(value: object) -> str:
         return "{" + ", ".join(f"{_yaml(key)}: {_yaml(each)}" for key, each in value.items()) + "}"
     if isinstance(value, list):
         return f"[{', '.join(map(_yaml, value))}]"
+    value = escaped(value) if isinstance(value, str) else value
     if isinstance(value, str) and _BARE.fullmatch(value) and value.lower() not in _NOT_TEXT:
         return value
     if isinstance(value, str) and "\\" in value and value.isprintable():

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-TASK = "${task}"
-
 
 def merged(base: Any, own: Any) -> Any:
     """Keys are merged, and `null` removes one. Any other value, also a list, takes the place of the base's.
@@ -17,12 +15,3 @@ def merged(base: Any, own: Any) -> Any:
         return own
     both = base | {key: merged(base.get(key), value) for key, value in own.items()}
     return {key: value for key, value in both.items() if value is not None or key not in base.keys() & own.keys()}
-
-
-def with_task(data: Any, name: str) -> Any:
-    """With the task's name for each `${task}` in a value."""
-    if isinstance(data, dict):
-        return {key: with_task(value, name) for key, value in data.items()}
-    if isinstance(data, list):
-        return [with_task(value, name) for value in data]
-    return data.replace(TASK, name) if isinstance(data, str) else data

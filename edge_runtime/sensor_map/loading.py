@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from edge_runtime.sensor_map.document import Document
 from edge_runtime.sensor_map.explaining import explain
-from edge_runtime.sensor_map.extending import merged, with_task
+from edge_runtime.sensor_map.extending import merged
+from edge_runtime.sensor_map.placeholders import escaped, with_task_name
 from edge_runtime.sensor_map.root import SensorMap
 from sensor_adapters.encoding import decode_text
 from sensor_adapters.errors import InputError
@@ -42,8 +43,8 @@ def _read(path: Path | str) -> str:
 def _checked(document: Document, of_site: bool) -> SensorMap:
     data, path = _with_bases(document, MOST_BASES), Path(document.name)
     if (of_site or document.base) and isinstance(data.get("task"), dict):
-        data = with_task(data, str(data["task"].setdefault("name", path.stem)))
-    document.data = data
+        data["task"].setdefault("name", escaped(path.stem))
+    document.data = data = with_task_name(data, document, path.stem)
     try:
         return SensorMap.model_validate(data, context={"folder": path.parent})
     except ValidationError as error:

@@ -21,7 +21,7 @@ class TaskSettings(Settings):
     """What is predicted, and how often."""
 
     name: Name = "task"
-    """The machine's name. With several tasks, or with `extends`, the default is the file's name."""
+    """The machine's name. With several tasks, `extends` or `${task}`, the default is the file's name."""
     classes: tuple[Name, ...] = ()
     """The names that a label may have, at least two. With `baseline` they may be left out, and labels name them."""
     faults: tuple[Name, ...] | None = None
