@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from edge_runtime.map_drafting.drafting import natural
+from edge_runtime.common.natural_order import natural
 from edge_runtime.map_drafting.survey import Rhythm, Survey
 from edge_runtime.map_drafting.timeouts import fit_frames, fit_timeout
 from edge_runtime.records import iso_time

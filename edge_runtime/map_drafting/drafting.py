@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.map_drafting.context import likely_context
 from edge_runtime.map_drafting.survey import MOST_CLASSES, Survey, survey
 from edge_runtime.map_drafting.timeouts import fit_frames, fit_timeout, is_fast
@@ -46,11 +47,6 @@ def _yaml(value: object) -> str:
 
 def _comment(text: str) -> str:
     return "# " + "".join(character if character.isprintable() else " " for character in text)
-
-
-def natural(name: str) -> list[tuple[float, str]]:
-    """A sort key with S2 before S10."""
-    return [(float(part), "") if part.isdecimal() else (-1, part.lower()) for part in re.split(r"(\d+)", name)]
 
 
 def _task(found: Survey, name: str, every: float, window: float | None, baseline: float) -> Iterator[str]:

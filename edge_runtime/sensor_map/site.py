@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.common.task_folders import names_a_folder
 from edge_runtime.sensor_map.advice import advise
 from edge_runtime.sensor_map.loading import load_map
@@ -36,7 +37,7 @@ def find_maps(configs: Iterable[Path]) -> list[Path]:
     found: list[Path] = []
     for config in configs:
         try:
-            inside = sorted(config.iterdir()) if config.is_dir() else None
+            inside = sorted(config.iterdir(), key=lambda path: (natural(path.stem), path)) if config.is_dir() else None
         except OSError as error:
             raise InputError(f"{config}: {error.strerror}") from None
         found += [config] if inside is None else filter(_is_map, inside)

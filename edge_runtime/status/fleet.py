@@ -6,6 +6,7 @@ import json
 import sys
 from typing import NamedTuple, cast
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.status.attention import LEVELS, UNREADABLE, Condition, assess, blind
 from edge_runtime.status.census import Census
 from edge_runtime.status.fleet_table import INCOMPLETE, NOTHING_RETAINED, count_text, fleet_text
@@ -29,7 +30,7 @@ def survey(url: str) -> Survey:
 
 
 def _surveyed(census: Census) -> Survey:
-    fleet = {topic: _judged(topic, census) for topic in sorted(census.statuses)}
+    fleet = {topic: _judged(topic, census) for topic in sorted(census.statuses, key=natural)}
     ordered = sorted(fleet.items(), key=lambda each: LEVELS.index(each[1]["condition"]["level"]))
     return Survey(dict(ordered), census.complete)
 

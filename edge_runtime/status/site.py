@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import TypedDict
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.common.tables import table
 from edge_runtime.status.attention import LEVELS, Condition, assess, blind
 from edge_runtime.status.snapshot import SavedStatus, Status
@@ -30,7 +31,7 @@ class TaskRow(Condition):
 def task_rows(tasks: Mapping[str, Status | SavedStatus], failed: Mapping[str, str]) -> list[TaskRow]:
     rows: list[TaskRow] = [{"task": name, "runs": each["running"], **assess(each)} for name, each in tasks.items()]
     rows += [{"task": name, "runs": False, **blind(f"does not run: {reason}")} for name, reason in failed.items()]
-    return sorted(rows, key=lambda row: (LEVELS.index(row["level"]), row["runs"], row["task"]))
+    return sorted(rows, key=lambda row: (LEVELS.index(row["level"]), row["runs"], natural(row["task"])))
 
 
 def site_text(site: SiteStatus) -> str:

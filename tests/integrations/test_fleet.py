@@ -216,3 +216,10 @@ def test_a_broker_that_sends_nothing_retained_through_a_wildcard_is_not_trusted(
     assert "1 machine, and maybe more: " in said.out
     assert "AWS IoT Core" in said.err
     assert fleet.survey(url_of(broker, "hall/fan/status")) == ({}, True)
+
+
+def test_machines_of_one_level_are_listed_by_their_numbers(broker):
+    topics, well = ["hall2/pump2", "hall2/Pump3", "hall2/pump10", "hall10/pump1"], to_retain(status_of())
+    for topic in reversed(topics):
+        broker.publish(f"{topic}/status", well, retain=True)
+    assert list(conditions(url_of(broker))) == topics
