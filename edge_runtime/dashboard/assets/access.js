@@ -1,9 +1,10 @@
-// How a page reaches the gateway: the token, and what is shown when the gateway is lost. The page defines `poll`.
+// How a page reaches the gateway: the tokens, and what is shown when the gateway is lost. The page defines `poll`.
 "use strict";
 
 const PATIENCE = { GET: 4000, POST: 20000, DELETE: 20000 }; // milliseconds
 
-const page = { token: null, linked: false, heard: null, timer: null, round: 0 };
+// `offered` is a token that was typed or came in a link, and has not been tried yet.
+const page = { tokens: [], offered: null, locked: false, heard: null, timer: null, round: 0 };
 
 function clock(time) {
   const moment = new Date(time * 1000);
@@ -11,8 +12,13 @@ function clock(time) {
   return moment.toLocaleString("en-GB", { ...day, hour: "2-digit", minute: "2-digit", second: "2-digit" });
 }
 
-async function call(path, method = "GET", body = undefined) {
-  const headers = { ...(body && { "Content-Type": "application/json" }), ...(page.token && { Authorization: `Bearer ${page.token}` }) };
+/** The machines of a gateway may have different tokens, and it picks the one that a machine needs. */
+async function call(path, method = "GET", body = undefined, [token, ...further] = knownTokens()) {
+  const headers = {
+    ...(body && { "Content-Type": "application/json" }),
+    ...(token && { Authorization: `Bearer ${token}` }),
+    ...(further.length > 0 && { "Further-Tokens": further.map(encodeURIComponent).join(",") }),
+  };
   const response = await fetch(path, { method, headers, body: JSON.stringify(body), signal: AbortSignal.timeout(PATIENCE[method]) });
   const answer = await response.json();
   if (!response.ok) throw Object.assign(new Error(answer.error), { status: response.status });
@@ -25,13 +31,13 @@ async function ask(paths, pause, show, onConnection = () => {}) {
   const round = ++page.round;
   let answers, failure;
   try {
+    if (page.offered) await tryToken(page.offered, paths[0]);
     answers = await Promise.all(paths.map((path) => call(path)));
   } catch (error) {
     failure = error;
   }
   if (round !== page.round) return;
-  if (failure?.status === 401) return refused();
-  if (answers && page.linked) remember(page.token);
+  if (failure?.status === 401) return askForToken();
   if (!document.hidden) page.timer = setTimeout(poll, pause);
   showConnection(failure);
   onConnection(!failure);
@@ -43,7 +49,8 @@ function showConnection(failure) {
   const since = page.heard ? ` What you see is from ${clock(page.heard)}.` : "";
   fill(byId("lost"), failure && (failure.status ? `The gateway refused: ${failure.message}.` : `Lost the gateway.${since} Trying again…`));
   byId("lost").hidden = !failure;
-  byId("login").hidden = true;
+  if (page.locked) byId("login").hidden = true;
+  page.locked = false;
   byId("main").classList.toggle("stale", Boolean(failure));
   if (failure) showHealth("bad", "Not connected");
 }
@@ -53,34 +60,45 @@ function showHealth(tone, text) {
   fill(byId("health"), text);
 }
 
-/** A link may be old, so the token that was stored gets its turn. */
-function refused() {
-  if (!page.linked) return askForToken();
-  const linked = page.token;
-  remember();
-  page.token ??= linked;
-  poll();
-}
-
 function askForToken() {
-  fill(byId("login-error"), page.token && "That is not the token.");
-  remember(null);
+  page.locked = true;
   showHealth("soft", "Locked");
   byId("main").hidden = byId("lost").hidden = true;
   byId("login").hidden = false;
   byId("token").focus();
 }
 
-/** Without an argument, it recalls. */
-function remember(token) {
-  page.linked = false;
-  if (token !== undefined) page.token = token;
+/** Keeps it only if it opens something by itself. If the gateway cannot be reached, it stays on offer. */
+async function tryToken(token, path) {
+  let fits = false;
   try {
-    if (token === undefined) page.token = localStorage.getItem("token");
-    else if (token) localStorage.setItem("token", token);
-    else localStorage.removeItem("token");
+    fits = (await call(path, "GET", undefined, [token])).token_fits ?? true;
+  } catch (error) {
+    if (error.status !== 401) throw error;
+  }
+  if (fits) keepToken(token);
+  if (page.offered !== token) return;
+  page.offered = null;
+  fill(byId("login-error"), !fits && "That is not the token.");
+}
+
+/** The newest first. Another tab may have added one. None is dropped when it is refused, as it may be another machine's. */
+function knownTokens() {
+  let stored = [];
+  try {
+    stored = localStorage.getItem("token")?.split("\n") ?? [];
   } catch {
-    // Storage is switched off, so the token lasts as long as the page.
+    // Storage is switched off, so the tokens last as long as the page.
+  }
+  return [...new Set([...page.tokens, ...stored])];
+}
+
+function keepToken(token) {
+  page.tokens = [...new Set([token, ...knownTokens()])];
+  try {
+    localStorage.setItem("token", page.tokens.join("\n"));
+  } catch {
+    // As above.
   }
 }
 
@@ -89,13 +107,12 @@ const sendable = (token) => token.trim().replace(/[^ -~]/g, "?");
 
 function recallToken() {
   const linked = new URLSearchParams(location.hash.slice(1).replaceAll("+", "%2B")).get("token");
-  if (linked) Object.assign(page, { token: sendable(linked), linked: true });
-  else if (!page.token) remember();
+  if (linked) page.offered = sendable(linked);
 }
 
 byId("login").onsubmit = (event) => {
   event.preventDefault();
-  remember(sendable(byId("token").value));
+  page.offered = sendable(byId("token").value);
   event.target.reset();
   poll();
 };

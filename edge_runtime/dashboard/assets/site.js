@@ -29,10 +29,11 @@ function machineCard({ task, runs, level, prediction, confidence, sensors, notes
 function show({ host, version, problems, tasks, unlisted }) {
   const counts = Object.entries(LEVELS).map(([level, [, word]]) => [tasks.filter((task) => task.level === level).length, word]);
   const troubles = Object.entries(problems).map(([part, problem]) => ["warn", `Problem with the ${part}: ${problem}.`]);
-  if (unlisted) troubles.push(["warn", `${plural(unlisted, "machine")} with another token cannot be shown.`]);
+  if (unlisted) troubles.push(["warn", `${plural(unlisted, "machine")} with another token cannot be shown. Enter that token below.`]);
   const worst = tasks[0].level === "ok" && troubles.length ? "attention" : tasks[0].level;
   document.title = `${host} · edge-runtime`;
   byId("main").hidden = false;
+  byId("login").hidden = !unlisted;
   fill(byId("gateway"), `${host} · ${counts.filter(([number]) => number).map(([number, word]) => `${word}: ${number}`).join(" · ")}`);
   showHealth(...LEVELS[worst]);
   fill(byId("main"), troubles.length > 0 && el("div.card.problems", null, notes(troubles)), tasks.map(machineCard));
@@ -41,6 +42,7 @@ function show({ host, version, problems, tasks, unlisted }) {
 
 function start() {
   recallToken();
+  history.replaceState(null, "", location.pathname); // A token must not stay in the address.
   poll();
 }
 
