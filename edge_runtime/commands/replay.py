@@ -79,11 +79,12 @@ def replay(
         observers: list[replaying.Observer] = [kind(path) for kind, path in files if path]
         stream = sys.stderr if Path("-") in written else sys.stdout
         review = Review(wanted, log, sensor_map, options, rejects, map_notes)
+        summary = terminal.Summary(rejects, stream, advice=not without)
         with terminal.stop_on_signal(enabled=state_dir is not None) as stop:
             status = replaying.replay(
                 review.log,
                 sensor_map,
-                [*observers, *review.observers, terminal.ProgressBar(), terminal.Summary(rejects, stream)],
+                [*observers, *review.observers, terminal.ProgressBar(), summary],
                 rejects=rejects,
                 state_dir=folder,
                 speed=speed,

@@ -53,8 +53,8 @@ class ProgressBar(Observer):
 
 
 class Summary(Observer):
-    def __init__(self, rejects: Rejects, stream: TextIO) -> None:
-        self._rejects, self._stream = rejects, stream
+    def __init__(self, rejects: Rejects, stream: TextIO, *, advice: bool = True) -> None:
+        self._rejects, self._stream, self._advice = rejects, stream, advice
         self._events: Counter[str] = Counter()
 
     def record(self, record: Record) -> None:
@@ -68,7 +68,10 @@ class Summary(Observer):
             "",
             accuracy_table(status["accuracy"]),
         ]
-        if notes := [*warning_lines(status), *(f"  {example}" for example in self._rejects.examples)]:
+        if notes := [
+            *warning_lines(status, advice=self._advice),
+            *(f"  {example}" for example in self._rejects.examples),
+        ]:
             lines += ["", *notes]
         print("\n".join(lines), file=self._stream)
 

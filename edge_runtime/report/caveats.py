@@ -47,6 +47,13 @@ def truth_lines(*, outside: int, partly: int, unread: int) -> Iterator[str]:
         yield f"{unread:,} of its lines could not be read."
 
 
+def unanswered_lines(frames: int) -> Iterator[str]:
+    """Why more frames may be scored than the replay has made."""
+    if frames:
+        verbs = "has no answer, and counts" if frames == 1 else "have no answer, and count"
+        yield f"{frames:,} of those {verbs} as wrong. That includes any that were lost for lack of readings."
+
+
 def reason_notes(reasons: Counter[Reason], predictions: int) -> Iterator[tuple[str, str]]:
     """A tone and a sentence for each reason that kept the model's own class from many frames.
 

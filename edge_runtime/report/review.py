@@ -22,11 +22,11 @@ from edge_runtime.report.page import render
 from edge_runtime.report.scored import Scored
 from edge_runtime.report.story import Story
 from edge_runtime.report.truth import read_truth
-from edge_runtime.report.what_if import Without, parse_death
+from edge_runtime.report.what_if import Without, loss_lines, parse_death
 from edge_runtime.report.wording import fraction, is_dated, moment, percent, places
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import PipelineStatus
-from edge_runtime.status.text import model_lines, overlap_lines
+from edge_runtime.status.text import advice_lines
 from sensor_adapters.errors import InputError
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.rejects import Rejects
@@ -74,16 +74,17 @@ class Review:
         """After the replay: what to add to its summary. A what-if replays the log again, as it was recorded."""
         if not self._answers.last:  # Nothing is wanted, or a saved state had seen it all.
             return
-        readings = status["readings"]
+        recorded, what_if = status, []
         if self._what_if:
-            readings = replay(self._recorded_log, self._map, [self._recorded, ProgressBar()])["readings"]
+            recorded = replay(self._recorded_log, self._map, [self._recorded, ProgressBar()])
             self._answers.first = min(self._answers.first, self._recorded.first)
+            what_if = [*self._comparison(), *loss_lines(status, recorded)]
         if self._truth:
             yield self._truth_text()
-        if self._what_if:
-            yield "\n".join(self._comparison)
+        if what_if:
+            yield "\n".join(what_if)
         if path := self._wanted.report:
-            path.write_text(render(self._data(status, logs, readings)), encoding="utf-8")
+            path.write_text(render(self._data(status, recorded, logs, what_if)), encoding="utf-8")
             yield f"The report is in {path}."
 
     def failure(self) -> str | None:
@@ -125,7 +126,7 @@ class Review:
             f"Against {self._wanted.truth}: accuracy {accuracy} on {scored.total} frames",
             table(["generation", "frames", "accuracy", "mean recall"], rows),
         ]
-        return "\n".join(lines + self._truth_lines)
+        return "\n".join([*lines, *caveats.unanswered_lines(scored.unanswered), *self._truth_lines])
 
     def _caveats(self, status: PipelineStatus, readings: int) -> Iterator[tuple[str, str]]:
         """Each with its tone. `readings` is the number in the log as recorded."""
@@ -139,7 +140,6 @@ class Review:
         yield from caveats.reason_notes(self._answers.reasons, len(self._answers.predictions()[0]))
         yield from (("soft", note) for note in self._map_notes)
 
-    @cached_property
     def _comparison(self) -> list[str]:
         assert self._what_if
         since, end = micros(min(self._what_if.times.values())), self._recorded.last
@@ -162,7 +162,9 @@ class Review:
                 lines.append(f"{name} has `timeout: never`, so its last reading stays in use.")
         return lines
 
-    def _data(self, status: PipelineStatus, logs: Sequence[Path], readings: int) -> dict[str, Any]:
+    def _data(
+        self, status: PipelineStatus, as_recorded: PipelineStatus, logs: Sequence[Path], what_if: list[str]
+    ) -> dict[str, Any]:
         answers, story, scored = self._answers, self._story, self._scored
         first = min(answers.first, answers.last)
         start, end, span = seconds(first), seconds(answers.last), answers.last - first
@@ -178,14 +180,16 @@ class Review:
             "truth": self._wanted.truth and self._wanted.truth.name,
             "from": start,
             "to": end,
+            "recorded_frames": as_recorded["frames"],
             "scored": scored.total,
+            "unanswered": list(caveats.unanswered_lines(scored.unanswered)),
             "accuracy": scored.accuracy,
             "fail_under": least,
             "headline": scored.accuracy is not None and percent(scored.accuracy, least),
             "as_recorded": None if recorded is None else percent(recorded),
             "digits": places(scored.accuracy or 0, least, least=3) - 2,
             "dated": is_dated(start),
-            "caveats": list(self._caveats(status, readings)),
+            "caveats": list(self._caveats(status, as_recorded["readings"])),
             "on_labels": status["accuracy"],
             "scores": [
                 {
@@ -210,8 +214,8 @@ class Review:
             "most_latents": story.latents.maxlen,
             "events": story.events,
             "event_counts": story.event_counts,
-            "what_if": self._comparison if self._what_if else [],
-            "advice": [line.strip() for line in (*overlap_lines(status), *model_lines(status))],
+            "what_if": what_if,
+            "advice": [] if what_if else [line.strip() for line in advice_lines(status)],
             "rejects": status["rejects"],
             "examples": self._rejects.examples,
             "notes": getattr(self._recorded_log, "notes", []),

@@ -30,6 +30,11 @@ class Scored(NamedTuple):
         return int(self.frames.sum())
 
     @property
+    def unanswered(self) -> int:
+        """Frames that got no prediction, and those that were due but could not be made."""
+        return int(self.frames[self.prediction == NO_ANSWER].sum())
+
+    @property
     def accuracy(self) -> float | None:
         return int(self.frames[self.label == self.prediction].sum()) / self.total if self.total else None
 

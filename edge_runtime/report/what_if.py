@@ -14,6 +14,8 @@ from edge_runtime.recording import Entry, Mark
 from edge_runtime.replay import Replayable
 from edge_runtime.report.wording import moment
 from edge_runtime.sensor_map import SensorMap
+from edge_runtime.status.name_lists import abridged
+from edge_runtime.status.snapshot import PipelineStatus
 from sensor_adapters.decoders.values import to_time
 from sensor_adapters.errors import InputError, suggest
 from sensor_adapters.readings import Batch, Block, Label
@@ -36,6 +38,16 @@ def parse_death(text: str, sensor_map: SensorMap, zone: str | None) -> Death:
             return Death(sensor, parse_duration(when[1:]), relative=True)
         return Death(sensor, to_time(when, find_zone(zone) if zone else timezone.utc), relative=False)
     raise InputError(f"--without: write the time like {sensor}@2026-03-14T13:00, or {sensor}@+2h from the log's start")
+
+
+def loss_lines(status: PipelineStatus, recorded: PipelineStatus) -> Iterator[str]:
+    """What the deaths would have cost by the log's end. Nothing has really died, so there is nothing to advise."""
+    if unread := [name for name in status["unread"] if name not in recorded["unread"]]:
+        yield f"In the end, the machine would not be called healthy, for lack of {abridged(unread)}."
+    if lost := [name for name in status["indistinguishable"] if name not in recorded["indistinguishable"]]:
+        yield f"In the end, the sensors that are left could not tell these classes from others: {', '.join(lost)}."
+    if unproven := [name for name in status["unproven"] if name not in recorded["unproven"]]:
+        yield f"The new sensors would have taken over without being proved on: {', '.join(unproven)}."
 
 
 class Without:

@@ -39,10 +39,14 @@ def handover_lines(handover: Verdict) -> Iterator[str]:
         yield f"  Untested, as the overlap has shown too little of them: {', '.join(seen)}."
 
 
-def warning_lines(status: PipelineStatus) -> list[str]:
-    """The handover, and whatever else a person should act on."""
+def warning_lines(status: PipelineStatus, *, advice: bool = True) -> list[str]:
+    """What went wrong. `advice` adds the handover, and whatever else a person should act on."""
     episodes = episode_lines(status, answerable="running" in status)  # a replay has nobody to answer to
-    return [*episodes, *overlap_lines(status), *model_lines(status), *_reject_lines(status)]
+    return [*episodes, *(advice_lines(status) if advice else ()), *_reject_lines(status)]
+
+
+def advice_lines(status: PipelineStatus) -> list[str]:
+    return [*overlap_lines(status), *model_lines(status)]
 
 
 def _service_lines(status: Status) -> Iterator[str]:

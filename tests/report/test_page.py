@@ -15,6 +15,10 @@ from tests.support.browser import PHONE, drag, expect, fits
 MAP = "task: {classes: [low, high], every: 1s}\nsensors: {s: {channels: [x], timeout: 3s}}"
 CUT_OFF = """nodes => nodes.filter(node => node.scrollWidth > node.clientWidth + 1
     || node.scrollHeight > node.clientHeight + 1).map(node => node.textContent)"""
+OUT_OF_SIGHT = """nodes => nodes.filter(node => {
+    const box = node.getBoundingClientRect();
+    return !node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+}).map(node => node.textContent)"""
 OKLAB = """dots => dots.map(dot => {
     dot.style.color = `oklab(from ${getComputedStyle(dot).backgroundColor} l a b)`;
     return getComputedStyle(dot).color.match(/-?[\\d.]+(e-\\d+)?/g).map(Number);
@@ -87,6 +91,9 @@ def test_long_names_stay_apart_and_so_do_the_colours_of_many_classes(report):
         headings = page.locator(f".matrix th[scope={scope}]").all_inner_texts()
         assert len(set(headings)) == len(headings) >= 19
     assert fits(page)
+    page.locator(".matrix tbody tr").last.scroll_into_view_if_needed()
+    assert page.locator(".matrix th[scope=col]").evaluate_all(OUT_OF_SIGHT) == []
+    assert re.search(rf"19\s+{classes[18]}\s+\d+ of 15 right", page.inner_text("#confusion"))
     colours = page.locator("#legend .dot").evaluate_all(OKLAB)
     assert min(itertools.starmap(math.dist, itertools.combinations(colours, 2))) > 0.08
 
@@ -174,3 +181,29 @@ def test_a_log_with_no_dates_is_given_none(report):
     assert "had died at 00:01:30?" in said
     assert not re.search("1970|UTC", page.inner_text("body"))
     assert "no dates" in page.inner_text("#about")
+
+
+def test_a_what_if_keeps_the_frames_that_it_lost_apart_from_those_that_it_has(report):
+    page, _ = report(signs(100, labelled=100), "--without", "s@+50s")
+    frames, scored = (int(text.split()[0]) for text in page.locator("#generations td").all_inner_texts()[1:3])
+    assert scored <= frames < 60
+    assert f"{100 - scored} with no answer" in page.inner_text("#generations")
+    assert f"{frames} of 100\nframes" in page.inner_text(".facts")
+
+
+def test_a_what_if_says_what_would_be_lost_and_asks_for_no_repair(report):
+    rows = (f"{START + at},{level(at)},{at % 7},{('ok', 'worn')[level(at)]}\n" for at in range(100))
+    config = "task: {classes: [ok, worn]}\nsensors: {s: &s {channels: [x], timeout: 3s}, t: *s}"
+    page, said = report("time,s.x,t.x,label\n" + "".join(rows), "--without", "s@+50s", config=config)
+    for text in said, page.inner_text("main"):
+        assert "Bring that back" not in text
+        assert "would not be called healthy, for lack of s.x" in text
+
+
+def test_a_log_with_no_labels_has_its_lanes_under_a_time_axis_and_no_empty_scores(report):
+    page, _ = report(signs(100, labelled=0), config=None)
+    for part in "#history", "#generations":
+        assert not re.search("accuracy|on labels", page.inner_text(part), re.IGNORECASE)
+    assert page.locator(".plot").bounding_box()["height"] < 70
+    drag(page, 0.2, 0.6)
+    expect(page.locator(".lane", has_text="Generation")).to_be_visible()

@@ -12,7 +12,7 @@ const LINES = [
   { key: "labels", label: "On the labels given", color: "--good", width: 1.25 },
   { key: "recorded", label: "As recorded", color: "--soft", dash: [5, 4] },
   { key: "agreement", label: "New sensors' agreement with the old model", color: "--warn", dash: [2, 3] },
-].filter(({ key }) => key === "accuracy" || report.lines[key][0].length);
+].filter(({ key }) => report.lines[key][0].length);
 
 const dayOf = (time) => (report.to < 86400 ? "" : `day ${Math.floor(time / 86400) + 1}, `);
 const utc = (time) => new Date(time * 1000).toISOString().slice(0, 19).replace(/(.*)T/, report.dated ? "$1 " : dayOf(time));
@@ -21,6 +21,7 @@ const breakable = (text) => text.split(/(?<=[_./])/).map((part) => [part, el("wb
 const classKey = (names) => names.map((name) => el("span", null, dot(classColor(report.classes, name)), el("span", null, breakable(name))));
 const section = (id, title, ...children) => fill(byId(id), el("h2", null, title), children);
 const sensorsOf = (generation) => report.generations.find((each) => each.generation === generation)?.sensors ?? [];
+const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 const few = (names) => (names.length > 3 ? `${names.slice(0, 2).join(", ")} and ${names.length - 2} more` : listed(names));
 
 function drawSummary() {
@@ -34,13 +35,22 @@ function drawSummary() {
   const basis = report.truth
     ? `on ${plural(report.scored, "frame")} of ${report.truth}, which the learner was not given.`
     : `on ${plural(report.scored, "labelled frame")}, each predicted before its label was learned.`;
+  const frames = count(report.frames) + (report.frames < report.recorded_frames ? ` of ${count(report.recorded_frames)}` : "");
   section("summary", report.what_if.length ? "Accuracy in this what-if" : "Accuracy",
     report.scored
-      ? [el("p.big", { id: "accuracy" }, report.headline), el("p", null, `${basis} No answer counts as wrong.`)]
+      ? [el("p.big", { id: "accuracy" }, report.headline), el("p", null, [basis, ...report.unanswered].join(" "))]
       : el("p", null, "No frame has a label, so there is nothing to score."),
     report.as_recorded && el("p", null, "That is over the whole replay. As recorded, it is ", el("b", null, report.as_recorded), "."),
-    notes([...report.caveats, ...report.advice.map((line) => ["warn", line])].map(([tone, text]) => [tone, sentence(text)])),
-    facts([[count(report.readings), "readings"], [count(report.frames), "frames"], [count(report.labels), "labels given"], [duration(report.to - report.from), "long"]]));
+    notes(report.caveats.map(([tone, text]) => [tone, sentence(text)])),
+    report.advice.length > 0 && el("p.soft", null, "At the end of the log, a gateway would say:"),
+    notes(report.advice.map((text) => ["warn", sentence(text)])),
+    facts([[count(report.readings), "readings"], [frames, "frames"], [count(report.labels), "labels given"], [duration(report.to - report.from), "long"]]));
+}
+
+/** A frame with no answer may never have been made, so those are not counted among the generation's own. */
+function scoredCell(score) {
+  const unanswered = sum((score?.confusion ?? []).map(([, prediction, frames]) => (prediction === null ? frames : 0)));
+  return [count((score?.frames ?? 0) - unanswered), unanswered > 0 && el("div.soft", null, `and ${count(unanswered)} with no answer`)];
 }
 
 function drawGenerations() {
@@ -48,10 +58,11 @@ function drawGenerations() {
     const score = report.scores.find((each) => each.generation === generation);
     const names = sensorsOf(generation);
     const name = el("span", { title: names.join(", ") }, el("b", null, `${generation} `), el("span.soft", null, breakable(few(names))));
-    return [name, count(frames), count(score?.frames ?? 0), el("b", null, percent(score?.accuracy, report.digits)), percent(report.truth ? score?.mean_recall : repeated, 1)];
+    return [name, count(frames), scoredCell(score), el("b", null, percent(score?.accuracy, report.digits)), percent(report.truth ? score?.mean_recall : repeated, 1)];
   };
   if (!report.on_labels.length) return section("generations", "Generations", el("p.soft", null, "No sensor gave a frame."));
-  section("generations", "Generations", table(["Sensors", "Frames#", "Scored#", "Accuracy#", report.truth ? "Mean recall#" : "Repeat last label#"], report.on_labels.map(row)));
+  const headings = ["Sensors", "Frames#", ...(report.scored ? ["Scored#", "Accuracy#", report.truth ? "Mean recall#" : "Repeat last label#"] : [])];
+  section("generations", "Generations", table(headings, report.on_labels.map((each) => row(each).slice(0, headings.length))));
 }
 
 function episodeLanes() {
@@ -75,7 +86,12 @@ function drawPlots(view) {
 function drawTimeline() {
   const episodes = report.episodes.map(({ from, to, text }) => [utc(from), duration(to - from), text]);
   if (episodes.length) section("episodes", "Unfamiliar episodes", table(["Announced", "Lasted#", "What stood out"], episodes));
-  const data = uPlot.join(LINES.map(({ key }) => report.lines[key]), LINES.map(() => [KEEP_GAPS, KEEP_GAPS]));
+  // With no line to draw, all that is left of the chart is the time axis of the lanes.
+  const bare = !LINES.length;
+  const title = report.scored ? "Accuracy" : bare ? "Sensors" : "Agreement";
+  fill(byId("history-title"), bare ? "Sensors over time" : `${title} and sensors over time`);
+  byId("history").classList.toggle("bare", bare);
+  const data = bare ? [[report.from, report.to]] : uPlot.join(LINES.map(({ key }) => report.lines[key]), LINES.map(() => [KEEP_GAPS, KEEP_GAPS]));
   const runs = Object.fromEntries(Object.entries(report.lanes).map(([name, lane]) => [name, unpackRuns(lane, report.names)]));
   const onSelect = (span) => {
     const view = { from: report.from, to: Math.max(report.to, report.from + 1), ...span };
@@ -91,7 +107,8 @@ function drawTimeline() {
     const said = { accuracy: share == null ? null : percent(share), predicted: classAt(runs.Prediction, time), truth: classAt(runs.Truth ?? runs.Labels, time) };
     fill(byId("readout"), [utc(time), ...Object.entries(said).filter(([, value]) => value).map((pair) => pair.join(" "))].join(" · "));
   };
-  const timeline = new Timeline(byId("timeline"), { title: "Accuracy", lines: LINES, utc: true, onSelect, onHover });
+  const timeline = new Timeline(byId("timeline"), { title, lines: LINES, utc: true, onSelect, onHover });
+  if (bare) timeline.plot.axes[1].splits = () => [];
   if (!report.dated) timeline.plot.axes[0].values = (_, times, _axis, _space, step) => times.map((time) => (time == null ? "" : undatedTick(time, step)));
   onSelect(null);
   onHover(null);
@@ -113,9 +130,16 @@ function matrix({ generation, accuracy, frames, confusion }) {
   const inFull = (name) => el("span.named", null, numbered && number(name), el("span", null, name === null ? el("i", null, "no answer") : breakable(name)));
   const heading = (name, scope) => el("th", { scope, title: name ?? "no answer" }, numbered && scope === "col" ? number(name) : inFull(name));
   const others = numbered ? columns.filter((name) => !labels.has(name)) : [];
+  const countsOf = (label) => columns.map((prediction) => cells.get(JSON.stringify([label, prediction])) ?? 0);
+  // On a phone a dense matrix has room only for its colours and numbers, so its names and counts stand below it.
+  const inWords = (label) => {
+    const counts = countsOf(label);
+    const mistakes = counts.map((frames, column) => frames > 0 && columns[column] !== label && [`, ${count(frames)} `, columns[column] === null ? "with no answer" : ["as class ", number(columns[column])]]);
+    return el("li", null, inFull(label), el("span.soft", null, `${count(counts[columns.indexOf(label)])} of ${count(sum(counts))} right`, mistakes));
+  };
   const row = (label) => {
-    const counts = columns.map((prediction) => cells.get(JSON.stringify([label, prediction])) ?? 0);
-    const total = counts.reduce((sum, each) => sum + each);
+    const counts = countsOf(label);
+    const total = sum(counts);
     const cell = (frames, column) => {
       const strength = percent(frames && 0.1 + (0.55 * frames) / total);
       const background = `color-mix(in srgb, ${columns[column] === label ? "#3b82f6" : "#e5484d"} ${strength}, var(--sunken))`;
@@ -127,6 +151,7 @@ function matrix({ generation, accuracy, frames, confusion }) {
     el("figcaption", null, el("b", null, `Generation ${generation} `), el("span.soft", null, `${percent(accuracy, report.digits)} of ${plural(frames, "frame")}`)),
     el("div.scroll", null, el(`table.matrix.${dense ? "dense" : ""}`, null,
       el("thead", null, el("tr", null, el("th"), columns.map((name) => heading(name, "col")))), el("tbody", null, rows.map(row)))),
+    dense && el("ul.in-words", null, rows.map(inWords)),
     others.length > 0 && el("div.legend", null, others.map(inFull)));
 }
 
@@ -169,7 +194,7 @@ function drawFigures() {
 }
 
 function drawLogs() {
-  const more = Object.values(report.event_counts).reduce((sum, each) => sum + each, 0) - report.events.length;
+  const more = sum(Object.values(report.event_counts)) - report.events.length;
   section("events", "Events", el("ul.log", { tabIndex: 0 }, eventItems(report.events, utc)), more > 0 && el("p.soft", null, `${count(more)} more are left out. --events writes them all.`));
   const withExamples = ([origin, cause, times]) => {
     const isOwn = (text) => text.startsWith(`${origin}:`) && `${text.slice(origin.length).replace(/^:\d+/, "")}: `.startsWith(`: ${cause}: `);
