@@ -11,6 +11,9 @@ from edge_runtime.status.text import warning_lines
 from sensor_adapters.readings import Label
 from tests.support import run_command
 from tests.trainer.machine import Machine
+from trainer.interface import Sensor
+from trainer.layout import Layout
+from trainer.novelty.familiar import Familiar
 
 pytestmark = pytest.mark.torch
 
@@ -356,3 +359,13 @@ def test_a_twin_that_saturates_just_above_the_healthy_range_hides_no_fault():
         assert np.mean(plant.play(100, without=gone)[20:] == "normal") >= 0.95
         saturated = {"new.temp": lambda value, noise=noise: min(value, 55.7) + plant.random.normal(0, noise)}
         assert "normal" not in plant.play(200, plus("new.temp", 30), without=gone, alter=saturated)[25:]
+
+
+def test_a_newcomer_is_watched_again_once_it_no_longer_follows_the_context():
+    layout = Layout([Sensor("drive", ("drive.load",)), Sensor("new", ("new.load",))])
+    familiar = Familiar(context=["drive.load"])
+    familiar.inherit_context(layout, {"new.load": "drive.load"}, ["new"])
+    familiar.inherit_context(layout, {}, [])  # The overlap is over, and the teacher has gone.
+    assert familiar.heirs == {"new.load": "drive.load"}
+    familiar.inherit_context(layout, {}, ["new"])
+    assert familiar.heirs == {}

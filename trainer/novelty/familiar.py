@@ -48,8 +48,13 @@ class Familiar:
     baseline: list[float] = field(default_factory=list)  # its first and last stamp
     heirs: dict[str, str] = field(default_factory=dict)  # features that have taken over from one of the context
 
-    def inherit_context(self, layout: Layout, twins: Mapping[str, str]) -> None:
-        """A newcomer's channel is a cause if it replaces one by the map's word, or is the proven twin of one."""
+    def inherit_context(self, layout: Layout, twins: Mapping[str, str], newcomers: Collection[str]) -> None:
+        """A newcomer's channel is a cause if it replaces one by the map's word, or is the proven twin of one.
+
+        A cause is not watched. So until the overlap is over, it is one only for as long as that proof stands.
+        """
+        on_trial = set(layout.only(newcomers).features)
+        self.heirs = {new: old for new, old in self.heirs.items() if new not in on_trial}
         pairs = list(twins.items())
         for sensor in (each for each in layout.sensors.values() if each.replaces):
             pairs += [(name, f"{sensor.replaces}{name.removeprefix(sensor.name)}") for name in sensor.features]

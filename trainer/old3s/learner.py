@@ -267,7 +267,8 @@ class Old3s(Learner):
         rows = memory.since(memory.count - PROBE_FRAMES) + memory.kept[spread_out(len(memory.kept), PROBE_FRAMES)]
         probe = layout.take(rows.values, memory.layout)
         chosen = examples.choose(memory, layout, classes, self._state.roles.present, model.lines)
-        self._familiar.inherit_context(memory.layout, {x.new: x.old for x in model.lines if x.trusted and x.proven})
+        twins = {line.new: line.old for line in model.lines if line.trusted and line.proven}
+        self._familiar.inherit_context(memory.layout, twins, self._state.roles.newcomers)
         references = self._familiar.references(memory, self._state.watched(model), self._state.healthy)
         correction = self._corrections.of(layout)
         exported = predictor.export(
