@@ -11,6 +11,10 @@ from typing import Any, Literal, NamedTuple, TypedDict
 ShowTime = Callable[[float], str]
 Phase = Literal["steady", "overlap", "degraded"]
 EventName = Literal[
+    "alarm_raised",
+    "alarm_changed",
+    "alarm_acknowledged",
+    "alarm_cleared",
     "sensor_online",
     "sensor_dead",
     "sensor_back",

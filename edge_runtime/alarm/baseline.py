@@ -9,7 +9,7 @@ from edge_runtime.common.micros import seconds
 from edge_runtime.records import Event
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.status.snapshot import BaselineStatus
-from edge_runtime.store.ledger import Ledger
+from edge_runtime.store.ledger import LabelEntry, Ledger
 from edge_runtime.store.ledger.entries import BASELINE
 from trainer.saving import Unsaved
 
@@ -34,17 +34,13 @@ class Baseline:
     def __post_init__(self) -> None:
         self.done = bool(self.entries())  # if the runtime's state is lost, what runs now may not be normal
 
-    def entries(self) -> list[int]:
-        return [each.id for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
+    def entries(self) -> list[LabelEntry]:
+        return [each for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
 
     @property
     def span(self) -> tuple[float, ...]:
         """Its first and its last stamp, once it is learned."""
-        own = (
-            [each for each in self._ledger.entries() if each.origin == BASELINE and not each.undone]
-            if self.done
-            else []
-        )
+        own = self.entries() if self.done else []
         return (seconds(min(x.first for x in own)), seconds(max(x.last for x in own))) if own else ()
 
     def under_way(self, task: TaskSettings) -> bool:

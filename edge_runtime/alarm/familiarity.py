@@ -10,19 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from edge_runtime.alarm.comparison import Comparison
 from edge_runtime.alarm.episodes import Episodes
 from edge_runtime.alarm.novelty import Novelty
 from edge_runtime.alarm.resemblance import Resemblance
 from edge_runtime.alarm.suspects import Suspects
-from edge_runtime.alarm.trends import Trends
+from edge_runtime.alarm.trends import BATCHES, Trends
 from edge_runtime.common.runs import runs
 from edge_runtime.predictor import Answer, Predictor, Predictors
-from edge_runtime.predictor.explanation import Expected
 from edge_runtime.predictor.session import ABSENT
 from edge_runtime.records import Reason, Standing
 from edge_runtime.sensor_map.task import TaskSettings
+from edge_runtime.status.alarms import Trend
 from trainer.interface import Features, Sensor
-from trainer.novelty.following import DRIFTED, JUDGED, OUTSIDE, Followed
+from trainer.novelty.following import DRIFTED, JUDGED, OUTSIDE, Batch, Followed
 from trainer.novelty.reference import LEARNED, NEWCOMERS_LEVEL, OVERLAP
 from trainer.saving import Unsaved
 
@@ -41,11 +42,29 @@ class Finding(NamedTuple):
 _FINDINGS = {JUDGED: Finding(), OUTSIDE: Finding(doubt="outside"), DRIFTED: Finding(doubt="drifted")}
 
 
+class Departure(NamedTuple):
+    """How far a frame is from healthy ones. That of a named fault is not its published novelty."""
+
+    novelty: float
+    channels: Callable[[], dict[str, Standing]]  # that stand out
+
+
+class Noticed(NamedTuple):
+    """What alarms need to know of some frames, by their times."""
+
+    departures: dict[int, Departure]  # of those that are unfamiliar, or have no healthy class
+    trends: dict[int, tuple[int, list[Trend]]]  # at the end of a piece: its frames, and all the trends
+
+
+NOTHING_NOTICED = Noticed({}, {})
+
+
 class Judged(NamedTuple):
-    """Each has an item for each frame."""
+    """The first two have an item for each frame."""
 
     novelties: list[float | None]
     findings: list[Finding]
+    noticed: Noticed
 
 
 class _Served:
@@ -105,17 +124,19 @@ class Familiarity:
 
         `lacks_watched` says that a channel by which novelty is judged is among those inputs.
         """
-        judged, references = Judged([], []), self._references(answer, features, lacks_watched)
+        judged, references = Judged([], [], Noticed({}, {})), self._references(answer, features, lacks_watched)
         for (kind, is_healthy), run in runs(zip(references, [name in self._healthy for name in names], strict=False)):
             own = features if run.stop - run.start == len(times) else {x: features[x][run] for x in features}
-            follower = self._follower(part := answer.only(run), kind, is_healthy)
+            can_judge = self._novelty.turn_to(self._served.predictor, part := answer.only(run), kind)
+            follower = self._follower(part, kind, is_healthy, can_judge)
             if follower is None:
                 judged.novelties.extend(repeat(None, run.stop - run.start))
                 judged.findings.extend(repeat(Finding(is_watched=self._may_go_unjudged(answer)), run.stop - run.start))
             else:
-                novelties, findings = self._follow(times[run], follower, part, own, names[run], lacks_watched)
-                judged.novelties.extend(novelties)
-                judged.findings.extend(findings)
+                comparison = follower.compare(part, own, self._sensors)
+                self._follow(times[run], follower, comparison, names[run], lacks_watched, judged)
+            if can_judge and self._in_fault:
+                self._hold_against_healthy(times[run], self._novelty.compare(part, own, self._sensors), judged.noticed)
         return judged
 
     def _references(self, answer: Answer, features: Features, lacks_watched: bool) -> list[str | None]:
@@ -137,10 +158,9 @@ class Familiarity:
                     kinds[frame] = OVERLAP
         return kinds
 
-    def _follower(self, answer: Answer, kind: str | None, is_healthy: bool) -> Novelty | None:
+    def _follower(self, answer: Answer, kind: str | None, is_healthy: bool, can_judge: bool) -> Novelty | None:
         """The one that takes the next frames, or None if their novelty cannot be said."""
         predictor = self._served.predictor
-        can_judge = self._novelty.turn_to(predictor, answer, kind)
         was_in_fault, self._in_fault = self._in_fault, kind != LEARNED and not is_healthy
         if not self._in_fault:
             return self._novelty if can_judge else None
@@ -158,12 +178,12 @@ class Familiarity:
         self,
         times: list[int],
         follower: Novelty,
-        answer: Answer,
-        features: Features,
+        comparison: Comparison,
         names: Sequence[str],
         lacks_watched: bool,
-    ) -> Judged:
-        followed = follower.follow(answer, self._task.sensitivity)
+        into: Judged,
+    ) -> None:
+        followed, features = follower.follow(comparison, self._task.sensitivity), comparison.features
         novelties = [round(each * DIGITS) / DIGITS for each in followed.novelties]
         findings = [_FINDINGS[each] for each in followed.doubts]
         # The newcomers may have taken over from an old sensor before the predictor that watches them has come.
@@ -173,27 +193,35 @@ class Familiarity:
         batches = {each.frame: each for each in followed.batches} if follower is self._novelty else {}
         is_quiet = not self._episodes.under_way and max(novelties) < 1
         for frame in batches if is_quiet else range(len(times)):
-            time, expected = times[frame], partial(follower.expected, features, self._sensors, frame)
-            self._episodes.follow(
-                time, novelties[frame], partial(self._explain, time, follower, followed, expected, frame)
-            )
+            time = times[frame]
+            self._episodes.follow(time, novelties[frame], partial(self._explain, time, comparison, followed, frame))
             if frame in batches:
-                if begun := self._trends.follow(time, batches[frame], follower, self._sensors, expected):
-                    self._suspects.note(time, begun, expected())
-                self._suspects.review(batches[frame].deviation, follower.view, self._trends.channels)
+                self._end_batch(time, batches[frame], comparison, into.noticed)
             if novelties[frame] >= 1:
                 is_like_lesson = self._resemblance.is_like_lesson(names[frame], features, self._sensors, frame)
                 findings[frame] = Finding(True, findings[frame].is_watched, is_like_lesson)
-        return Judged([*novelties], findings)
+                standing_out = partial(comparison.standing_out, followed, frame)
+                into.noticed.departures[time] = Departure(novelties[frame], standing_out)
+        into.novelties.extend(novelties)
+        into.findings.extend(findings)
 
-    def _explain(
-        self, time: int, follower: Novelty, followed: Followed, ask: Callable[[], Expected], frame: int
-    ) -> dict[str, Standing]:
+    def _end_batch(self, time: int, batch: Batch, comparison: Comparison, noticed: Noticed) -> None:
+        if (begun := self._trends.follow(time, batch, self._novelty, comparison)) is not None:
+            noticed.trends[time] = BATCHES * comparison.view.rules.batch, self._trends.present()
+        if begun:
+            self._suspects.note(time, begun, comparison.expected(batch.frame))
+        self._suspects.review(batch.deviation, comparison.view, self._trends.channels)
+
+    def _hold_against_healthy(self, times: list[int], comparison: Comparison, noticed: Noticed) -> None:
+        """A fault that has been named is familiar, and yet its alarm has to say how large it is, and where."""
+        novelties = (comparison.compared.novelty[:, 0].astype(np.float64) * self._task.sensitivity).round(2).tolist()
+        for frame, time in enumerate(times):
+            noticed.departures[time] = Departure(novelties[frame], partial(comparison.standing_out, None, frame))
+
+    def _explain(self, time: int, comparison: Comparison, followed: Followed, frame: int) -> dict[str, Standing]:
         """The channels that stand out at the start of an episode."""
-        causes, expected = follower.causes(followed, self._sensors, frame), ask()
-        causes = [each for each in causes if np.isfinite(expected.values[each.column])]
-        self._suspects.note(time, causes, expected)
-        return {each.group.name: expected.standing(each) for each in causes}
+        self._suspects.note(time, comparison.causes(followed, frame), comparison.expected(frame))
+        return comparison.standing_out(followed, frame)
 
     def forget(self, time: int) -> None:
         """What is normal will be learned again."""

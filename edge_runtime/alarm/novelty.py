@@ -1,4 +1,4 @@
-"""From a predictor's deviations to each frame's novelty, and to the channels that stand out."""
+"""From a predictor's deviations to each frame's novelty."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge_runtime.alarm.comparison import Comparison
 from edge_runtime.predictor import Answer, Predictor
-from edge_runtime.predictor.explanation import Cause, Expected, causes, groups_of
 from edge_runtime.predictor.session import ABSENT
 from edge_runtime.status.snapshot import Coverage
 from trainer.channels import channels_of
 from trainer.interface import Features, Sensor
-from trainer.layout import rearranged, shared
+from trainer.layout import rearranged
 from trainer.novelty.following import Followed, Follower
-from trainer.novelty.metric import Doubles, Metric
+from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import LEARNED, Compared
 from trainer.saving import Unsaved
 
@@ -68,10 +68,13 @@ class Novelty:
         sources, signs = zip(*((x, 1) if x in known else self.twins.get(x, (x, 1)) for x in self.features), strict=True)
         return np.asarray(rearranged(deviations, features, sources, fill) * signs)
 
-    def follow(self, answer: Answer, sensitivity: float) -> Followed:
+    def compare(self, answer: Answer, features: Features, sensors: Mapping[str, Sensor]) -> Comparison:
         """After `turn_to` has said that it can."""
-        self._compared = Compared(*map(answer.outputs.__getitem__, self._outputs))
-        return self._follower.follow(self._compared, self.view, sensitivity)
+        compared = Compared(*map(answer.outputs.__getitem__, self._outputs))
+        return Comparison(self.features, self.view, compared, features, sensors)
+
+    def follow(self, comparison: Comparison, sensitivity: float) -> Followed:
+        return self._follower.follow(comparison.compared, self.view, sensitivity)
 
     def interrupt(self) -> None:
         self._follower.interrupt()
@@ -79,27 +82,3 @@ class Novelty:
     def forget(self) -> None:
         """Slow change too."""
         self._follower = Follower.of(len(self.features))
-
-    def expected(self, features: Features, sensors: Mapping[str, Sensor], frame: int) -> Expected:
-        """Of one of the frames just followed."""
-        names = [feature for sensor in features for feature in sensors[sensor].features]
-        values, (source, target) = np.full(len(self.features), np.nan, np.float32), shared(names, self.features)
-        values[target] = np.concatenate([each[frame] for each in features.values()])[source]
-        return Expected(self.features, values, self._compared.usual[frame], self._compared.spread[frame])
-
-    def causes(self, followed: Followed, sensors: Mapping[str, Sensor], frame: int) -> list[Cause]:
-        """Why one of the frames just followed is unfamiliar."""
-        view, level = self.view, followed.levels[frame]
-        at_once, mean = self._compared.deviation[frame] - level, followed.means[frame]
-        size, lasting = (float(x.sizes(y[None])[0]) for x, y in ((view.at_once, at_once), (view.lasting, mean)))
-        if (slow := view.slow(level)[0]) > max(size, lasting):
-            return self.causes_of(level, sensors, view.rules.lasting, 1)
-        limit = min(max(size, lasting, slow) / float(followed.novelties[frame]), 1)  # at which the novelty is 1
-        # The mean is less noisy than one frame.
-        if lasting >= limit:
-            return self.causes_of(mean, sensors, view.rules.lasting, limit)
-        return self.causes_of(at_once, sensors, view.rules.at_once, limit)
-
-    def causes_of(self, deviation: Doubles, sensors: Mapping[str, Sensor], metric: Metric, limit: float) -> list[Cause]:
-        groups = groups_of(sensors.values(), self.features)
-        return causes(deviation, self.view.given, metric, self.view.rules, groups, limit)

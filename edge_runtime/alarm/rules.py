@@ -6,18 +6,20 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 from edge_runtime.common.micros import micros, seconds
 from edge_runtime.common.runs import runs
 from edge_runtime.records import Event, Reason, ShowTime
 from edge_runtime.sensor_map.rules import Condition, Limit
 from edge_runtime.sensor_map.task import TaskSettings
+from edge_runtime.status.alarms import Exceeded
 from edge_runtime.status.snapshot import LimitStatus
+from trainer.channels import channels_of
 from trainer.interface import Features, Sensor
 from trainer.saving import Unsaved
 
-CLEAR_FRAMES = 3  # within a limit, before its alarm ends
+CLEAR_FRAMES = 3  # within a limit, before it is cleared
 
 _Place = tuple[str, int] | None  # a sensor, and one of its features
 
@@ -31,8 +33,19 @@ class _Beyond:
     """A reading is beyond a limit."""
 
     since: int
-    announced: dict[str, Any] | None = None  # the details of its event
+    announced: Exceeded | None = None  # the details of its event
     within: int = 0  # frames in a row in which it has been within the limit again
+
+
+class LimitState(NamedTuple):
+    """A limit during some frames."""
+
+    key: str
+    limit: Limit
+    feature: str
+    channel: str  # that the feature is of
+    exceeded: Exceeded | None  # once its `hold` has passed
+    values: Iterator[float]  # one for each frame, and none while the rules are suspended
 
 
 @dataclass
@@ -43,6 +56,7 @@ class Rules:
     silent_until: int | None = None
     _beyond: dict[str, _Beyond] = field(default_factory=dict)  # by limit
     _values: Unsaved[dict[str, float]] = field(default_factory=dict)  # by limit, in the newest frame
+    states: Unsaved[Sequence[LimitState]] = ()  # during the frames that were last followed
 
     def configure(self, task: TaskSettings, sensors: Mapping[str, Sensor]) -> None:
         places = {feature: (name, n) for name, each in sensors.items() for n, feature in enumerate(each.features)}
@@ -51,6 +65,7 @@ class Rules:
             return next((places[each] for each in (name, *(f"{name}.{s}" for s in statistics)) if each in places), None)
 
         self._limits = [(limit, find(limit.channel, ["mean"])) for limit in task.limits]
+        self._names = {place: _names(sensors, place) for _, place in self._limits}
         self._running: tuple[Condition, _Place] | None = None
         if running := task.running:  # A window in which it started or stopped is like neither state.
             whole = ["min"] if running.below is None else ["max"] if running.above is None else []
@@ -90,13 +105,16 @@ class Rules:
         suspended: Reason | None = "stopped" if stopped else None if self.silent_until is None else "silenced"
         for key in sorted(self._beyond.keys() - {_key(limit) for limit, _ in self._limits}) if self._beyond else ():
             if details := self._beyond.pop(key).announced:  # The limit has left the map.
-                self._emit(Event(seconds(time), "limit_cleared", details=details | {"value": None}))
+                self._emit(Event(seconds(time), "limit_cleared", details={**details, "value": None}))
+        states = self.states = list[LimitState]()
         for limit, place in self._limits:
             if not (place and place[0] in features):
                 self.interrupt(limit)
             values = _values(place, features, part)
             self._follow_limit(time, limit, values[0], bool(suspended))
-            self._values[_key(limit)] = values[-1]
+            self._values[key := _key(limit)] = values[-1]
+            exceeded = beyond.announced if (beyond := self._beyond.get(key)) else None
+            states.append(LimitState(key, limit, *self._names[place], exceeded, iter(() if suspended else values)))
         return suspended
 
     def interrupt(self, only: Limit | None = None) -> None:
@@ -113,7 +131,7 @@ class Rules:
         self.silent_until = until
 
     def _follow_limit(self, time: int, limit: Limit, value: float, paused: bool) -> None:
-        """An alarm stands while the reading is missing."""
+        """It stays exceeded while the reading is missing."""
         key = _key(limit)
         beyond = self._beyond.get(key)
         if not paused and limit.holds(value):
@@ -148,6 +166,15 @@ class Rules:
         return [rule.channel for rule, place in [*self._limits, *filter(None, [self._running])] if place is None]
 
 
+def _names(sensors: Mapping[str, Sensor], place: _Place) -> tuple[str, str]:
+    """Of the feature, and of its channel."""
+    if place is None:
+        return "", ""
+    sensor, column = sensors[place[0]], place[1]
+    channel = next(each.name for each in channels_of(sensor) if column in each.columns)
+    return sensor.features[column], f"{sensor.name}.{channel}"
+
+
 def _values(place: _Place, features: Features, part: slice) -> list[float]:
     if not (place and place[0] in features):
         return [math.nan] * (part.stop - part.start)
@@ -170,5 +197,5 @@ def _rounded(value: float) -> float | None:
     return float(f"{value:.6g}") if math.isfinite(value) else None
 
 
-def _details(limit: Limit, value: float) -> dict[str, Any]:
+def _details(limit: Limit, value: float) -> Exceeded:
     return {"channel": limit.channel, "above": limit.above, "below": limit.below, "value": _rounded(value)}

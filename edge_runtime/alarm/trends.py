@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from edge_runtime.alarm.comparison import Comparison
 from edge_runtime.alarm.novelty import Novelty
 from edge_runtime.common.micros import seconds
 from edge_runtime.predictor.explanation import Cause, Expected, groups_of
 from edge_runtime.records import Event, ShowTime
+from edge_runtime.status.alarms import Trend
 from edge_runtime.status.snapshot import TrendStatus
 from trainer.interface import Sensor
 from trainer.layout import Bools
@@ -35,7 +37,7 @@ class _Trend:
     change: float = 0.0  # in the feature's unit, as is the next
     per_day: float = 0.0
 
-    def details(self, channel: str) -> TrendStatus:
+    def details(self, channel: str) -> Trend:
         usual, change, per_day = (float(f"{each:.4g}") for each in (self.usual, self.change, self.per_day))
         return {
             "channel": channel,
@@ -58,29 +60,27 @@ class Trends:
     _pieces: Doubles = field(default_factory=lambda: np.zeros((1, 0)))  # The last one is still being summed.
     _batches: int = 0
 
-    def follow(
-        self, time: int, batch: Batch, novelty: Novelty, sensors: Mapping[str, Sensor], expected: Callable[[], Expected]
-    ) -> list[Cause]:
-        """Returns the causes of the trends that begin."""
+    def follow(self, time: int, batch: Batch, novelty: Novelty, comparison: Comparison) -> list[Cause] | None:
+        """At the end of a piece, it returns the causes of the trends that begin."""
         if novelty.features != self._features:
-            self._take(novelty, sensors)
+            self._take(novelty, comparison.sensors)
         self._pieces[-1] = np.nan_to_num(self._pieces[-1]) + batch.deviation / BATCHES
         self._batches = (self._batches + 1) % BATCHES
         if self._batches:
-            return []
+            return None
         pieces, self._times, view = self._pieces[-PIECES:], [*self._times[1 - PIECES :], time], novelty.view
         pieces[-1, ~view.given] = np.nan
         self._pieces = np.vstack([pieces, np.zeros(len(self._features))])
         metric, rows, begun = view.rules.lasting, np.vstack([pieces, batch.level]), []
         if view.lasting.sizes(newest := np.nan_to_num(pieces[-1:]))[0] >= TREND:
-            for cause in novelty.causes_of(newest[0], sensors, metric, 1):
+            for cause in comparison.causes_of(newest[0], metric, 1):
                 *own, level = _own_part(rows, metric, cause.rest)[:, cause.column]
                 if cause.group.name not in self.channels and _is_slow(np.array(own), level):
                     self.channels[cause.group.name] = _Trend(time, own[-1], self._features[cause.column])
                     begun.append(cause)
         if self.channels:
             rest = view.given & ~np.isin(self._features, [each.feature for each in self.channels.values()])
-            self._review(time, pieces, _own_part(pieces, metric, rest), expected())
+            self._review(time, pieces, _own_part(pieces, metric, rest), comparison.expected(batch.frame))
         return begun
 
     def _take(self, novelty: Novelty, sensors: Mapping[str, Sensor]) -> None:
@@ -115,6 +115,9 @@ class Trends:
         for channel in list(self.channels):
             self._end(time, channel)
         self._times, self._pieces, self._batches = [], np.zeros((1, len(self._features))), 0
+
+    def present(self) -> list[Trend]:
+        return [each.details(name) for name, each in self.channels.items()]
 
     def listed(self, show: ShowTime) -> list[TrendStatus]:
         return [{**each.details(name), "since": show(seconds(each.since))} for name, each in self.channels.items()]

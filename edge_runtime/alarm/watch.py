@@ -1,4 +1,4 @@
-"""All that raises an alarm with no label for it: novelty, its baseline and its episodes, and the map's rules."""
+"""All that watches the machine: novelty, its baseline and its episodes, the map's rules, and the alarms."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from edge_runtime.alarm.episodes import Episodes
 from edge_runtime.alarm.familiarity import Familiarity
 from edge_runtime.alarm.novelty import coverage
 from edge_runtime.alarm.rules import Rules
+from edge_runtime.alarm.signs import Signs
 from edge_runtime.alarm.suspects import Suspects
 from edge_runtime.alarm.trends import Trends
 from edge_runtime.common.micros import seconds
 from edge_runtime.predictor import Predictors
-from edge_runtime.records import OFF, UNFAMILIAR, Event, ShowTime
-from edge_runtime.sensor_map.task import TaskSettings
+from edge_runtime.records import OFF, UNFAMILIAR, Event, Reason, ShowTime
+from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import WatchStatus
 from edge_runtime.store.ledger import Ledger
 from trainer.interface import Sensor
@@ -34,19 +35,22 @@ class Watch:
     trends: Trends
     suspects: Suspects
     familiarity: Familiarity
+    signs: Signs
 
     @classmethod
     def of(
         cls, predictors: Predictors, ledger: Ledger, emit: Callable[[Event], None], hold: Callable[[Event], None]
     ) -> Watch:
-        """The events of episodes and trends go to `hold`, since they come out with their frames' predictions."""
+        """The events that frames give go to `hold`, since they come out with those frames' predictions."""
         found = Episodes(hold), Trends(hold), Suspects(hold)
-        return cls(predictors, ledger, Rules(emit), Baseline(ledger, emit), *found, Familiarity(predictors, *found))
+        familiarity, signs = Familiarity(predictors, *found), Signs.of(ledger.alarms, hold)
+        return cls(predictors, ledger, Rules(emit), Baseline(ledger, emit), *found, familiarity, signs)
 
-    def configure(self, task: TaskSettings, sensors: Mapping[str, Sensor], healthy: Collection[str]) -> None:
-        self._task, self._sensors = task, sensors
-        self.rules.configure(task, sensors)
-        self.familiarity.configure(task, sensors, healthy)
+    def configure(self, sensor_map: SensorMap, sensors: Mapping[str, Sensor], classes: Sequence[str]) -> None:
+        self._task, self._sensors = sensor_map.task, sensors
+        self.rules.configure(self._task, sensors)
+        self.familiarity.configure(self._task, sensors, self._task.meanings(classes)["healthy"])
+        self.signs.configure(sensor_map, classes)
 
     @property
     def learning(self) -> bool:
@@ -59,10 +63,25 @@ class Watch:
         made = serving.exported.stamp if serving and not self._predictors.pinned else None
         return not self.learning and (made is None or mostly is None or made >= mostly)
 
-    def rest(self, time: int) -> None:
-        """The frames from this time on are not judged."""
-        self.episodes.end(time)
+    def rest(self, time: int, reason: Reason) -> None:
+        """The frames from this time on are not judged. A stop repairs nothing, so an episode outlasts it."""
+        if reason != "stopped":
+            self.episodes.end(time)
         self.familiarity.interrupt()
+
+    def lose_frames(self, time: int) -> None:
+        """None will come until a sensor reports. During a silence that is no reason for an alarm."""
+        self.signs.blindness.lose_frames(max(time, self.rules.silent_until or time))
+
+    def silence(self, time: int, until: int | None) -> None:
+        self.rules.silence(time, until)
+        if self.signs.blindness.has_no_frames:
+            self.lose_frames(time)
+
+    def learn_baseline_again(self, time: int) -> None:
+        self.baseline.begin(seconds(time))
+        self.familiarity.forget(time)
+        self.signs.forget(time)
 
     def interrupt(self) -> None:
         """After a gap in the frames."""
@@ -82,6 +101,7 @@ class Watch:
             "also_predicts": [UNFAMILIAR] * task.predicts_unfamiliar + [OFF] * bool(task.running),
             **coverage(None if self.learning else serving, [self._sensors[x] for x in self._sensors if x in members]),
             "baseline": self.baseline.status(task),
+            "alarms": self.signs.alarms.listed(show),
             "episodes": self.episodes.listed(self._ledger, show),
             "trends": self.trends.listed(show),
             "suspects": list(self.suspects.channels.values()),

@@ -7,6 +7,7 @@ from itertools import repeat
 
 import numpy as np
 
+from edge_runtime.alarm.familiarity import NOTHING_NOTICED, Noticed
 from edge_runtime.alarm.watch import Watch
 from edge_runtime.answer.checks import Case
 from edge_runtime.answer.decisions import Decision, Decisions
@@ -70,13 +71,15 @@ class Answers:
         return sensor is not None and sensor in self._sensors and self._predictors.uses(sensor)
 
     def follow(self, event: Event) -> None:
-        if event.event == "sensor_dead" and self.reads(event.sensor):
-            self._stands &= self._task.every != "message"  # where no next frame is sure to come
+        if event.event == "sensor_dead" and self.reads(event.sensor) and self._task.every == "message":
+            self._stands = False  # since no next frame is sure to come
+            self._watch.lose_frames(micros(event.time))
         elif event.event == "outage":
-            self.interrupt()
+            self.interrupt(event.time)
 
-    def interrupt(self) -> None:
-        """After a gap in the frames."""
+    def interrupt(self, time: float) -> None:
+        """At a gap in the frames."""
+        self._watch.lose_frames(micros(time))
         self.decisions.interrupt()
         self._channels.pause()
         self._watch.interrupt()
@@ -94,7 +97,7 @@ class Answers:
                 return self._withhold(times)
             suspended = "baseline"
         if suspended:
-            self._watch.rest(times[0])
+            self._watch.rest(times[0], suspended)
         elif self._liveness.behind and self._is_behind():
             suspended = "behind"
         if suspended:
@@ -126,14 +129,14 @@ class Answers:
         rows, alone = probabilities.tolist(), bool(seen.sight.doubted)
         places = self.decisions.likeliest(times, classes, rows, answer.persistence, alone)
         names, confidences = [classes[place] for place in places], [*map(list.__getitem__, rows, places)]
-        novelties, findings = self._watch.familiarity.judge(times, answer, features, names, seen.lacks_watched)
+        novelties, findings, noticed = self._watch.familiarity.judge(times, answer, features, names, seen.lacks_watched)
         doubts = [each < task.threshold for each in confidences]
         decisions: list[Decision] = []
         for (name, finding, is_doubtful), run in runs(zip(names, findings, doubts, strict=True)):
             is_healthy, is_only = name in self._healthy, self._watch.familiarity.knows_one_class
             case = Case(task, None, name, is_healthy, is_only, is_doubtful, seen.sight, finding)
             decisions += self.decisions.decide(times[run], case, confidences[run], classes, rows[run])
-        return self._publish(times, decisions, novelties)
+        return self._publish(times, decisions, novelties, noticed)
 
     def _give_without_answer(self, times: list[int]) -> Sequence[Prediction | None]:
         if not (self._has_predicted or self._predictors.version):
@@ -146,11 +149,17 @@ class Answers:
         return self._publish(times, self.decisions.decide(times, case), repeat(None))
 
     def _withhold(self, times: list[int]) -> list[None]:
-        self._stands = False
-        return [None] * len(times)
+        self._stands, predictions = False, [None] * len(times)
+        self._watch.signs.follow(times, predictions, NOTHING_NOTICED, (), self._watch.learning)
+        self._outbox.publish(())
+        return predictions
 
     def _publish(
-        self, times: list[int], decisions: Sequence[Decision], novelties: Iterable[float | None]
+        self,
+        times: list[int],
+        decisions: Sequence[Decision],
+        novelties: Iterable[float | None],
+        noticed: Noticed = NOTHING_NOTICED,
     ) -> list[Prediction]:
         generation, phase, version = self._liveness.generation, self.phase, self._predictors.version
         predictions = [
@@ -158,6 +167,7 @@ class Answers:
             for time, (name, confidence, reason), novelty in zip(times, decisions, novelties, strict=False)
         ]
         self.last, self._stands = predictions[-1], True
+        self._watch.signs.follow(times, predictions, noticed, self._sights.newest.unread, self._watch.learning)
         self._outbox.publish(predictions)
         return predictions
 

@@ -45,8 +45,22 @@ def undo(
     print(f"Undid {undone['label'] or 'the withdrawal'} {span_text(undone['from'], undone['to'])}.", file=sys.stderr)
 
 
+def redo(
+    number: Annotated[str, typer.Argument(metavar="ID", help="That was given to `labels undo`.")],
+    state_dir: StateDirOption = None,
+    task: TaskOption = None,
+) -> None:
+    """Put back a label that was undone."""
+    from edge_runtime.service.label_commands import send
+    from edge_runtime.status.labels import span_text
+
+    label = send(open_state_dir(state_dir, task), {"command": "redo", "id": number})
+    print(f"Put back {label['label'] or 'the withdrawal'} {span_text(label['from'], label['to'])}.", file=sys.stderr)
+
+
 def register(app: typer.Typer) -> None:
     labels = typer.Typer(no_args_is_help=True, help="List and undo labels.", rich_markup_mode=None)
     labels.command("list")(list_)
     labels.command()(undo)
+    labels.command()(redo)
     app.add_typer(labels, name="labels")

@@ -31,8 +31,10 @@ def baseline(state_dir: StateDirOption = None, task: TaskOption = None) -> None:
     from edge_runtime.service.label_commands import send
     from sensor_adapters.value_types import format_duration
 
-    needed = send(open_state_dir(state_dir, task), {"command": "baseline"})["baseline"]["needed"]
-    print(f"The next {format_duration(needed)} of running count as normal.", file=sys.stderr)
+    answer = send(open_state_dir(state_dir, task), {"command": "baseline"})
+    print(f"The next {format_duration(answer['baseline']['needed'])} of running count as normal.", file=sys.stderr)
+    if answer["is_silenced"]:
+        print("That begins when the silence ends. `edge-runtime silence --end` ends it now.", file=sys.stderr)
 
 
 def register(app: typer.Typer) -> None:

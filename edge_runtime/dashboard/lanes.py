@@ -33,6 +33,22 @@ def _within(spans: Spans, start: float, end: float) -> Spans:
     return [[max(first, start), min(last, end)] for first, last in spans if last >= start and first <= end]
 
 
+def with_reported(online: Mapping[str, Spans], reported: Mapping[str, list[float]], step: float) -> dict[str, Spans]:
+    """Add the steps in which the history has readings that no event has told of, as after a replay.
+
+    >>> with_reported({"a": [[25, 40]]}, {"a": [0, 10, 20, 30]}, 10)
+    {'a': [[0, 20], [25, 40]]}
+    """
+    lanes = dict(online)
+    for name, times in reported.items():
+        known, added = online.get(name, []), Spans()
+        for time in (each for each in times if not _within(known, each, each + step)):
+            start = added.pop()[0] if added and time - added[-1][1] < step / 2 else time
+            added.append([start, time + step])
+        lanes[name] = sorted([*added, *known])
+    return lanes
+
+
 class Lanes:
     def __init__(self) -> None:
         self._sensors: dict[str, Spans] = {}

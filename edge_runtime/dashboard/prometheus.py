@@ -13,7 +13,8 @@ from prometheus_client.registry import Collector
 from edge_runtime.dashboard.counts import DELAY_BOUNDS, Counts
 from edge_runtime.outputs import Status
 from edge_runtime.records import UNKNOWN, EventName, Phase, Reason
-from edge_runtime.status.attention import assess, rank
+from edge_runtime.status.alarms import AlarmStatus, standing
+from edge_runtime.status.attention import rank
 from edge_runtime.status.watch_text import baseline_share
 from sensor_adapters.decoders.values import to_time
 
@@ -40,6 +41,10 @@ def _one(value: float | None) -> Series:
 
 def _seconds(time: str | None) -> float | None:
     return None if time is None else to_time(time)
+
+
+def _state(alarm: AlarmStatus) -> str:
+    return "shelved" if alarm["shelved_until"] else "acknowledged" if alarm["acknowledged"] else "unacknowledged"
 
 
 class _Gateway(Collector):
@@ -105,7 +110,7 @@ class _Task:
         yield "last_prediction_timestamp_seconds", "The time of the last prediction.", _one(last_time)
         yield "predictions_total", "Predictions.", _by("class", {name: counts.predictions[name] for name in classes})
         yield "frames_total", "Frames.", _one(status["frames"])
-        yield "labels_total", "Labels taken.", _one(status["labels"])
+        yield "labels_total", "Labels taken.", _one(status["labels"] + status["labels_undone"])
         yield "label_requests", "Open requests for labels.", _one(len(status["label_requests"]))
         yield "accuracy_ratio", "On this generation's labelled frames.", [({}, each["accuracy"]) for each in scores]
         yield "labelled_frames", "This generation's labelled frames.", [({}, each["labelled"]) for each in scores]
@@ -156,9 +161,14 @@ class _Task:
         yield "limit_exceeded", "1 while a channel is beyond a fixed limit.", _by("channel", limits)
         yield "baseline_ratio", "How much of the baseline is learned.", _one(baseline_share(status))
         yield "silenced", "1 while nothing is learned or alarmed.", _one(bool(status["silent_until"]))
-        condition = assess(status)
+        condition = status["condition"]
         words = {"prediction": condition["prediction"] or "", "sensors": condition["sensors"] or ""}
         words["reason"] = next(iter(condition["notes"]), "")
+        alarms = [
+            ({"alarm": str(each["alarm"]), "cause": each["cause"], "level": each["level"], "state": _state(each)}, 1)
+            for each in standing(status["alarms"])
+        ]
+        yield "alarm", "1 for each alarm that stands.", alarms
         yield "level", "0 is ok, 1 attention, 2 blind and 3 alarm.", _one(rank(condition["level"]))
         yield "condition_info", "The current prediction, and the first reason for the level.", [(words, 1)]
 

@@ -20,6 +20,7 @@ _ASSETS = {
     for name in (
         *("icon.svg", "base.css", "page.css", "base.js", "access.js", "timeline.js", "cards.js", "labels.js"),
         *("page.js", "site.html", "site.js", "watch.js", "plots.js", "past.js"),
+        *("controls.js", "condition.js", "health.js"),
         *("uplot/uPlot.iife.min.js", "uplot/uPlot.min.css", "uplot/LICENSE"),
     )
 }

@@ -11,9 +11,12 @@ from typing import Any
 
 from edge_runtime.dashboard.activity import Activity
 from edge_runtime.dashboard.counts import Counts
+from edge_runtime.dashboard.lanes import with_reported
 from edge_runtime.dashboard.rates import Rates
 from edge_runtime.outputs import Context, Status
 from edge_runtime.records import current_for
+from edge_runtime.status.alarm_text import with_words
+from edge_runtime.status.attention import assess
 from edge_runtime.status.handover import verdict_words
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.text import model_lines
@@ -57,7 +60,10 @@ class ServiceView:
             finally:
                 self._fetching.release()
         stuck = self._clock() - self._taken_at > current_for(self.context.sensor_map.task.every)
-        return {**self._status, "current": None} if stuck else self._status
+        if not stuck:
+            return self._status
+        status: Status = {**self._status, "current": None}
+        return {**status, "condition": assess(status)}
 
     def status_json(self) -> dict[str, Any]:
         """As `status --json` has it, with each sensor's rate, the frame period, and words for people."""
@@ -65,6 +71,7 @@ class ServiceView:
         return {
             **status,
             "sensors": {name: {**each, "rate": self._rates.of(name)} for name, each in status["sensors"].items()},
+            "alarms": list(map(with_words, status["alarms"])),
             "every": self.context.sensor_map.task.every,
             "handover": (verdict := status["handover"]) and {**verdict, "words": verdict_words(verdict)},
             "reason_text": reason_text((current := status["current"]) and current["reason"]),
@@ -92,8 +99,10 @@ class ServiceView:
         assert self.context.past is not None
         return self.context.past
 
-    def range(self, start: float, end: float, sensor: str | None) -> dict[str, Any]:
-        return self.past.view(start, end, sensor) | self.activity.lanes(start, min(end, self.context.now()))
+    def range(self, start: float, end: float, sensor: str | None, channel: str | None) -> dict[str, Any]:
+        view = self.past.view(start, end, sensor, channel=channel)
+        lanes = self.activity.lanes(start, min(end, self.context.now()))
+        return view | lanes | {"sensors": with_reported(lanes["sensors"], view["sensors"], view["step"])}
 
     def _take(self, status: Status) -> None:
         with self._taking:

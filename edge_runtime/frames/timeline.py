@@ -39,7 +39,7 @@ class Timeline:
     """The pipeline's clock: it makes each block of frames when that is due. Times are microseconds.
 
     `take` gets each block, and yields how many of its frames are done whenever labels and the learner need a turn.
-    `learn` is called at the end of each such instant, and of each that had a label.
+    `learn` is called at the end of each such instant, of each that had a label, and at the time that `timer` gives.
     """
 
     liveness: Liveness
@@ -55,13 +55,14 @@ class Timeline:
         on_event: Callable[[Event], None],
         take: Callable[[FrameBlock], Iterator[int]],
         learn: Callable[[], None],
+        timer: Callable[[], int],
         rejects: Rejects,
     ) -> None:
         self.liveness = Liveness(sensor_map, self._on_liveness)
         self.intakes = Intakes(sensor_map, rejects)
         self.now = LONG_AGO
         self._labels, self._on_event, self._rejects = labels, on_event, rejects
-        self._take, self._learn = take, learn
+        self._take, self._learn, self._timer = take, learn, timer
         self._closed, self._next_frame, self._in_message = LONG_AGO, NEVER, set()
         self._given = LONG_AGO  # the time that the last reading came with
         self._messages: list[int] = []  # with `every: message`, the times of a batch's frames after the next one
@@ -81,7 +82,7 @@ class Timeline:
 
     @property
     def deadline(self) -> int:
-        return min(self.liveness.deadline, self._next_frame, self._labels.due)
+        return min(self.liveness.deadline, self._next_frame, self._labels.due, self._timer())
 
     def feed(self, item: Item) -> Item:
         if isinstance(item, Block):

@@ -8,7 +8,7 @@ from edge_runtime.labels.limits import BadLabel, unknown_class
 from edge_runtime.sensor_map.class_names import is_reserved, spelled_as
 from edge_runtime.sensor_map.task import TaskSettings
 from edge_runtime.store.ledger import LabelEntry
-from edge_runtime.store.ledger.entries import EPISODE
+from edge_runtime.store.ledger.entries import EPISODE, NAMED
 from sensor_adapters.value_types import is_name
 
 MOST = 64  # classes, beyond which no name is added
@@ -18,22 +18,22 @@ STRAY = 'not a class; a new one is named with {"label": "NAME"}'
 def classes_of(task: TaskSettings, entries: Sequence[LabelEntry], others: Iterable[str | None]) -> tuple[str, ...]:
     """`others` are the names of lessons, and of labels that wait.
 
-    With no `classes` in the map every label names one. Otherwise only the answer to an episode does, even once it is
-    undone. Such a class lasts as long as any label has it.
+    With no `classes` in the map every label names one. Otherwise only the answer to an episode does, or a name that was
+    typed on the page, even once it is undone. Such a class lasts as long as any label has it.
     """
 
     def present(names: Iterable[str | None]) -> list[str]:
         return [task.renamed.get(name, name) for name in names if name]
 
     labelled = present([*(each.name for each in entries if not each.undone), *others])
-    answers = set(present(each.name for each in entries if each.origin == EPISODE))
+    answers = set(present(each.name for each in entries if each.origin in (EPISODE, NAMED)))
     return tuple(dict.fromkeys([*task.first_classes, *(x for x in labelled if not task.classes or x in answers)]))
 
 
 def class_for(name: str, task: TaskSettings, classes: Sequence[str], *, answer: bool, bare: bool) -> str:
     """The class that a label's name stands for, which may be a new one. Raises BadLabel.
 
-    `answer` is for the answer to an episode. A `bare` name came with nothing to show that it is meant as a label.
+    An `answer` may be new whatever the map has. A `bare` name came with nothing to show that it is meant as a label.
     """
     if name in classes:
         return name

@@ -17,7 +17,7 @@ from edge_runtime.records import Outcome, Prediction, iso_time
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.store.learner_sync import MOST_RECALLED, STILL_KNOWN, known_from
 from edge_runtime.store.ledger import LabelEntry, Ledger, Run
-from edge_runtime.store.ledger.entries import BASELINE, LOG
+from edge_runtime.store.ledger.entries import BASELINE, LOG, RECOVERED, STREAMS
 from edge_runtime.store.ledger.lessons import Lesson
 from sensor_adapters.readings import Label
 from sensor_adapters.rejects import Rejects
@@ -166,9 +166,15 @@ class Labels:
             self._ledger.count_label()
         return entry
 
-    def undo(self, number: int) -> list[Run] | None:
-        """Returns what holds in the entry's span now, or None if there is no such entry."""
-        if (entry := self._ledger.undo(number)) is None:
+    @property
+    def undone(self) -> int:
+        """How many of the `count` have been undone. An entry of a stream stands for a label of each of its frames."""
+        own = [x for x in self._ledger.entries() if x.undone and x.name and x.origin not in (BASELINE, RECOVERED)]
+        return min(sum(each.frames if each.instant and each.origin in STREAMS else 1 for each in own), self.count)
+
+    def undo(self, number: int, is_undone: bool = True) -> list[Run] | None:
+        """Or put it back. Returns what holds in the entry's span now, or None if there is no such entry."""
+        if (entry := self._ledger.undo(number, is_undone)) is None:
             return None
         runs = self._ledger.runs(entry.first, entry.last)
         for run in runs:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 from edge_runtime.records import Estimate, Event, Prediction, Record
+from edge_runtime.status.alarms import About, AlarmStatus
 from edge_runtime.status.labels import LabelAnswer, Stretch
 from edge_runtime.status.snapshot import ListedLabel, OutputStatus, Status
 
@@ -50,9 +51,28 @@ class LabelBook(Protocol):
 
     def undo(self, number: str) -> LabelAnswer: ...
 
+    def redo(self, number: str) -> LabelAnswer: ...
+
     def silence(self, duration: object) -> dict[str, Any]: ...
 
     def learn_baseline_again(self) -> dict[str, Any]: ...
+
+
+class AlarmDesk(Protocol):
+    """The alarms, on the wall clock."""
+
+    def listed(self, most: int | None = None) -> list[AlarmStatus]: ...
+
+    def spans(self, since: float, until: float) -> list[tuple[float, float, About]]: ...
+
+    def answer(self, request: Mapping[str, Any]) -> list[AlarmStatus]:
+        """Acknowledge the `alarm`, which is a number or `all`, or `shelve` it for a time. It may have a `note`.
+
+        Raises InputError for a request that is refused, and OSError for one that is in force but is not saved.
+        """
+
+    def take(self, payload: bytes) -> None:
+        """The same as JSON, or only the number. A refusal is counted among the rejects."""
 
 
 @dataclass(frozen=True)
@@ -75,6 +95,7 @@ class Context:
     past: Past | None = None
     presence: Presence | None = None  # These two are there where the service has several tasks.
     pages: object = None  # the dashboard's `Pages`
+    alarms: AlarmDesk | None = None
 
 
 class Output:
@@ -105,3 +126,13 @@ class Output:
 
     def close(self) -> None:
         """Let go of everything, within a second."""
+
+
+def hear_alarm_requests(connection: MqttConnection, topic: str, context: Context) -> Callable[[], object]:
+    """Returns what ends it. A retained request was for some earlier moment."""
+
+    def hear(_topic: str, payload: bytes, retained: bool) -> None:
+        if context.alarms and payload and not retained:
+            context.alarms.take(payload)
+
+    return connection.subscribe(topic, hear)

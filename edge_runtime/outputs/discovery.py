@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 from typing import Any, NamedTuple, get_args
 
 from edge_runtime import __version__
 from edge_runtime.outputs import Status
 from edge_runtime.records import UNKNOWN, Phase
+from edge_runtime.status.alarm_text import readings, state_words, title
+from edge_runtime.status.alarms import standing
+from edge_runtime.status.attention import LEVELS
 from edge_runtime.status.handover import unproven_classes
 from edge_runtime.status.reason_text import reason_text
 from edge_runtime.status.watch_text import baseline_share
 
 LONGEST_STATE = 255  # characters that Home Assistant takes
+SHELF = "8h"
 
 
 class Topics(NamedTuple):
     state: str
     label: str
+    acknowledge: str
     availability: str  # JSON with a `status` of online or offline
     gateway: str | None = None  # likewise, where the task shares its connection with others
 
@@ -37,7 +43,16 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
     classes, diagnostic = list(status["classes"]), {"entity_category": "diagnostic"}
     answers = [*classes, *status["also_predicts"]]
     percent = {"unit_of_measurement": "%", "state_class": "measurement", "suggested_display_precision": 0}
+    command = {"command_topic": topics.acknowledge, "qos": 1}
+    with_note = '{"alarm": "all", "note": {{ value | tojson }}}'
+    shelve = json.dumps({"alarm": "all", "shelve": SHELF})
     components = {
+        "level": _entity("sensor", "Level", "level", device_class="enum", options=list(LEVELS)),
+        "alarm": _entity("sensor", "Alarm", "alarm", icon="mdi:alarm-light"),
+        "unacknowledged": _entity("binary_sensor", "Unacknowledged alarm", "unacknowledged", device_class="problem"),
+        "acknowledge": {"platform": "button", "name": "Acknowledge", "payload_press": "all", **command},
+        "shelve": {"platform": "button", "name": f"Shelve for {SHELF}", "payload_press": shelve, **command},
+        "note": _entity("text", "Acknowledge with a note", "note", command_template=with_note, **command),
         "prediction": _entity(
             "sensor", "Prediction", "prediction", device_class="enum", options=[c for c in answers if c != UNKNOWN]
         ),
@@ -61,7 +76,7 @@ def discovery(device: str, topics: Topics, status: Status) -> dict[str, Any]:
         key = f"sensor_{key_of(name)}"
         components[key] = _entity("binary_sensor", name, key, device_class="connectivity", **diagnostic)
     for entity in components.values():
-        if entity["platform"] != "select":  # A broker that dies together with the gateway never publishes its will.
+        if "command_topic" not in entity:  # A broker that dies together with the gateway never publishes its will.
             entity["expire_after"] = status["valid_for"]
     availability = filter(None, [topics.availability, topics.gateway])
     return {
@@ -86,7 +101,13 @@ def state(status: Status, label: str | None) -> dict[str, Any]:
         f"sensor_{key_of(name)}": None if sensor["state"] == "waiting" else _switch(sensor["state"] == "online")
         for name, sensor in status["sensors"].items()
     }
+    alarms = standing(status["alarms"])
+    words = [f"{title(each)}, {state_words(each)}." for each in alarms] + [x for each in alarms for x in readings(each)]
     return {
+        "level": status["condition"]["level"],
+        "alarm": " ".join(words)[:LONGEST_STATE] or "-",
+        "unacknowledged": _switch(any(not (each["acknowledged"] or each["shelved_until"]) for each in alarms)),
+        "note": next((each["notes"][-1]["note"][:LONGEST_STATE] for each in alarms if each["notes"]), ""),
         "prediction": current["prediction"] if current and current["prediction"] != UNKNOWN else None,
         "reason": reason_text(current["reason"] if current else None) or "-",
         "confidence": _percent(current["confidence"] if current else None),

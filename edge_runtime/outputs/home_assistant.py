@@ -8,6 +8,7 @@ import threading
 from collections import deque
 
 from edge_runtime.outputs import Context, Output, Status
+from edge_runtime.outputs.base import hear_alarm_requests
 from edge_runtime.outputs.discovery import Topics, discovery, key_of, state
 from edge_runtime.outputs.presence import OFFLINE, ONLINE
 from edge_runtime.outputs.publishing import Publishing
@@ -37,7 +38,9 @@ class HomeAssistantOutput(Output):
         self._shared_will = _will_of_output(context, settings.source)
         own = f"{settings.topic}/homeassistant"
         gateway = context.presence.join(self._connection, f"{own}/status", OFFLINE) if context.presence else None
-        self._topics = Topics(f"{own}/state", f"{own}/label", self._shared_will or f"{own}/status", gateway)
+        self._topics = Topics(
+            f"{own}/state", f"{own}/label", f"{own}/acknowledge", self._shared_will or f"{own}/status", gateway
+        )
         self._device = f"edge_runtime_{key_of(settings.topic)}"
         self._config_topic = f"{settings.discovery_prefix}/device/{self._device}/config"
         self._class: str | None = None
@@ -51,6 +54,7 @@ class HomeAssistantOutput(Output):
             self._connection.set_will(self._topics.availability, OFFLINE)
         self._undo = [
             self._connection.subscribe(self._topics.label, self._hear_label),
+            hear_alarm_requests(self._connection, self._topics.acknowledge, context),
             self._connection.subscribe(self._topics.state, self._hear_state),
             self._connection.subscribe(self._config_topic, self._hear_config),
             self._connection.subscribe(f"{settings.discovery_prefix}/status", lambda *_: self._repeat()),

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from edge_runtime.outputs.base import Context, Output
+from edge_runtime.outputs.base import Context, Output, hear_alarm_requests
 from edge_runtime.outputs.publishing import Publishing
 from edge_runtime.outputs.spool import Spool
 from edge_runtime.records import Event, Prediction, Record, current_for
@@ -119,6 +119,8 @@ class MqttOutput(Output):
         else:
             self._connection.set_will(self._status_topic, self._offline)
         self._undo = [self._connection.on_connect(self._connected), self._connection.on_disconnect(self._disconnected)]
+        if settings.acknowledge:
+            self._undo.append(hear_alarm_requests(self._connection, f"{settings.topic}/acknowledge", context))
 
     def send(self, record: Record) -> None:
         if isinstance(record, Prediction):

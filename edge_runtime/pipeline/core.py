@@ -5,8 +5,10 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from edge_runtime.alarm.alarms import Alarms
 from edge_runtime.alarm.watch import Watch
 from edge_runtime.answer.answers import Answers
 from edge_runtime.answer.outbox import Outbox
@@ -76,9 +78,12 @@ class Pipeline:
         self.predictors = Predictors(sensor_map.learner.provider, rejects, self.ledger.lessons.names)
         self._classes = self._classes_with(())
         self.labels = Labels(self._with_classes, self.ledger, self._teach, self._score, self._admit_from_log, rejects)
-        outbox = Outbox(emit)
+        self._outbox = outbox = Outbox(emit)
         self.watch = Watch.of(self.predictors, self.ledger, emit, outbox.hold)
-        self._timeline = Timeline(sensor_map, self.labels, self._on_event, self._take, self._poll, rejects)
+        self._signs = signs = self.watch.signs
+        self._timeline = Timeline(
+            sensor_map, self.labels, self._on_event, self._take, self._poll, lambda: signs.due, rejects
+        )
         self._liveness = self._timeline.liveness
         self._channels = Channels.of(self.predictors, self._on_event)
         self._missing = self._channels.missing
@@ -156,10 +161,18 @@ class Pipeline:
     def learn_baseline_again(self, now: float) -> None:
         if self._map.task.baseline is None:
             raise InputError("the map has no task.baseline, which says for how long to learn")
-        for number in self.watch.baseline.entries():
-            self.labels.undo(number)
-        self.watch.baseline.begin(now)
-        self.watch.familiarity.forget(micros(now))
+        for entry in self.watch.baseline.entries():
+            self.labels.undo(entry.id)
+        self.watch.learn_baseline_again(micros(now))
+        self._outbox.publish(())
+
+    @contextmanager
+    def alarms(self) -> Iterator[Alarms]:
+        """To acknowledge or shelve them. The events go out afterwards."""
+        try:
+            yield self._signs.alarms
+        finally:
+            self._outbox.publish(())
 
     @property
     def sensors(self) -> tuple[Sensor, ...]:
@@ -198,7 +211,7 @@ class Pipeline:
     def resume(self, now: float) -> None:
         """Go on at `now` after a stop. The gap has no frames, and is no sensor's silence."""
         self._timeline.resume(micros(now))
-        self._answers.interrupt()
+        self._answers.interrupt(now)
         self._judge.review(now)
 
     @property
@@ -268,7 +281,7 @@ class Pipeline:
         self._sights.configure(self._map.task, healthy, self._sensors)
         self._answers.configure(self._map.task, task.classes, healthy, self._sensors)
         self.ledger.frames.declare(self.sensors)
-        self.watch.configure(self._map.task, self._sensors, healthy)
+        self.watch.configure(self._map, self._sensors, self._classes)
         self.ledger.rename(task.renamed)
         self._tell_the_trainer()
 
@@ -304,6 +317,9 @@ class Pipeline:
     def _teach(self, labelling: Labelling) -> None:
         self._trainer.send(labelling)
         self._decisions.labelled(labelling.first, labelling.last)
+        now, span = max(self._timeline.now, self._signs.last), map(micros, (labelling.first, labelling.last))
+        self._signs.abnormal.labelled(now, labelling.name, *span)
+        self._outbox.publish(())
 
     def _score(self, outcome: Outcome) -> None:
         if outcome.generation == UNSCORED and self._map.task.baseline:
@@ -315,11 +331,18 @@ class Pipeline:
 
     def _poll(self) -> None:
         now, evidence = self.time or 0.0, None
+        if self._signs.due <= self._timeline.now:
+            self._signs.advance(self._timeline.now, self._silent_sensors())
+            self._outbox.publish(())
         self._take_updates(now)
         if self._liveness.newcomers:
             evidence = self._keeper.evidence()
             self._take_updates(now)  # the predictor that the report is about may have come only just before it
         self._judge.review(now, evidence)
+
+    def _silent_sensors(self) -> list[str]:
+        lives = {name: self._liveness.sensor_status(name, iso_time) for name in self._sensors}
+        return [name for name, each in lives.items() if each["state"] != "online" and each["role"] != "retired"]
 
     def _take_updates(self, now: float) -> None:
         for update in self._trainer.poll():
@@ -377,7 +400,8 @@ class Pipeline:
             "lost_classes": predictors.succession.lost,
             "readings": intakes.readings,
             "frames": self._keeper.frames,
-            "labels": self.labels.count,
+            "labels": self.labels.count - (undone := self.labels.undone),
+            "labels_undone": undone,
             "copied_from": self.labels.copied["task"] if self.labels.copied else None,
             "prediction": last.as_json(show) if (last := self._answers.last) else None,
             "sensors": {

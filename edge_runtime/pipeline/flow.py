@@ -83,6 +83,7 @@ class Flow:
         rules, times = self.watch.rules, block.times[part]
         if suspended := rules.follow(times[0], screened.reported, part, rules.is_stopped(screened.trusted, part.start)):
             self.watch.baseline.interrupt()
+        self.watch.signs.limits.begin(times[0], rules.states)
         predictions = self.answers.give(times, screened.live, part, suspended)
         frames = self._for_the_learner(block, screened, part)
         if suspended or self._is_behind:

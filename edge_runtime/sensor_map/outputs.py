@@ -55,6 +55,8 @@ class MqttOutputSettings(Settings):
     """How long a prediction counts as current. By default two frame periods, and at least 5s."""
     spool: Size = 16_000_000
     """The disk space for predictions while the broker is away. With 0 they are dropped."""
+    acknowledge: bool = True
+    """Whether alarms can be [acknowledged and shelved](alarms.md#acknowledge-and-shelve) on `TOPIC/acknowledge`."""
 
 
 class JsonlOutputSettings(Settings):
@@ -114,7 +116,9 @@ class WebhookSettings(TokenSettings):
     url: Url
     """The address to post to."""
     events: Annotated[tuple[EventName, ...], Field(min_length=1)] | None = None
-    """The events to post. By default all."""
+    """The events to post. By default all, but a chat service does not get those that an alarm tells of."""
+    link: Url | None = None
+    """Where people reach this machine's page, for the link in an alarm. By default the dashboard's own address."""
     format: Literal["event", "discord", "google-chat", "ntfy", "slack", "teams"] | None = None
     """The whole event, or the body for that chat service (`slack` for Mattermost). By default the `url` decides."""
 

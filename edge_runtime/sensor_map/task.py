@@ -58,6 +58,8 @@ class TaskSettings(Settings):
     """While this is false the prediction is `off`, and nothing is learned or flagged."""
     limits: tuple[Limit, ...] = ()
     """Fixed alarm limits, which hold whatever the model thinks."""
+    blind_after: Timeout | None = None
+    """A [warning](alarms.md#blind-for-too-long) is raised when there has been no answer for this long."""
     label_requests: Annotated[int, Field(ge=0, le=86400)] = 0
     """Ask for labels of doubtful frames, at most this many times a day."""
     virtual_sensors: bool = False

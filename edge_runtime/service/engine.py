@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 LONGEST_DEFERRAL = 3600.0
 _MILESTONES = frozenset(
     {
+        "alarm_raised",
+        "alarm_cleared",
         "sensor_online",
         "overlap_started",
         "overlap_abandoned",
@@ -237,7 +239,7 @@ class Engine:
             status, ledger = self._status(), self.pipeline.ledger
             return {
                 **status,
-                "labels": status["labels"] - (ledger.given - ledger.stored),  # A kill must not lower it.
+                "labels": max(status["labels"] - (ledger.given - ledger.stored), 0),  # A kill must not lower it.
                 "time": iso_time(self.clock.wall()),
                 "current": current.as_json(self._show) if current else None,
                 "behind": sorted(self.pipeline.behind),

@@ -1,4 +1,4 @@
-"""The commands about labels, the baseline and silence, for a running service and a stopped one alike."""
+"""The commands about labels, alarms, the baseline and silence, for a running service and a stopped one alike."""
 
 from __future__ import annotations
 
@@ -15,13 +15,26 @@ from sensor_adapters.rejects import Rejects
 from trainer.interface import Report, Update
 
 if TYPE_CHECKING:
+    from edge_runtime.service.alarm_service import AlarmService
     from edge_runtime.service.labelling import LabelService
 
-COMMANDS = ("label", "undo", "labels", "stretches", "silence", "baseline", "history", "teach")
+COMMANDS = (
+    "label",
+    "undo",
+    "redo",
+    "alarms",
+    "answer_alarm",
+    "labels",
+    "stretches",
+    "silence",
+    "baseline",
+    "history",
+    "teach",
+)
 STARTING = 10.0  # seconds for which a service that has the lock but no socket yet is waited for
 
 
-def answer(labels: LabelService, request: Mapping[str, Any]) -> dict[str, Any]:
+def answer(labels: LabelService, alarms: AlarmService, request: Mapping[str, Any]) -> dict[str, Any]:
     match request["command"]:
         case "label":
             name, start, end = request.get("label", ""), request.get("from"), request.get("to")
@@ -39,6 +52,12 @@ def answer(labels: LabelService, request: Mapping[str, Any]) -> dict[str, Any]:
             return labels.teach(str(request.get("file")))
         case "undo":
             return dict(labels.undo(str(request.get("id"))))
+        case "redo":
+            return dict(labels.redo(str(request.get("id"))))
+        case "alarms":
+            return {"alarms": alarms.listed()}
+        case "answer_alarm":
+            return {"alarms": alarms.answer(request["request"])}
         case "labels":
             return {"labels": labels.entries()}
         case _:
@@ -67,6 +86,7 @@ class NoTrainer(TrainerLink):
 
 
 def _answer_stopped(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str, Any]:
+    from edge_runtime.service.alarm_service import AlarmService
     from edge_runtime.service.engine import Engine
     from edge_runtime.service.labelling import LabelService
     from edge_runtime.store.recovery import open_ledger
@@ -81,4 +101,5 @@ def _answer_stopped(state_dir: StateDir, request: Mapping[str, Any]) -> dict[str
             ledger.commit()
             save_runtime(state_dir, engine.state())
 
-        return answer(LabelService(engine, save, Rejects(), running=False), request)
+        labels = LabelService(engine, save, Rejects(), running=False)
+        return answer(labels, AlarmService(engine, save, Rejects(), running=False), request)

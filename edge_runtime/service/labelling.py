@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -15,21 +15,22 @@ from edge_runtime.records import iso_time
 from edge_runtime.sensor_map.class_names import spelled_as
 from edge_runtime.sensor_map.meanings import OPPOSITES_OF_A_FAULT
 from edge_runtime.service.engine import Engine
+from edge_runtime.service.requests import committed, plain_note, span_of
 from edge_runtime.status.labels import LabelAnswer, Stretch
 from edge_runtime.status.snapshot import ListedLabel
-from edge_runtime.store.ledger import LabelEntry, handing
-from edge_runtime.store.ledger.entries import EPISODE, SOURCE
+from edge_runtime.store.ledger import LabelEntry, Run, handing
+from edge_runtime.store.ledger.entries import BASELINE, EPISODE, NAMED, PAGE, SOURCE
 from edge_runtime.store.ledger.lessons import Lesson
 from sensor_adapters.errors import InputError
 from sensor_adapters.readings import BareLabel, Label
 from sensor_adapters.rejects import Rejects
-from sensor_adapters.value_types import format_duration, parse_duration
+from sensor_adapters.value_types import format_duration
 
 log = logging.getLogger(__name__)
 
 LONGEST_WAIT = 2.0  # seconds for which the answer waits for the frame that a label is for
 MANY = 10  # earlier labels. A label that changes so many says so first.
-LONGEST_NOTE = 500
+LONG_DRAG = 1000  # frames. So does one for so many from the page, where a few pixels can be hours.
 CHOSEN_FROM_A_LIST = "homeassistant"  # an origin whose topic takes any text, though only classes are offered
 
 
@@ -86,17 +87,34 @@ class LabelService:
             self._commit("the lesson is undone")
             answer = _answer(Label(lesson.first, ", ".join(lesson.names), lesson.first, lesson.last), None, 0, None)
             return {**answer, "id": number, "frames": lesson.frames}
+        if valid and (entry := self._ledger.entry(int(number))) and entry.origin == BASELINE and not entry.undone:
+            raise InputError("that is the baseline, which cannot be undone. Learn it again, or label its wrong parts")
         entry = self._undo(int(number)) if valid else None
         if entry is None:
             raise InputError(f"there is no label {number[:20]!r}, or it has been undone already")
         self._commit("the label is undone")
+        return self._answer_for(entry)
+
+    def redo(self, number: str) -> LabelAnswer:
+        """Put an entry back in its old place among the others. Raises InputError."""
+        entry = self._ledger.entry(int(number)) if number.isdecimal() and len(number) < 19 else None
+        if entry is None or not entry.undone or entry.origin == BASELINE:
+            raise InputError(f"there is no label {number[:20]!r} that has been undone")
+        self._engine.pipeline.labels.pin(entry.first, entry.last, micros(self._clock.now()))
+        with self._engine.labelling() as pipeline:
+            pipeline.admit(entry.name and pipeline.class_for(entry.name, answer=entry.origin in (EPISODE, NAMED)))
+            self._record(pipeline.labels.undo(entry.id, is_undone=False) or ())
+        self._commit("the label is in use")
+        return self._answer_for(entry)
+
+    def _answer_for(self, entry: LabelEntry) -> LabelAnswer:
         first, last = (self._clock.to_wall(seconds(each)) for each in (entry.first, entry.last))
         return _answer(Label(first, entry.name, first, last), entry, 0, None)
 
     def teach(self, name: str) -> dict[str, Any]:
         """Take the lesson that `edge-runtime teach` has checked, and left under this name beside the ledger."""
         lesson, data = handing.take(self._ledger.path, name)
-        lesson = lesson._replace(source=_plain(lesson.source) or "")
+        lesson = lesson._replace(source=plain_note(lesson.source) or "")
         with self._engine.labelling() as pipeline:
             entered = next((each for each in self._ledger.lessons.standing() if each.digest == lesson.digest), None)
             if entered is None:
@@ -121,15 +139,10 @@ class LabelService:
 
     def silence(self, duration: object) -> dict[str, Any]:
         """Seconds or text such as `2h`. 0 ends it."""
-        try:
-            span = parse_duration(duration) if isinstance(duration, str) else duration
-        except ValueError as error:
-            raise InputError(str(error)) from None
-        if isinstance(span, bool) or not isinstance(span, int | float) or not 0 <= span <= FURTHEST_AHEAD:
-            raise InputError("a silence lasts up to a week; write it like 90m or 2h")
+        span = span_of(duration, FURTHEST_AHEAD, "a silence lasts up to a week")
         with self._engine.labelling() as pipeline:
             now = micros(self._clock.now())
-            pipeline.watch.rules.silence(now, now + micros(span) if span else None)
+            pipeline.watch.silence(now, now + micros(span) if span else None)
         self._commit("it is in force")
         return {"silent_until": iso_time(self._clock.to_wall(seconds(now) + span)) if span else None}
 
@@ -138,7 +151,7 @@ class LabelService:
             pipeline.learn_baseline_again(self._clock.now())
             baseline = pipeline.watch.baseline.status(pipeline.task)
         self._commit("it has begun")
-        return {"baseline": baseline}
+        return {"baseline": baseline, "is_silenced": pipeline.watch.rules.silent_until is not None}
 
     def history(self) -> dict[str, Any]:
         """Write it, and return what another process needs to read it."""
@@ -175,13 +188,15 @@ class LabelService:
             ends = label.start, label.start if label.end is None else label.end, label.time
             self._engine.pipeline.labels.pin(*(micros(self._clock.from_wall(each)) for each in ends))
         with self._engine.labelling() as pipeline:
-            label, classes = self._with_class(label, answer=episode is not None)
+            label, classes = self._with_class(label, answer=origin in (EPISODE, NAMED))
             own, label = self._on_both_clocks(label)
-            draft = pipeline.labels.draft(own, origin, _plain(note), classes)
+            draft = pipeline.labels.draft(own, origin, plain_note(note), classes)
             if origin != SOURCE and label.start is None and not pipeline.sensors_online:
                 raise BadLabel(NO_FRAME, "no sensor is online, so there is no frame to label")
             changes = self._changes(draft)
             warnings = list(_warnings(label, changes))
+            if ask and origin in (PAGE, NAMED) and draft.frames >= LONG_DRAG:
+                warnings.insert(0, f"That is {draft.frames:,} frames.")
             if ask and warnings:
                 return {**_answer(label, None, changes, " ".join(warnings)), "frames": draft.frames, "asks": True}
             pipeline.admit(label.name)
@@ -251,29 +266,22 @@ class LabelService:
             if (runs := pipeline.labels.undo(number)) is None:
                 return None
             pipeline.review_classes()
-            now = self._clock.now()
-            self._engine.labelled(*(Label(now, run.name, seconds(run.first), seconds(run.last)) for run in runs))
+            self._record(runs)
             return self._ledger.entry(number)
+
+    def _record(self, runs: Iterable[Run]) -> None:
+        now = self._clock.now()
+        self._engine.labelled(*(Label(now, run.name, seconds(run.first), seconds(run.last)) for run in runs))
 
     def _defer(self, label: Label, note: str | None) -> LabelAnswer:
         label, _ = self._with_class(label)
-        self._engine.defer(label.name, _plain(note))
+        self._engine.defer(label.name, plain_note(note))
         self._commit("the label was taken")
         remark = "The task is not running. The label goes to its first frame, if it starts within an hour."
         return _answer(label, None, 0, remark)
 
     def _commit(self, done: str) -> None:
-        try:
-            self._save()
-        except OSError as error:
-            if not self._running:
-                raise
-            raise OSError(f"{done}, but that would not survive a restart: {error.strerror or error}") from error
-
-
-def _plain(note: str | None) -> str | None:
-    """One line that a terminal will not obey."""
-    return "".join(each if each.isprintable() else " " for each in str(note or "")[:LONGEST_NOTE]).strip() or None
+        committed(self._save, done, is_running=self._running)
 
 
 def _warnings(label: Label, changes: int) -> Iterator[str]:

@@ -7,6 +7,7 @@ import time
 from typing import cast
 
 from edge_runtime.service.control import ask
+from edge_runtime.status.attention import blind
 from edge_runtime.status.handover import refused, under_verdict
 from edge_runtime.status.site import SiteStatus
 from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Status, Verdict
@@ -44,7 +45,8 @@ def read_status(state_dir: StateDir) -> Status | SavedStatus:
     saved["model_version"], saved["pinned"] = served.get("version", 0), served["version"] if pinned else None
     accepted = Shelf(state_dir).accepted(state.meta["predictor"])
     saved["lost_classes"] = [name for name in saved["lost_classes"] if name not in accepted]
-    return {"running": running, **saved, "current": None, "behind": []}
+    condition = blind("it does not answer" if running else "stopped")
+    return {"running": running, "condition": condition, **saved, "current": None, "behind": []}
 
 
 def read_site(folder: SiteDir) -> SiteStatus:

@@ -23,6 +23,7 @@ from edge_runtime.recording.entries import FOLDER
 from edge_runtime.recording.recorder import Recorder
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.service import label_commands
+from edge_runtime.service.alarm_service import AlarmService
 from edge_runtime.service.clock import Timebase
 from edge_runtime.service.control import ControlSocket, Message
 from edge_runtime.service.engine import Engine
@@ -33,6 +34,7 @@ from edge_runtime.service.saver import Saver
 from edge_runtime.service.trainer_process.process import Trainer
 from edge_runtime.service.trainer_process.supervisor import Supervisor
 from edge_runtime.service.writer import Flush, Writer
+from edge_runtime.status.attention import UNREADABLE, assess, blind
 from edge_runtime.status.snapshot import Status
 from edge_runtime.store.recovery import open_ledger
 from edge_runtime.store.state import StateDir
@@ -132,6 +134,7 @@ class TaskRunner:
         )
         self._saver = Saver(engine, lambda: self._trainer.saves, state_dir, settings.save_every)
         self._labels = LabelService(engine, self._saver.save, self._rejects)
+        self._alarms = AlarmService(engine, self._saver.save, self._rejects)
         take = for_task(self.name, self._labels.take)
         self._inbox = LabelInbox(take, self._ledger, self._rejects, write_soon=self._writer.wake, on_written=self.wake)
         self._sources = Sources(
@@ -183,8 +186,9 @@ class TaskRunner:
         own = self._engine.status()
         for source, causes in self._sources.rejected().items():
             own["rejects"].setdefault(source, {}).update(causes)
-        return {
+        status: Status = {
             "running": True,
+            "condition": blind(UNREADABLE),
             **own,
             "host": socket.gethostname(),
             "pid": os.getpid(),
@@ -197,6 +201,7 @@ class TaskRunner:
             "trainer": self._trainer.status(),
             "recording": {"written_bytes": self._recorder.written, "dropped": self._recorder.dropped},
         }
+        return {**status, "condition": assess(status)}
 
     def _feed(self, item: Item) -> None:
         if isinstance(item, Label):
@@ -313,6 +318,7 @@ class TaskRunner:
             self._engine.past,
             self._shared.presence,
             self._shared.pages,
+            self._alarms,
         )
         self._outputs.configure(context)
 
@@ -323,7 +329,7 @@ class TaskRunner:
     def _answer(self, request: Message) -> Message:
         command = request.get("command")
         if command in label_commands.COMMANDS:
-            return label_commands.answer(self._labels, request)
+            return label_commands.answer(self._labels, self._alarms, request)
         if command == "save":
             saved = self._trainer.save(TRAINER_SAVE)
             self._engine.advance(always=True)

@@ -9,6 +9,7 @@ import sys
 
 from edge_runtime.common.task_log import current_task
 from edge_runtime.status.snapshot import Status
+from edge_runtime.status.text import condition_words
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ class Notifier:
         """Set the line that `systemctl status` shows."""
         online = sum(sensor["state"] == "online" for sensor in status["sensors"].values())
         parts = [
+            condition_words(status["condition"]),
             f"{online} of {len(status['sensors'])} sensors online",
             f"generation {status['generation']}, {status['phase']}",
             f"predictor {status['model_version']}",

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import Any, Literal, TypedDict, get_args
+from typing import Any, get_args
 
 from edge_runtime.records import OFF, UNFAMILIAR, UNKNOWN
 from edge_runtime.sensor_map.meanings import Meanings, meanings
+from edge_runtime.status.alarm_text import cause_words
+from edge_runtime.status.alarms import standing
 from edge_runtime.status.handover import verdict_words
 from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import WORDS
-from edge_runtime.status.snapshot import SavedStatus, Status
+from edge_runtime.status.snapshot import Condition, Level, SavedStatus, Status
 from sensor_adapters.decoders.values import to_time
 
-Level = Literal["alarm", "blind", "attention", "ok"]
 LEVELS: tuple[Level, ...] = get_args(Level)  # the worst first
 UNREADABLE = "its status cannot be read"
 LONG_OVERLAP = 3600.0  # seconds, after which a handover that is not ready counts as stuck
@@ -26,16 +27,6 @@ _abridged = partial(abridged, most=3)  # A note is short.
 
 _Json = Mapping[str, Any]  # A status from a broker may be of an earlier release, and may hold anything.
 _Findings = Iterator[tuple[Level, str]]
-
-
-class Condition(TypedDict):
-    """How a machine is doing. Its texts hold users' names as they are, so escape them where they are shown."""
-
-    level: Level
-    prediction: str | None  # the current one, and never an old one
-    confidence: float | None  # of a class
-    sensors: str | None  # that are online, such as "1 of 2". None where that is not known.
-    notes: list[str]  # the worst first
 
 
 def rank(level: Level) -> int:
@@ -61,7 +52,7 @@ def assess(status: Status | SavedStatus) -> Condition:
         condition["sensors"] = "{} of {}".format(*_count_sensors(status))
     except _MALFORMED:
         findings.append(("blind", UNREADABLE))
-    for part in (_class, _alarms, _sensors, _sight, _handover, _model, _service):
+    for part in (_alarms, _signs, _sources, _class, _sensors, _sight, _handover, _model, _service):
         try:
             for finding in part(status):
                 findings.append(finding)
@@ -99,25 +90,38 @@ def _meanings(status: _Json) -> Meanings:
     return {"healthy": list(status["healthy"]), "faults": list(status["faults"])}
 
 
+def _alarms(status: _Json) -> _Findings:
+    for each in standing(status.get("alarms", ())):
+        words = f"fault: {each['cause']}" if each["kind"] == "fault" else cause_words(each)
+        where = _abridged(x["channel"] for x in each["limits" if each["kind"] == "limit" else "trends"])
+        words += f": {where}" * (each["kind"] in ("limit", "trend"))
+        state = " (shelved)" if each["shelved_until"] else " (acknowledged)" if each["acknowledged"] else ""
+        yield "alarm" if each["level"] == "alarm" and not each["shelved_until"] else "attention", words + state
+
+
 def _class(status: _Json) -> _Findings:
     name, known = _current(status)[0], _meanings(status)
-    if name in known["faults"]:
-        yield "alarm", f"fault: {name}"
-    elif name == OFF and OFF in status.get("also_predicts", ()):
+    if name == OFF and OFF in status.get("also_predicts", ()):
         yield "ok", "the machine is off"
-    elif name not in (None, UNKNOWN, UNFAMILIAR, *known["healthy"]):
+    elif name not in (None, UNKNOWN, UNFAMILIAR, *known["healthy"], *known["faults"]):
         yield "attention", f"the map does not say whether {name} is a fault (task.faults)"
 
 
-def _alarms(status: _Json) -> _Findings:
-    current = status.get("current") or {}
+def _signs(status: _Json) -> _Findings:
+    """What has raised no alarm yet is not `ok` either. An earlier release has no alarms, so there each sign is one."""
+    current, name = status.get("current") or {}, _current(status)[0]
+    told = {each["kind"] for each in standing(status.get("alarms", ()))}
+    level: Level = "attention" if "alarms" in status else "alarm"
+    doubt = ", not confirmed yet" * ("alarms" in status)
     in_episode = any(not each["ended"] for each in status.get("episodes", ()))
-    if in_episode or current.get("unfamiliar") or current.get("prediction") == UNFAMILIAR:
-        yield "alarm", "unfamiliar readings"
-    if beyond := _abridged(each["channel"] for each in status.get("limits", ()) if each["since"]):
+    if name in _meanings(status)["faults"] and "fault" not in told:
+        yield level, f"fault: {name}{doubt}"
+    if (in_episode or current.get("unfamiliar") or name == UNFAMILIAR) and told.isdisjoint(
+        ["fault", "limit", "unfamiliar"]
+    ):
+        yield level, f"unfamiliar readings{doubt}"
+    if not told and (beyond := _abridged(each["channel"] for each in status.get("limits", ()) if each["since"])):
         yield "alarm", f"limit exceeded: {beyond}"
-    if trends := _abridged(each["channel"] for each in status.get("trends", ())):
-        yield "attention", f"slow change: {trends}"
     if suspects := _abridged(each["channel"] for each in status.get("suspects", ())):
         yield "attention", f"check the sensor: {suspects}"
 
@@ -149,7 +153,7 @@ def _sight(status: _Json) -> _Findings:
         yield "blind", "no current prediction from this earlier release"
     elif name is None:
         yield "blind", "no current prediction"
-    elif name == UNKNOWN and not silenced:  # a silence makes every prediction unknown
+    elif name == UNKNOWN and not silenced and status["current"].get("reason") != "unfamiliar":
         why = WORDS.get(status["current"].get("reason"))
         yield "blind", "the prediction is unknown" + (f": {why}" if why else "")
     if silenced:
@@ -188,10 +192,20 @@ def _model(status: _Json) -> _Findings:
     yield from (("attention", f"{words} {_abridged(names)}") for words, names in lists.items() if names)
 
 
+def _lost_sources(status: _Json) -> str:
+    return _abridged(name for name, each in status.get("sources", {}).items() if not each["connected"])
+
+
+def _sources(status: _Json) -> _Findings:
+    """A lost source is why its sensors are silent, so it comes before them."""
+    if down := _lost_sources(status):
+        is_blind = any(level == "blind" for part in (_sensors, _sight) for level, _ in part(status))
+        yield "blind" if is_blind else "attention", f"not connected: {down}"
+
+
 def _service(status: _Json) -> _Findings:
     problems = status.get("problems", {})
-    if down := _abridged(name for name, each in status.get("sources", {}).items() if not each["connected"]):
-        yield "attention", f"not connected: {down}"
+    if _lost_sources(status):
         problems = {part: text for part, text in problems.items() if part != "sources"}
     if problems:
         yield "attention", f"problem with the {_abridged(problems)}"

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from edge_runtime.records import NO_MODEL, Event
+from edge_runtime.status.alarm_text import alarm_event_text
 from edge_runtime.status.handover_advice import Facts, ready_words, refusal_words
 from edge_runtime.status.jump_text import jump_text
 from edge_runtime.status.reason_text import reason_text
@@ -28,7 +29,7 @@ _SENTENCES = {
     "predictor_withheld": "A new predictor does not know {classes}, so the last good one stays.",
     "unfamiliar_ended": "Episode {episode} has ended, after {seconds:.0f} s.",
     "trend_ended": "The slow change of {channel} is over.",
-    "limit_cleared": "The alarm on {channel} has ended.",
+    "limit_cleared": "{channel} no longer exceeds its limit, or is no longer held against it.",
     "baseline_started": "The baseline is being learned again.",
     "baseline_learned": "The baseline is learned, so unfamiliar frames are flagged from now on.",
     "silence_started": "Silenced for {seconds} s: nothing is learned or alarmed.",
@@ -47,6 +48,8 @@ def event_text(event: Event) -> str:
     >>> event_text(Event(0.0, "generation_changed", details={"generation": 2, "joined": ["a", "b"]}))
     'Generation 2 took over, with a, b.'
     """
+    if event.event.startswith("alarm_"):
+        return alarm_event_text(event.event, event.details)
     if event.details.get("reason") == NO_MODEL:
         return "Labels are needed: the model knows none of the live sensors."
     if event.event.startswith("handover_") and "unplug" in event.details:

@@ -7,11 +7,11 @@ import sys
 from typing import NamedTuple, cast
 
 from edge_runtime.common.natural_order import natural
-from edge_runtime.status.attention import LEVELS, UNREADABLE, Condition, assess, blind
+from edge_runtime.status.attention import LEVELS, UNREADABLE, assess, blind
 from edge_runtime.status.census import Census
 from edge_runtime.status.fleet_table import INCOMPLETE, NOTHING_RETAINED, count_text, fleet_text
 from edge_runtime.status.retained import Retained, gateway_topic, is_recent, object_in
-from edge_runtime.status.snapshot import Status
+from edge_runtime.status.snapshot import Condition, Status
 from sensor_adapters.sources.settings import mqtt_from_url
 
 __all__ = ["Fleet", "Survey", "find_gateways", "fleet_text", "show_fleet", "survey"]

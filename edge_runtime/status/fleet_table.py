@@ -6,8 +6,9 @@ from collections import Counter
 from collections.abc import Mapping
 
 from edge_runtime.common.tables import table
-from edge_runtime.status.attention import LEVELS, Condition
+from edge_runtime.status.attention import LEVELS
 from edge_runtime.status.retained import Retained
+from edge_runtime.status.snapshot import Condition
 
 INCOMPLETE = (
     "The list may be incomplete: the broker did not show that it sent every status. "

@@ -8,8 +8,8 @@ from typing import TypedDict
 
 from edge_runtime.common.natural_order import natural
 from edge_runtime.common.tables import table
-from edge_runtime.status.attention import LEVELS, Condition, assess, blind
-from edge_runtime.status.snapshot import SavedStatus, Status
+from edge_runtime.status.attention import LEVELS, assess, blind
+from edge_runtime.status.snapshot import Condition, SavedStatus, Status
 from edge_runtime.status.text import dashboard_url
 
 

@@ -7,9 +7,11 @@ from typing import Literal, TypedDict, final
 
 from edge_runtime.records import Phase, PredictionJson, Standing
 from edge_runtime.sensor_map.meanings import Meanings
+from edge_runtime.status.alarms import AlarmStatus, Exceeded, Trend
 from sensor_adapters.sources.base import SourceStatus
 from trainer.interface import ClassReadiness, Report
 
+Level = Literal["alarm", "blind", "attention", "ok"]
 OutputStatus = Mapping[str, str | int | None]  # each kind of output chooses its keys
 
 
@@ -104,17 +106,8 @@ class Suspect(Standing):
     peers: list[str]  # the features that agree with each other
 
 
-class _TrendStart(TypedDict, total=False):
-    since: str  # An event has its own time.
-
-
-class TrendStatus(_TrendStart):
-    channel: str
-    feature: str
-    direction: Literal["up", "down"]
-    usual: float  # what was expected
-    change: float  # from that
-    per_day: float  # of late
+class TrendStatus(Trend):
+    since: str
 
 
 EpisodeStatus = TypedDict(
@@ -137,11 +130,7 @@ class BaselineStatus(TypedDict):
     needed: float
 
 
-class LimitStatus(TypedDict):
-    channel: str
-    above: float | None
-    below: float | None
-    value: float | None
+class LimitStatus(Exceeded):
     since: str | None  # while it is exceeded
 
 
@@ -163,6 +152,7 @@ class WatchStatus(Coverage, Meanings):
     carried: list[str]  # classes that rest on what another machine has taught
     also_predicts: list[str]  # beside the classes and `unknown`
     baseline: BaselineStatus | None
+    alarms: list[AlarmStatus]  # those that stand and the last few others, oldest first
     episodes: list[EpisodeStatus]  # the last few, oldest first
     trends: list[TrendStatus]
     suspects: list[Suspect]
@@ -192,6 +182,7 @@ class PipelineStatus(LivenessStatus, WatchStatus, SightStatus):
     readings: int
     frames: int
     labels: int
+    labels_undone: int  # which are not among those
     copied_from: str | None  # the task whose state this one began with, if that was another machine
     prediction: PredictionJson | None
     sensors: dict[str, SensorStatus]
@@ -209,6 +200,16 @@ class LiveStatus(PipelineStatus):
 
     current: PredictionJson | None
     behind: list[str]  # the sensors whose readings wait to be read
+
+
+class Condition(TypedDict):
+    """How a machine is doing. Its texts hold users' names as they are, so escape them where they are shown."""
+
+    level: Level
+    prediction: str | None  # the current one, and never an old one
+    confidence: float | None  # of a class
+    sensors: str | None  # that are online, such as "1 of 2". None where that is not known.
+    notes: list[str]  # the worst first
 
 
 class TrainerStatus(TypedDict):
@@ -230,6 +231,7 @@ class SavedStatus(LiveStatus):
     """Of a state directory whose service does not answer."""
 
     running: bool
+    condition: Condition
 
 
 @final
@@ -237,6 +239,7 @@ class Status(LiveStatus):
     """Of a running service."""
 
     running: bool
+    condition: Condition  # which every output shows
     host: str
     pid: int
     version: str

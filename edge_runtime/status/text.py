@@ -6,10 +6,11 @@ from collections.abc import Iterator, Sequence
 
 from edge_runtime.common.tables import table
 from edge_runtime.records import NO_MODEL, UNFAMILIAR
+from edge_runtime.status.alarm_text import alarm_lines
 from edge_runtime.status.handover import classes_by_state, verdict_words
 from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import reason_text
-from edge_runtime.status.snapshot import PipelineStatus, SavedStatus, Score, Status, Verdict
+from edge_runtime.status.snapshot import Condition, PipelineStatus, SavedStatus, Score, Status, Verdict
 from edge_runtime.status.watch_text import episode_lines, watch_lines
 
 SHOWN_GENERATIONS = 20
@@ -41,8 +42,9 @@ def handover_lines(handover: Verdict) -> Iterator[str]:
 
 def warning_lines(status: PipelineStatus, *, advice: bool = True) -> list[str]:
     """What went wrong. `advice` adds the handover, and whatever else a person should act on."""
-    episodes = episode_lines(status, answerable="running" in status)  # a replay has nobody to answer to
-    return [*episodes, *(advice_lines(status) if advice else ()), *_reject_lines(status)]
+    answerable = "running" in status  # a replay has nobody to answer to
+    alarms, episodes = alarm_lines(status["alarms"], answerable), episode_lines(status, answerable)
+    return [*alarms, *episodes, *(advice_lines(status) if advice else ()), *_reject_lines(status)]
 
 
 def advice_lines(status: PipelineStatus) -> list[str]:
@@ -135,11 +137,16 @@ def dashboard_url(status: Status) -> str | None:
     return url if isinstance(url, str) else None
 
 
+def condition_words(condition: Condition) -> str:
+    return ", ".join([condition["level"], *condition["notes"][:1]])
+
+
 def status_text(status: Status | SavedStatus) -> str:
     running = "running" if status["running"] else f"stopped, as of {status['time'] or 'its start'}"
     phase = "no sensor online" if status["outage"] else status["phase"]
     lines = [
         f"{status['task']}: {running}",
+        f"Condition: {condition_words(status['condition'])}.",
         f"Generation {status['generation']}, {phase}. Predictor {status['model_version'] or 'none'}.",
         f"{status['readings']} readings, {status['frames']} frames, {status['labels']} labels.",
     ]

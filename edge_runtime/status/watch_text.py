@@ -56,12 +56,12 @@ def baseline_share(status: PipelineStatus) -> float | None:
 def watch_lines(status: PipelineStatus) -> Iterator[str]:
     if (baseline := status["baseline"]) and not baseline["done"]:
         learned, needed = (format_duration(round(each)) for each in (baseline["learned"], baseline["needed"]))
-        yield f"Learning what is normal: {learned} of {needed}. Keep the machine running as usual."
+        advice = (
+            "That waits for the end of the silence." if status["silent_until"] else "Keep the machine running as usual."
+        )
+        yield f"Learning what is normal: {learned} of {needed}. {advice}"
     if until := status["silent_until"]:
         yield f"Silenced until {until:.19}Z: nothing is learned or alarmed. `edge-runtime silence --end` ends that."
-    for limit in status["limits"]:
-        if limit["since"]:
-            yield f"Limit exceeded since {limit['since']:.19}Z: {limit_text(limit)}"
     if unknown := ", ".join(status["unknown_features"]):
         yield f"No sensor has the feature {unknown}, so its rule in the map does nothing."
     if unwatched := status["unwatched"]:
@@ -69,7 +69,6 @@ def watch_lines(status: PipelineStatus) -> Iterator[str]:
         yield f"No fault is flagged in {abridged(unwatched)}, since nothing normal is known of it. {remedy}."
     if baseline and (wandering := status["wandering"]):
         yield f"Only a large change is flagged in {abridged(wandering)}, which wandered. Give it a limit if it matters."
-    yield from map(trend_text, status["trends"])
     yield from map(suspect_text, status["suspects"])
     if status["model_version"] and (unlabelled := ", ".join(status["unlabelled"])):
         yield f"These classes have no labels yet, so they are never predicted: {unlabelled}."

@@ -24,9 +24,10 @@ from edge_runtime.store.history.history import History, rounded
 from edge_runtime.store.history.reasons import Usual, reasons
 from trainer.channels import DECIBELS, LEVELS
 from trainer.interface import Floats
-from trainer.layout import rearranged
+from trainer.layout import Bools, rearranged
 
 STEPS, MOST_CURVES, MOST_EVENTS, MOST_SPECTRA = 300, 12, 100, 6
+HEALTH_STEPS = 56  # a day each, in eight weeks
 _BAND = re.compile(r"(?P<channel>.+)\.spectrum(?:_(?P<low>[\d_e+]+)-(?P<high>[\d_e+]+)Hz)?_\d+of(?P<count>\d+)_dB")
 
 
@@ -45,14 +46,18 @@ class Past:
     to_wall: Callable[[float], float] = float
     from_wall: Callable[[float], float] = float
 
-    def view(self, start: float, end: float, sensor: str | None = None, steps: int = STEPS) -> dict[str, Any]:
-        """Predictions, novelty and events, and the first curves of one sensor or of all."""
+    def view(
+        self, start: float, end: float, sensor: str | None = None, steps: int = STEPS, channel: str | None = None
+    ) -> dict[str, Any]:
+        """Predictions, novelty and events, and the first curves of one sensor, of one channel, or of all."""
         first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
-        summary, step = self.history.summary(first, last, max(micros(end - start) // steps, 1))
-        times = [self.to_wall(seconds(each)) for each in summary.times.tolist()]
+        summary, step, times = self._summary(start, end, steps, with_channels=True)
         columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
         curves = [each for each in summary.curves if each[0] == "channel" and np.nansum(columns[each][COUNT])]
-        drawn = [each for each in curves if sensor in (None, each[1])]
+        drawn = [each for each in curves if sensor in (None, each[1]) and _is_of(each, channel)]
+        reported: dict[str, Bools] = {}
+        for each in curves:
+            reported[each[1]] = reported.get(each[1], False) | (columns[each][COUNT] > 0)
         usual, events = self._usual(), self.history.events(first, last, MOST_EVENTS)[::-1]
         bands = (
             _bands(usual, {each: columns[each][MEAN] for each in curves}, columns.get(("class", OFF))) if usual else {}
@@ -60,10 +65,12 @@ class Past:
         return {
             "from": start,
             "to": end,
-            "step": seconds(step),
+            "step": step,
             **_predictions(summary, times),
             "times": times,
             "novelty": _numbers(columns[NOVELTY][HIGH]) if times else [],
+            "mean_novelty": _numbers(columns[NOVELTY][MEAN]) if times else [],
+            "sensors": {name: list(itertools.compress(times, own)) for name, own in reported.items()},
             "channels": [
                 self._curve(each, columns[each], usual) | {"expected": bands.get(each)} for each in drawn[:MOST_CURVES]
             ],
@@ -74,10 +81,22 @@ class Past:
 
     def predictions(self, start: float, end: float) -> dict[str, Any]:
         """The `step` and the `predictions` of a view, which are quicker to find than all of it."""
-        first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
-        summary, step = self.history.summary(first, last, max(micros(end - start) // STEPS, 1), with_channels=False)
-        times = [self.to_wall(seconds(each)) for each in summary.times.tolist()]
-        return {"step": seconds(step), "predictions": _predictions(summary, times)["predictions"]}
+        summary, step, times = self._summary(start, end, STEPS, with_channels=False)
+        return {"step": step, "predictions": _predictions(summary, times)["predictions"]}
+
+    def health(self, start: float, end: float) -> dict[str, Any]:
+        """For each step its mean novelty, and how many of its frames had each prediction."""
+        summary, step, times = self._summary(start, end, HEALTH_STEPS, with_channels=False)
+        columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        counts = {x[1]: np.nan_to_num(own[COUNT]).astype(int).tolist() for x, own in columns.items() if x[0] == "class"}
+        novelty = _numbers(columns[NOVELTY][MEAN]) if times else []
+        return {"from": start, "to": end, "step": step, "times": times, "mean_novelty": novelty, "frames": counts}
+
+    def _summary(self, start: float, end: float, steps: int, with_channels: bool) -> tuple[Summary, float, list[float]]:
+        """With its step, and the start of each."""
+        first, last, wanted = micros(self.from_wall(start)), micros(self.from_wall(end)), micros(end - start) // steps
+        summary, step = self.history.summary(first, last, max(wanted, 1), with_channels=with_channels)
+        return summary, seconds(step), [self.to_wall(seconds(each)) for each in summary.times.tolist()]
 
     def moment(self, time: float, within: float) -> dict[str, Any] | None:
         """Of the frames no further than `within` from a time: a fault, or else the most novel, or else the nearest."""
@@ -159,6 +178,11 @@ class Past:
                     }
 
 
+def _is_of(curve: Curve, channel: str | None) -> bool:
+    """`channel` may be one of its features too."""
+    return channel is None or f"{channel}.".startswith(f"{curve[1]}.{curve[2]}.")
+
+
 def _bands(usual: Usual, means: Mapping[Curve, Floats], off: Floats | None) -> dict[Curve, list[list[float | None]]]:
     """What the mean context of each step makes the predictor expect of a channel, unless the machine stood still."""
     names = {each: ".".join(each[1:]) for each in means}
@@ -172,16 +196,18 @@ def _bands(usual: Usual, means: Mapping[Curve, Floats], off: Floats | None) -> d
     return {each: list(map(_numbers, bands[name])) for each, name in names.items() if name in bands}
 
 
-def _predictions(summary: Summary, times: list[float]) -> dict[str, list[list[Any]]]:
+def _predictions(summary: Summary, times: list[float]) -> dict[str, list[Any]]:
     """For each step its commonest prediction, and its rarest other one, so that a short fault shows in a long view."""
     places = [place for place, curve in enumerate(summary.curves) if curve[0] == "class"]
     names = [summary.curves[place][1] for place in places]
-    found: dict[str, list[list[Any]]] = {"predictions": [], "rare": []}
+    found: dict[str, list[Any]] = {"predictions": [], "rare": [], "rare_shares": []}
     for time, step in zip(times, summary.table, strict=True):
         if votes := {name: n for name, n in zip(names, step[COUNT, places].tolist(), strict=True) if n > 0}:
             order = sorted(votes, key=votes.__getitem__)
             found["predictions"].append(
                 [time, order[-1], round(float(step[MEAN, summary.curves.index(CONFIDENCE)]), 4)]
             )
-            found["rare"] += [[time, order[0]]] * (len(order) > 1)
+            if len(order) > 1:
+                found["rare"].append([time, order[0]])
+                found["rare_shares"].append(round(votes[order[0]] / sum(votes.values()), 4))
     return found

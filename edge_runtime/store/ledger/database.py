@@ -21,9 +21,13 @@ _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS entries ({", ".join(f'"{field}"' for field in LabelEntry._fields)}, PRIMARY KEY (id))
     WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS taught (id INTEGER PRIMARY KEY, about TEXT, data BLOB);
+CREATE TABLE IF NOT EXISTS alarms (number INTEGER PRIMARY KEY, about TEXT);
 """
 _ENCLOSED = "CREATE TABLE enclosed (tier, first, last, count, layout, data)"
 _UNREADABLE = b"damaged"  # in place of a lesson's frames. Whoever needs them is then told to teach it again.
+
+
+AlarmRow = tuple[int, str]
 
 
 class LessonRow(NamedTuple):
@@ -38,6 +42,7 @@ class Changes(NamedTuple):
     entries: Sequence[LabelEntry]
     gone_entries: Sequence[int]
     lessons: Sequence[LessonRow]
+    alarms: Sequence[AlarmRow]
     given: int  # the count of labels, with these
 
 
@@ -72,6 +77,10 @@ class Database(SqliteFile):
         """What is said about each."""
         with self.reading() as connection:
             return [lesson.about for lesson in _lessons(connection)]
+
+    def alarms(self) -> list[AlarmRow]:
+        with self.reading() as connection:
+            return _alarms(connection)
 
     def lesson_data(self, number: int) -> bytes:
         with self.reading() as connection:
@@ -146,6 +155,12 @@ def _lessons(connection: sqlite3.Connection) -> list[LessonRow]:
     return lessons
 
 
+def _alarms(connection: sqlite3.Connection) -> list[AlarmRow]:
+    """Damage to them costs no label."""
+    query = "SELECT number, about FROM alarms WHERE typeof(about) = 'text' ORDER BY number"
+    return rows_before_damage(connection, query)
+
+
 def _lesson_data(connection: sqlite3.Connection, number: int) -> bytes:
     """It has a checksum of its own."""
     rows = rows_before_damage(connection, "SELECT data FROM taught WHERE id = ?", number)
@@ -156,7 +171,7 @@ def _copy_labels(source: sqlite3.Connection, target: sqlite3.Connection) -> None
     entries, lessons = _labels(source)
     lessons = [lesson._replace(data=_lesson_data(source, lesson.id)) for lesson in lessons]
     target.executescript(f"{PAGES} {_SCHEMA}")
-    _apply(Changes(entries, (), lessons, _given(source)), target)
+    _apply(Changes(entries, (), lessons, _alarms(source), _given(source)), target)
     target.commit()
 
 
@@ -170,5 +185,6 @@ def _apply(changes: Changes, connection: sqlite3.Connection) -> None:
     connection.executemany("DELETE FROM entries WHERE id = ?", zip(changes.gone_entries))
     keeping = "REPLACE INTO taught VALUES (:id, :about, ifnull(:data, (SELECT data FROM taught WHERE id = :id)))"
     connection.executemany(keeping, map(LessonRow._asdict, changes.lessons))
+    connection.executemany("REPLACE INTO alarms VALUES (?, ?)", changes.alarms)
     if changes.given > _given(connection):
         connection.execute(f"PRAGMA user_version = {changes.given:d}")

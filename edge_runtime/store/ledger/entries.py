@@ -16,6 +16,7 @@ from edge_runtime.status.snapshot import ListedLabel
 #: A recovered label is from the learner's state, where there was no ledger.
 STREAMS = LOG, SOURCE, RECOVERED, BASELINE = "log", "source", "recovered", "baseline"
 EPISODE = "episode"  # the answer to one, which may name a new class
+PAGE, NAMED = "dashboard", "named"  # a class that was chosen on the page, and one that was typed there and may be new
 
 
 class LabelEntry(NamedTuple):

@@ -10,6 +10,7 @@ from pathlib import Path
 from edge_runtime.common.micros import LONG_AGO
 from edge_runtime.store.frames import FrameStore
 from edge_runtime.store.frames.kept import LabelledSpan
+from edge_runtime.store.ledger.alarms import AlarmBook, as_rows
 from edge_runtime.store.ledger.cover import Cover
 from edge_runtime.store.ledger.database import Changes, Database
 from edge_runtime.store.ledger.entries import STREAMS, LabelEntry, Run, surplus_entries
@@ -19,7 +20,7 @@ MOST_ENTRIES = 50_000
 
 
 class Ledger:
-    """The labels as they were given, and the store of the `frames` that they are for.
+    """The labels as they were given, the store of the `frames` that they are for, and the `alarms`.
 
     The entries are in memory, so the pipeline never waits for the disk. One thread at a time makes changes. Any may
     read or write. The labels have a file of their own, so damage to the frames costs none of them.
@@ -32,7 +33,7 @@ class Ledger:
         self.path, self._database, self._most_entries = path, Database(path), most_entries
         entries = self._database.load()
         self._entries = {entry.id: entry for entry in entries}  # oldest first
-        self.lessons = LessonBook(self._database)
+        self.lessons, self.alarms = LessonBook(self._database), AlarmBook(self._database)
         self.frames = frames or FrameStore()
         self.frames.labelled, self.kept = self._labelled_spans, self.frames.kept
         self.frames.take_in(self._database.enclosed_frames())
@@ -118,13 +119,13 @@ class Ledger:
             and newest.first <= (LONG_AGO if before is None else before) <= newest.last
         )
 
-    def undo(self, number: int) -> LabelEntry | None:
-        """None if there is no such entry, or it is undone already."""
+    def undo(self, number: int, is_undone: bool = True) -> LabelEntry | None:
+        """Or put it back. None if there is no such entry, or it is so already."""
         with self._lock:
             entry = self._entries.get(number)
-            return (
-                self._put(entry._replace(undone=True, changed=self.kept.newest)) if entry and not entry.undone else None
-            )
+            if entry is None or entry.undone == is_undone:
+                return None
+            return self._put(entry._replace(undone=is_undone, changed=self.kept.newest))
 
     def rename(self, names: Mapping[str, str]) -> None:
         with self._lock:
@@ -181,8 +182,9 @@ class Ledger:
         """
         with self._flushing:
             with self._lock:
-                changes = Changes([*self._changed.values()], [*self._gone], self.lessons.unwritten(), self.given)
-                has_news = bool(changes.entries or changes.lessons) or changes.given != self.stored
+                lessons, alarms = self.lessons.unwritten(), self.alarms.unwritten(everything=all_frames)
+                changes = Changes([*self._changed.values()], [*self._gone], lessons, as_rows(alarms), self.given)
+                has_news = bool(changes.entries or lessons or alarms) or changes.given != self.stored
                 copy = dict(self._entries) if sync and not self._is_copied else None
                 self._is_copied |= sync
             if not (has_news or sync or self.frames.due):
@@ -195,6 +197,7 @@ class Ledger:
                     self._write_labels(changes if has_news else None, sync)
                 raise
             self._write_labels(changes if has_news else None, sync)
+            self.alarms.written(alarms)
             while sync and self.superseded:
                 self.superseded[-1].unlink(missing_ok=True)
                 self.superseded.pop()

@@ -10,7 +10,7 @@ from edge_runtime.status.handover import untested
 _LISTS = (
     *("also_predicts", "carried", "episodes", "indistinguishable", "labels_ahead", "limits", "lost_classes"),
     *("unknown_features", "unlabelled", "unproven", "unread", "unwatched", "wandering"),
-    *("suspects", "trends"),
+    *("alarms", "suspects", "trends"),
 )
 
 
@@ -20,6 +20,7 @@ def migrate_status(old: dict[str, Any]) -> dict[str, Any]:
         **dict.fromkeys(("baseline", "copied_from", "handover", "silent_until")),
         **meanings(old["classes"]),
         "missing_channels": {},
+        "labels_undone": 0,
         "untested": old["learner"].get("untested", []),
         **old,
     }

@@ -32,7 +32,13 @@ def _with_scores(state: State, scores: dict[str, Any], labels: int, copied: dict
     changes: dict[str, dict[str, Any]] = {
         "own": {"scores": scores, "last": None},
         "labels": {"count": labels, "copied": copied},
-        "status": {"accuracy": [], "labels": labels, "prediction": None, "copied_from": copied and copied["task"]},
+        "status": {
+            "accuracy": [],
+            "labels": labels,
+            "labels_undone": 0,
+            "prediction": None,
+            "copied_from": copied and copied["task"],
+        },
     }
     generations = "labels/recent/generation"
     unscored = {generations: np.zeros_like(arrays[generations])}  # a late label must not score those frames

@@ -1,0 +1,66 @@
+"""The signs that fixed limits give, and the time that is left until a trend reaches one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from edge_runtime.alarm.alarms import Alarms
+from edge_runtime.alarm.forecast import Forecast
+from edge_runtime.alarm.off_delay import OffDelay
+from edge_runtime.alarm.rules import LimitState
+from edge_runtime.status.alarms import TimeLeft, Trend, about
+from trainer.saving import Unsaved
+
+PREFIX = "limit "
+
+
+@dataclass
+class _Followed:
+    delay: OffDelay = field(default_factory=OffDelay)
+    forecast: Forecast = field(default_factory=Forecast)
+
+
+@dataclass
+class LimitSigns:
+    """A stop ends a limit's own event, but not its sign. Times are microseconds."""
+
+    _alarms: Unsaved[Alarms]
+    _followed: dict[str, _Followed] = field(default_factory=dict)
+    states: Unsaved[Sequence[LimitState]] = ()
+
+    def begin(self, time: int, states: Sequence[LimitState]) -> None:
+        """Before the frames that the states are of."""
+        self.states = states
+        if self._followed or states or self._alarms.present:
+            self._followed = {PREFIX + x.key: self._followed.get(PREFIX + x.key) or _Followed() for x in states}
+            for key in [key for key in self._alarms.present if key.startswith(PREFIX) and key not in self._followed]:
+                self._alarms.end(time, key)  # The limit has left the map.
+
+    def follow(self, time: int, step: int, piece: int) -> bool:
+        """For each of those frames in turn. Returns whether there is a new forecast, after a `piece` of frames."""
+        has_news = False
+        for state, (key, own) in zip(self.states, self._followed.items(), strict=True):
+            if not math.isfinite(value := next(state.values, math.nan)):
+                continue
+            has_news |= piece > 0 and own.forecast.add(time, value, piece)
+            if not state.limit.holds(value):
+                if own.delay.count_healthy(step) and key in self._alarms.present:
+                    self._alarms.end(time, key)
+            elif state.exceeded and key in self._alarms.present:
+                own.delay.see(step)
+            elif state.exceeded:
+                own.delay.begin()
+                sign = about("limit", "alarm")
+                self._alarms.report(time, key, {**sign, "limits": [state.exceeded]}, [state.channel, key])
+        return has_news
+
+    def time_left(self, trend: Trend) -> Iterator[TimeLeft]:
+        """For each limit of its channel that lies ahead of it."""
+        is_upward = trend["direction"] == "up"
+        for state, (key, own) in zip(self.states, self._followed.items(), strict=True):
+            bound = state.limit.above if is_upward else state.limit.below
+            if state.channel == trend["channel"] and bound is not None and key not in self._alarms.present:
+                span = own.forecast.time_left(bound, is_upward, trend["change"] * (state.feature == trend["feature"]))
+                yield {"channel": state.limit.channel, "limit": bound, "seconds": span and [*map(math.ceil, span)]}
