@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.common.problems import Problems
 from edge_runtime.common.task_log import for_task
 from edge_runtime.dashboard.pages import Pages
@@ -203,5 +204,6 @@ class Site:
 
     def _answer(self, request: Message) -> Message:
         if request.get("command") != "status":
-            raise InputError(f"this service runs several tasks. Give --task, with one of: {', '.join(self._tasks)}")
+            names = ", ".join(sorted(self._tasks, key=natural))
+            raise InputError(f"this service runs several tasks. Give --task, with one of: {names}")
         return {"running": True, "tasks": {each.name: each.status() for each in self.runners()}, **self.trouble()}

@@ -7,6 +7,7 @@ import logging
 import secrets
 from typing import NamedTuple
 
+from edge_runtime.common.natural_order import natural
 from edge_runtime.common.task_folders import OF_A_TASK, names_a_folder
 from edge_runtime.store.state.directory import StateDir
 from edge_runtime.store.state.runtime import RUNTIME
@@ -79,7 +80,7 @@ class SiteDir:
         tasks = self.listed() if self.exists() else []
         if name is None:
             if self.exists() and len(tasks) != 1:
-                names = ", ".join(tasks or self._folders())
+                names = ", ".join(sorted(tasks or self._folders(), key=natural))
                 raise InputError(f"{self.root.path} is for several tasks. Give --task, with one of: {names}")
             return self.task(tasks[0]) if tasks else self.root
         known = [*dict.fromkeys([*tasks, *self._folders(), *filter(None, [self.lone_task()])])]
