@@ -37,7 +37,9 @@ def test_every_relative_link_resolves(page):
 
 
 def test_the_table_of_events_has_every_event():
-    rows = re.findall(r"<tr>\s*<td><code>(\w+)</code>(?:, <code>(\w+)</code>)?", html(ROOT / "docs/events.md"))
+    rows = re.findall(
+        r"<tr>\s*<td><code>(\w+)</code>(?:, <code>(\w+)</code>)?", html(ROOT / "docs/events.md").partition("<h2>")[0]
+    )
     assert {name for row in rows for name in row if name} == set(get_args(EventName))
 
 

@@ -17,6 +17,7 @@ from benchmarks.plants.by_hand import BY_HAND
 from benchmarks.plants.recordings import FAULT, HEALTHY, OTHER_CUTS, PLANTS, START, Plant
 from benchmarks.scenarios.__main__ import show
 from benchmarks.scenarios.measuring import Listener
+from edge_runtime.common.runs import runs
 from edge_runtime.replay import open_input, replay
 from edge_runtime.sensor_map import load_map
 from sensor_adapters.rejects import Rejects
@@ -38,6 +39,8 @@ class Said(NamedTuple):
     flagged: np.ndarray
     unknown: np.ndarray  # neither flagged nor called normal
     starts: np.ndarray  # of episodes
+    raised: np.ndarray  # alarms
+    alarmed: np.ndarray  # while one stands that is not for being blind
 
 
 def replayed(plant: Plant, table: pd.DataFrame, context: list[str]) -> Said:
@@ -59,7 +62,12 @@ def replayed(plant: Plant, table: pd.DataFrame, context: list[str]) -> Said:
     flagged = np.isin(times, [each.time for each in listener.predictions if each.unfamiliar])
     normal = np.isin(times, [each.time for each in listener.predictions if each.prediction == "normal"])
     starts = np.isin(times, [each.time for each in listener.events if each.event == "unfamiliar_started"])
-    return Said(flagged, ~flagged & ~normal, starts)
+    raised = {each.details["alarm"]: each for each in listener.events if each.event == "alarm_raised"}
+    cleared = {each.details["alarm"]: each.time for each in listener.events if each.event == "alarm_cleared"}
+    alarmed = np.zeros(len(times), bool)
+    for number, each in raised.items():
+        alarmed |= (times >= each.time) & (times < cleared.get(number, np.inf)) & (each.details["kind"] != "blind")
+    return Said(flagged, ~flagged & ~normal, starts, np.isin(times, [each.time for each in raised.values()]), alarmed)
 
 
 def product(plant: Plant, has_context: bool = True) -> Said:
@@ -118,10 +126,26 @@ def twins(data: Path) -> None:
     _show(["the old sensor stays", "a twin takes over"], rows)
 
 
+def alarms(data: Path) -> None:
+    """A fault is a run of faulty frames. It is found if an alarm stands at some time in it."""
+    rows = []
+    for name, make in {**PLANTS, **OTHER_CUTS}.items():
+        said = product(plant := make(data))
+        faults = [run for truth, run in runs(plant.truth.tolist()) if truth == FAULT]
+        healthy = plant.truth == HEALTHY
+        found = (sum(each[run].any() for run in faults) for each in (said.starts, said.alarmed))
+        false = (each[healthy].sum() for each in (said.starts, said.raised))
+        days, share = healthy.sum() * plant.every / 86400, shares(said.alarmed, plant.truth)[1]
+        rows.append([name, *map(str, (len(faults), *found, round(days), *false)), f"{share:.0%}"])
+    found_header = ["faults", "with an episode", "with an alarm"]
+    show(["", *found_header, "healthy days", "false episodes", "false alarms", "healthy time in alarm"], rows)
+
+
 TABLES: dict[str, Callable[[Path], None]] = {
     "plants": lambda data: beside_others(data, PLANTS),
     "other-cuts": lambda data: beside_others(data, OTHER_CUTS),
     "twins": twins,
+    "alarms": alarms,
 }
 
 

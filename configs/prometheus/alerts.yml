@@ -17,15 +17,18 @@ groups:
         annotations:
           summary: "{{ $labels.task }} on {{ $labels.instance }} could not start, so its machine is not watched."
 
-      # Mostly a predicted fault. An episode and a limit have their own alerts.
+      # Neither fires for an alarm that is shelved.
       - alert: MachineAlarm
-        expr: >-
-          edge_runtime_level == 3
-          unless on (instance, task) (edge_runtime_unfamiliar == 1 or edge_runtime_limit_exceeded == 1)
-        for: 1m
+        expr: edge_runtime_level == 3
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.task }} on {{ $labels.instance }} shows a fault. Look at the machine."
+          summary: "{{ $labels.task }} on {{ $labels.instance }} has an alarm. Look at the machine."
+
+      - alert: MachineWarning
+        expr: edge_runtime_alarm{level="warning", state="unacknowledged", cause!="blind"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.task }} on {{ $labels.instance }} has warning {{ $labels.alarm }}: {{ $labels.cause }}."
 
       # Also where no sensor has ever been online, or there is no model.
       - alert: MachineBlind
@@ -84,18 +87,6 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.task }} is unsure of itself. Some labels would help."
-
-      - alert: UnfamiliarReadings
-        expr: edge_runtime_unfamiliar == 1
-        labels: {severity: warning}
-        annotations:
-          summary: "{{ $labels.task }} reads unlike all that it has learned. Look at the machine."
-
-      - alert: LimitExceeded
-        expr: edge_runtime_limit_exceeded == 1
-        labels: {severity: critical}
-        annotations:
-          summary: "{{ $labels.channel }} of {{ $labels.task }} is beyond its limit."
 
       - alert: Drift
         expr: increase(edge_runtime_events_total{event=~"drift|sensor_changed"}[1h]) > 0

@@ -18,11 +18,11 @@ from trainer.saving import Unsaved
 
 KEY = "readings"
 LARGE = 3.0  # the novelty from which a change is an alarm, and not a warning
-#: A frame with a large novelty, or with a fault that the model is sure of, is evidence of 1. Five of them are enough.
+#: A frame that is clearly unfamiliar, or has a fault that the model is sure of, is evidence of 1. Five are enough.
 ENOUGH = 4.5
-#: A smaller novelty counts by this power: it takes 23 frames at 2, and 130 at 1.3. The weather moves a healthy channel
-#: so far for some hours.
-STEEPNESS = 4
+#: The weather can hold a healthy channel at the first novelty for hours. The evidence rises to 1 at the second.
+MARGINAL, CLEAR = 1.3, 2.0
+LEAST_EVIDENCE = 0.02  # so that a marginal change is an alarm too, if it stays for some hundreds of frames
 FADING = (
     0.97  # what a healthy frame leaves of the evidence. One abnormal frame in seven adds up, and rarer ones do not.
 )
@@ -58,6 +58,7 @@ class Abnormal:
     _spell: _Spell = field(default_factory=_Spell)
     _novelties: deque[float] = field(default_factory=lambda: deque(maxlen=RECENT))
     _delay: OffDelay = field(default_factory=OffDelay)
+    _last_fault: str | None = None  # when the sign last ended
     _version: int = 0  # of the predictor
 
     def configure(self, task: TaskSettings, classes: Collection[str]) -> None:
@@ -79,9 +80,10 @@ class Abnormal:
                 self._forget()
 
     def end(self, time: int) -> None:
-        self._forget()
         if KEY in self._alarms.present:
+            self._last_fault = self._spell.fault
             self._alarms.end(time, KEY)
+        self._forget()
 
     def _forget(self) -> None:
         self._spell = _Spell()
@@ -90,10 +92,9 @@ class Abnormal:
     def _weigh(self, time: int, step: int, prediction: Prediction, departure: Departure | None) -> None:
         spell, fault = self._spell, prediction.prediction if prediction.prediction in self._faults else None
         self._novelties.append(novelty := max(prediction.novelty or 0.0, departure.novelty if departure else 0.0))
-        is_held = fault and self._has_hold  # The map's own delay has passed already.
-        weight = (
-            ENOUGH if is_held else max(min(novelty / LARGE, 1) ** STEEPNESS, prediction.confidence**2 if fault else 0)
-        )
+        weight = max(min((novelty - MARGINAL) / (CLEAR - MARGINAL), 1), LEAST_EVIDENCE)
+        if fault:  # With a hold, the map's own delay has passed already.
+            weight = ENOUGH if self._has_hold else max(weight, prediction.confidence**2)
         spell.evidence, spell.last = min(spell.evidence + weight, ENOUGH), time
         spell.since = time if spell.since == LONG_AGO else spell.since
         spell.leads = {name: lead - 1 for name, lead in spell.leads.items() if lead > 1 and name != fault} | (
@@ -104,8 +105,8 @@ class Abnormal:
                 self._delay.see(step)
                 self._review(time, departure)
         elif spell.evidence >= ENOUGH:
-            self._delay.begin()
             self._take_fault(max(spell.leads, key=spell.leads.__getitem__, default=None))
+            self._delay.begin(is_the_same=spell.fault == self._last_fault)
             self._report(time, departure, None)
 
     def _review(self, time: int, departure: Departure | None) -> None:

@@ -9,7 +9,7 @@ from edge_runtime.common.micros import micros
 FRAMES = 30  # healthy ones, at the least
 USUAL_TIME = micros(600)  # A sign that has lasted for less needs only as long as it has lasted.
 LONGEST_TIME = micros(86400)  # of healthy running, which is enough however often the sign has come back
-SOON = 10  # A sign that is back within so many times the delay has ended too early, and the delay is doubled.
+SOON = 5  # A sign that is back within so many times the delay has ended too early, and the delay is doubled.
 
 
 @dataclass
@@ -20,10 +20,11 @@ class OffDelay:
     _frames: int = 0  # healthy ones since the sign was last seen,
     _time: int = 0  # and their time
     _ended_after: int = 0  # so many of them
-    _factor: int = 1
+    _factor: int = 0  # until the sign has been seen
 
-    def begin(self) -> None:
-        self._factor = 2 * self._factor if self._frames < SOON * self._ended_after else 1
+    def begin(self, is_the_same: bool = True) -> None:
+        """Another fault than the last one is no return."""
+        self._factor = max(2 * self._factor * (is_the_same and self._frames < SOON * self._ended_after), 1)
         self._lasted = self._frames = self._time = self._ended_after = 0
 
     def see(self, step: int) -> None:

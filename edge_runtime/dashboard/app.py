@@ -58,6 +58,7 @@ class App(Routes):
             "/api/status": lambda _: as_json(self.view.status_json()),
             "/api/history": self._history,
             "/api/health": self._health_over_time,
+            "/api/channel": self._channel,
             "/api/moment": self._moment,
             "/api/events": lambda _: as_json({"events": self.view.activity.events()}),
         }
@@ -98,8 +99,7 @@ class App(Routes):
     def _history(self, request: Request) -> Response:
         now, span = self.view.context.now(), _argument(request, "span", SPANS[0])
         if _argument(request, "from", ""):
-            sensor, channel = (_argument(request, name, "") or None for name in ("sensor", "channel"))
-            view = self.view.range(*_range(request, now), sensor, channel)
+            view = self.view.range(*_range(request, now), _argument(request, "sensor", "") or None)
         elif span in (known := [str(each) for each in SPANS]):
             view = self.view.view(int(span))
         else:
@@ -110,6 +110,10 @@ class App(Routes):
     def _health_over_time(self, request: Request) -> Response:
         shown = _range(request, self.view.context.now())
         return as_json({**self.view.past.health(*shown), "alarms": self._labels.alarm_lane(*shown)})
+
+    def _channel(self, request: Request) -> Response:
+        shown = _range(request, self.view.context.now())
+        return as_json(self.view.past.while_running(*shown, _argument(request, "name", "")))
 
     def _moment(self, request: Request) -> Response:
         time, within = _time(request, "time", self.view.context.now()), _argument(request, "within", 1)

@@ -99,8 +99,8 @@ class ServiceView:
         assert self.context.past is not None
         return self.context.past
 
-    def range(self, start: float, end: float, sensor: str | None, channel: str | None) -> dict[str, Any]:
-        view = self.past.view(start, end, sensor, channel=channel)
+    def range(self, start: float, end: float, sensor: str | None) -> dict[str, Any]:
+        view = self.past.view(start, end, sensor)
         lanes = self.activity.lanes(start, min(end, self.context.now()))
         return view | lanes | {"sensors": with_reported(lanes["sensors"], view["sensors"], view["step"])}
 

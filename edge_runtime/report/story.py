@@ -59,7 +59,9 @@ class Story(Observer):
 
     def look_back(self, past: Past, start: float, end: float) -> None:
         view = past.view(start, max(end, start + 1), steps=PLOTTED_STEPS)
-        self.plots = {key: view[key] for key in ("times", "step", "novelty", "channels", "more_channels")}
+        self.plots = {
+            key: view[key] for key in ("times", "step", "novelty", "mean_novelty", "channels", "more_channels")
+        }
 
     def episodes(self, end: float) -> list[dict[str, Any]]:
         """One that has not ended reaches to `end`."""

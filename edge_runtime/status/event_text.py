@@ -29,7 +29,7 @@ _SENTENCES = {
     "predictor_withheld": "A new predictor does not know {classes}, so the last good one stays.",
     "unfamiliar_ended": "Episode {episode} has ended, after {seconds:.0f} s.",
     "trend_ended": "The slow change of {channel} is over.",
-    "limit_cleared": "{channel} no longer exceeds its limit, or is no longer held against it.",
+    "limit_cleared": "{channel} is back within its limit, or the machine rests.",
     "baseline_started": "The baseline is being learned again.",
     "baseline_learned": "The baseline is learned, so unfamiliar frames are flagged from now on.",
     "silence_started": "Silenced for {seconds} s: nothing is learned or alarmed.",

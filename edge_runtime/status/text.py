@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from edge_runtime.common.tables import table
 from edge_runtime.records import NO_MODEL, UNFAMILIAR
 from edge_runtime.status.alarm_text import alarm_lines
+from edge_runtime.status.attention import assess
 from edge_runtime.status.handover import classes_by_state, verdict_words
 from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import reason_text
@@ -146,7 +147,7 @@ def status_text(status: Status | SavedStatus) -> str:
     phase = "no sensor online" if status["outage"] else status["phase"]
     lines = [
         f"{status['task']}: {running}",
-        f"Condition: {condition_words(status['condition'])}.",
+        f"Condition: {condition_words(assess(status))}.",
         f"Generation {status['generation']}, {phase}. Predictor {status['model_version'] or 'none'}.",
         f"{status['readings']} readings, {status['frames']} frames, {status['labels']} labels.",
     ]

@@ -1,5 +1,8 @@
 """A first day with no labels: the running service and its real learner, the page, a broker and the commands."""
 
+import json
+import re
+
 import pytest
 
 from tests.dashboard.client import Client, page_map, url_of
@@ -37,28 +40,39 @@ def episode(gateway, machine, condition):
     return gateway.wait(lambda status: status["episodes"] and not status["episodes"][-1]["ended"])["episodes"][-1]["id"]
 
 
-def test_a_technician_names_an_episode_on_the_page_and_silences_it(open_page, gateway, machine):
+def test_a_technician_names_an_alarm_on_the_page_and_silences_it(open_page, gateway, machine):
     page = open_page(url_of(gateway), **PHONE)
     settled(gateway)
-    card = page.locator(f"#episode-{episode(gateway, machine, 'worn')}")
+    expect(page.locator("#given")).to_contain_text("Learned the baseline")
+    expect(button(page, "Undo")).to_have_count(0)
+    number = episode(gateway, machine, "worn")
+    alarm = page.locator(".alarm-panel", has_text="limit exceeded")
     expect(page.locator("#prediction")).to_have_text("unfamiliar")
-    expect(page.locator("#health")).to_have_text("Limit exceeded")
-    expect(card).to_contain_text("expected -")
+    expect(page.locator("#headline")).to_contain_text("AlarmLimit exceeded: old.x")
+    expect(alarm).to_contain_text(re.compile(r"old.x is [\d.]+, and -[\d.]+ was expected"))
+    expect(alarm.locator(".chart .limit")).to_have_count(1)
     assert fits(page)
-    card.locator("input").fill(MARKUP)
-    gateway.wait_frames(100)  # The page is drawn again meanwhile, and must keep what was typed.
-    card.get_by_role("button", name="Name it").click()
-    expect(card).to_contain_text(f"Answered: {MARKUP}")
+
+    page.fill(f"#name-{number}", MARKUP)
+    machine.condition = "ok"
+    gateway.wait(lambda status: status["episodes"][-1]["ended"], "the end of the episode")
+    expect(page.locator(f"#episode-{episode(gateway, machine, 'worn')}")).to_be_visible()
+    expect(page.locator(f"#name-{number}")).to_have_value(MARKUP)
+    expect(page.locator(f"#name-{number}")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.locator(f"#episode-{number}")).to_contain_text(f"Answered: {MARKUP}")
     expect(page.locator("#prediction")).to_have_text(MARKUP)
+    expect(page.locator("#headline")).to_contain_text(f"AlarmFault: {MARKUP}")
 
     button(page, "For 1 hour").click()
-    expect(page.locator("#health")).to_have_text("Silenced")
     expect(page.locator("#prediction")).to_have_text("unknown")
     expect(page.locator("#reason")).to_have_text("The task is silenced.")
+    expect(page.locator("#now code")).to_have_text("edge-runtime silence --end")
+    expect(page.locator("#now")).not_to_contain_text(re.compile(r"`|\dT\d"))
     machine.condition = "ok"
     button(page, "Learn it again").click()
     button(page, "Yes, learn it").click()
-    expect(page.locator("#baseline")).to_contain_text("Learning what is normal: 0")
+    expect(page.locator("#baseline")).to_contain_text("It waits for the end of the silence.")
     button(page, "End the silence").click()
     settled(gateway)
     machine.condition = "worn"
@@ -88,6 +102,8 @@ def test_alarms_reach_the_outputs_and_answers_outlast_a_kill(gateway, machine, b
     monkeypatch.setitem(LEVELS, "fast", -4.0)
     command("label", "normal", "--episode", str(episode(gateway, machine, "fast")))
     gateway.wait_prediction("normal")
+    baseline = json.loads(command("labels", "list", "--json").stdout)[0]["id"]
+    assert "the baseline, which cannot be undone" in command("labels", "undo", baseline, status=2).stderr
     command("silence", "2h")
     gateway.kill()
     status = gateway.start().status()

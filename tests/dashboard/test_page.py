@@ -29,6 +29,7 @@ def tap_label(page, name, question=None):
     return answer.value.json()
 
 
+@pytest.mark.slow
 @pytest.mark.torch
 def test_a_technician_teaches_the_model_and_sees_it_through_a_swap(open_page, gateway_for, device, broker, machine):
     sensors, learner = {"old": {"timeout": "2s"}}, {"effort": 0.3, "cpu_budget": 1}
@@ -53,7 +54,7 @@ def test_a_technician_teaches_the_model_and_sees_it_through_a_swap(open_page, ga
         metrics = Client(gateway).send("GET", "/metrics").body.decode()
         return re.findall(r'handover_unplug\{.*sensor="(\w+)".*\} 1', metrics)
 
-    expect(page.locator("#health")).to_have_text("Needs labels")
+    expect(page.locator("#headline")).to_contain_text("Not knownNo model")
     expect(handover).to_contain_text("No overlap under way")
     for machine.condition in LEVELS:
         gateway.wait_frames(10)
@@ -62,7 +63,7 @@ def test_a_technician_teaches_the_model_and_sees_it_through_a_swap(open_page, ga
     follows_the_machine()  # These taps are all the labels there are.
     wait_learned(gateway, ok=8, worn=8)
     expect(page.locator("#learned .bars")).to_have_text("ok8worn8")
-    expect(page.locator("#health")).to_have_text("1 sensor not started")
+    expect(page.locator("#headline")).to_contain_text("No reading yet from new")
 
     machine.fitted.add("new")
     expect(verdict).to_have_text("Keep the old sensors")
@@ -70,7 +71,7 @@ def test_a_technician_teaches_the_model_and_sees_it_through_a_swap(open_page, ga
     becomes_ready()
     machine.fitted.remove("new")
     expect(handover).to_contain_text("new went silent.")
-    expect(page.locator("#health")).to_have_text("1 sensor silent")
+    expect(page.locator("#headline")).to_contain_text("New is dead")
     assert (verdict.text_content(), to_unplug()) == ("Keep the old sensors", [])
     machine.fitted.add("new")
     becomes_ready()
@@ -110,7 +111,7 @@ def test_a_span_a_request_and_an_undo_reach_the_learner(open_page, gateway_for, 
     gateway.wait(lambda status: status["learner"]["kept_labels"]["ok"] > sum(before.values()))
     page.reload()
     button(page, "Undo").first.dblclick()
-    expect(page.locator("#given")).to_contain_text("Undid ok")
+    expect(page.locator("#message")).to_contain_text("Undid ok")
     wait_learned(gateway, **answered)
 
     button(page, "Last 10 s").click()
@@ -160,12 +161,13 @@ def test_names_stay_text_behind_a_token_and_a_lost_gateway_is_announced(open_pag
 def test_a_missing_channel_is_not_shown_as_working(open_page, gateway_for, device, machine):
     gateway = gateway_for(page_map(device)).start()
     machine.teach(gateway)
+    machine.condition = "ok"
     page = open_page(url_of(gateway))
-    expect(page.locator("#health")).to_have_text("Working")
+    expect(page.locator("#health")).to_have_text("OK")
     machine.whole = False
-    expect(page.locator("#health")).to_have_text("1 channel missing")
+    expect(page.locator("#health")).to_have_text("Not known")
     expect(page.locator("body")).to_contain_text("old still reports, but without y.")
     metrics = Client(gateway).send("GET", "/metrics").body.decode()
     assert 'edge_runtime_channel_missing{channel="y",sensor="old",task="pump"} 1.0' in metrics
     machine.whole = True
-    expect(page.locator("#health")).to_have_text("Working")
+    expect(page.locator("#health")).to_have_text("OK")

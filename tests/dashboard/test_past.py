@@ -14,6 +14,7 @@ from tests.support.browser import PHONE, drag, expect, fits
 from tests.support.gateway import LEVELS
 
 DAY, EVERY = 86400, 60
+UNNAMED = "unfamiliar readings"
 
 
 def button(page, name):
@@ -46,9 +47,14 @@ def test_a_three_day_old_fault_is_found_on_a_phone_labelled_and_recognised(
     assert 0 < Client(gateway).get("/api/status")["sensors"]["old"]["rate"] < 80
 
     button(page, "1 week").click()
-    plot = page.locator(".chart", has_text="old.x (mm/s)")
+    plot = page.locator("#timeline .chart", has_text="old.x (mm/s)")
     expect(plot.locator(".scale span").first).to_have_text(re.compile(r"^1\.\d"))  # the fault's peak
     expect(plot).to_contain_text("usually -1.")
+    expect(page.locator(".lane", has_text="Alarms").locator(".track > div").first).to_have_attribute("title", UNNAMED)
+    replayed = page.locator(".lane", has_text="old").locator(".online").first
+    assert replayed.bounding_box()["width"] > 0.9 * page.locator(".lane .track").first.bounding_box()["width"]
+    expect(page.locator("#weeks")).to_contain_text("Health in the last 5 days")
+    assert page.locator("#weeks .column").count() > 50
     assert fits(page)
 
     def share(moment):
@@ -86,7 +92,7 @@ def test_a_sensor_that_never_started_and_a_lost_broker_are_named(open_page, gate
     gateway = gateway_for(page_map(device, broker, sensors={"new": {"timeout": "1s"}})).start()
     machine.teach(gateway)
     page = open_page(url_of(gateway))
-    expect(page.locator("#health")).to_have_text("1 sensor not started")
+    expect(page.locator("#headline")).to_contain_text("No reading yet from new")
     expect(page.locator("#now")).to_contain_text("1 of 2")
     machine.fitted = {"new"}
     gateway.reload(page_map(device, broker, sensors={"old": {"timeout": "1s"}, "new": {"timeout": "1s"}}))
@@ -95,6 +101,7 @@ def test_a_sensor_that_never_started_and_a_lost_broker_are_named(open_page, gate
         machine.fitted = set()
         broker.stop()
     expect(page.locator("#now")).to_contain_text("No sensor is reporting. The gateway cannot reach plant")
+    expect(page.locator("#headline")).to_contain_text(re.compile("Not connected: plant.*No sensor online"))
     expect(page.locator("#main")).not_to_contain_text("wiring")
 
 

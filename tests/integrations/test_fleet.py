@@ -88,7 +88,7 @@ def test_each_machine_has_its_prediction_and_its_flag_with_the_worst_first(broke
     for name, (_, level, prediction, note) in states.items():
         assert shown[name].split()[:2] == [level, prediction or "-"]
         assert (note or "") in shown[name]
-    assert count == "10 machines: 3 alarm, 4 blind, 2 attention, 1 ok."
+    assert count == "11 machines: 2 alarm, 4 blind, 4 attention, 1 ok."
 
 
 @pytest.mark.slow
@@ -96,8 +96,9 @@ def test_a_running_gateway_shows_its_fault_until_it_is_killed(gateway_for, devic
     heard = broker.subscribe("pump/status")
     gateway = gateway_for(pump_map(device, broker, service={"status_every": "1s"})).start()
     machine.teach(gateway)
-    wait_until(lambda: conditions(url_of(broker))["pump"]["prediction"] == "worn")
-    assert conditions(url_of(broker))["pump"]["level"] == "alarm"
+    wait_until(
+        lambda: [conditions(url_of(broker))["pump"][key] for key in ("prediction", "level")] == ["worn", "alarm"]
+    )
     status = heard.json()[-1]
     lapses = to_time(status["predicted"]["valid_until"])
     assert lapses == pytest.approx(to_time(status["time"]) + status["valid_for"], abs=1e-3)
@@ -127,7 +128,8 @@ def test_no_prediction_outlives_its_status_or_its_gateway(broker):
 
 def test_a_prediction_that_is_heard_serves_for_an_earlier_release_but_no_retained_or_late_one_does(broker):
     fault, stop = status_of(3), threading.Event()
-    earlier = {key: value for key, value in to_retain(fault).items() if key not in ("predicted", "healthy", "faults")}
+    later_keys = ("predicted", "healthy", "faults", "alarms", "condition")
+    earlier = {key: value for key, value in to_retain(fault).items() if key not in later_keys}
     for name in ("quick", "rare"):
         broker.publish(f"{name}/status", earlier, retain=True)
     late = to_retain(status_of()) | {"time": iso_time(time.time() - 60)}

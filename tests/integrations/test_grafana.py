@@ -180,12 +180,12 @@ def test_the_panels_and_the_alerts_tell_the_truth(tmp_path):
 
         in_hall = {
             "TaskDown": ["broken"],
-            "MachineAlarm": ["fault", "unfamiliar"],  # whose frame is unfamiliar, and no episode has begun
+            "MachineAlarm": ["fault", "limit"],
+            "MachineWarning": ["warning"],
             "MachineBlind": ["unplugged", "untaught", "unsure"],
             "NoSensorOnline": ["outage", "silent"],
             "SensorDead": ["dead", "outage", "silent"],
             "ConfidenceLow": ["unsure"],
-            "LimitExceeded": ["limit"],
             "HandoverReady": ["handover"],
         }
         down = {("GatewayDown", name, None) for name in ("cellar", "never")}

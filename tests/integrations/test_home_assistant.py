@@ -15,7 +15,7 @@ from tests.support.gateway import pump_map
 SCHEMA = json.loads(Path(__file__).with_name("home_assistant.schema.json").read_text())
 OUTPUT = {"type": "homeassistant", "source": "plant", "topic": "pump"}
 
-WHOLE = {"missing_channels": {}, "indistinguishable": []}
+WHOLE = {"missing_channels": {}, "indistinguishable": [], "alarms": [], "condition": {"level": "ok"}}
 WHOLE |= {"also_predicts": [], "episodes": [], "limits": [], "baseline": None, "silent_until": None}
 
 
@@ -25,7 +25,7 @@ def render(entry, payload):
 
 def entities(config, payload):
     jsonschema.validate(config, SCHEMA)
-    return {each["name"]: render(each, payload) for each in config["components"].values()}
+    return {each["name"]: render(each, payload) for each in config["components"].values() if "value_template" in each}
 
 
 class Home:
@@ -52,15 +52,25 @@ def test_the_device_shows_predictions_takes_labels_and_goes_offline(gateway_for,
     broker.publish("pump/homeassistant/label", "ok", retain=True)
     gateway = gateway_for({**sensor_map, "outputs": [OUTPUT, *sensor_map["outputs"]]}).start()
     machine.teach(gateway)
-    shown = wait_until(lambda: (each := home.shown())["Prediction"] == "worn" and each)
+    shown = wait_until(lambda: (each := home.shown())["Level"] == "alarm" and each)
     assert 50 < int(shown.pop("Confidence")) <= 100
     assert shown == {
         **{"Prediction": "worn", "Label": "None", "Phase": "steady", "Generation": "1", "Problem": "OFF"},
         **{"Handover ready": "OFF", "Handover agreement": "None", "Unproven classes": "-", "Sensors to unplug": "-"},
         **{"Novelty": "None", "Unfamiliar": "None", "Limit exceeded": "OFF", "Silenced": "OFF"},
         **{"old": "ON", "new": "None", "Baseline learned": "None", "Reason": "-"},
+        **{"Level": "alarm", "Alarm": "Alarm 1: worn, not acknowledged.", "Unacknowledged alarm": "ON"},
+        "Acknowledge with a note": "",
     }
     assert (home.available(), gateway.status()["labels"]) == ("online", 2)
+
+    components = home.config["components"]
+    topic, note = components["note"]["command_topic"], 'the "left" one'
+    broker.publish(topic, jinja2.Template(components["note"]["command_template"]).render(value=note))
+    wait_until(lambda: home.shown()["Acknowledge with a note"] == note)
+    assert home.shown()["Unacknowledged alarm"] == "OFF"
+    broker.publish(topic, components["shelve"]["payload_press"])
+    wait_until(lambda: "shelved until" in home.shown()["Alarm"] and home.shown()["Level"] == "attention")
 
     selector = home.config["components"]["label"]
     assert selector["options"] == ["ok", "worn"]
@@ -108,7 +118,7 @@ def test_names_never_reach_a_template_and_the_handover_shows():
         "problems": {"state": "the disk is full"},
         **{"current": {"prediction": "{{ 1 }}", "confidence": 0.5, "novelty": 0.2, "reason": "held"}, "valid_for": 40},
     }
-    config = discovery("device", Topics("s", "l", "a"), status)
+    config = discovery("device", Topics("s", "l", "k", "a"), status)
     shown = entities(config, state(status, None))
     assert [shown[name] for name in names] == ["ON", "OFF", "ON", "ON"]
     assert [shown[name] for name in ("Prediction", "Handover ready", "Handover agreement", "Problem")] == [
@@ -121,7 +131,7 @@ def test_names_never_reach_a_template_and_the_handover_shows():
         "{{ 7*7 }}, a b",
         "The map's task.hold keeps the last answer.",
     )
-    assert len({each["unique_id"] for each in config["components"].values()}) == len(shown)
+    assert len({each["unique_id"] for each in config["components"].values()}) == len(config["components"])
 
 
 def test_unproven_classes_show_in_an_overlap_and_after_it():
@@ -148,7 +158,7 @@ def test_no_state_outlives_a_gateway_that_died_with_its_broker(gateway_for, devi
     wait_until(lambda: later.texts("end"))
     assert [each for each in later.messages if each.retain and each.topic.endswith("/state")] == []
     components = later.json("/config")[-1]["components"].values()
-    assert {each.get("expire_after") for each in components if each["platform"] != "select"} == {13}
+    assert {each.get("expire_after") for each in components if "command_topic" not in each} == {13}
 
 
 def test_missing_readings_are_a_problem_in_an_overlap_too():

@@ -22,6 +22,7 @@ from edge_runtime.outputs.influx import lines
 from edge_runtime.outputs.webhook import WebhookOutput, _usual_format
 from edge_runtime.records import Estimate, Event, Prediction
 from edge_runtime.sensor_map import parse_map
+from edge_runtime.status.alarms import about
 from sensor_adapters.errors import InputError
 from tests.support import free_port, require_program, wait_until
 from tests.support.gateway import pump_map
@@ -321,9 +322,22 @@ def test_a_chat_service_gets_only_the_keys_that_it_knows(outputs_for, receiver, 
 
 def test_mattermost_is_not_told_of_a_channel(outputs_for, receiver):
     receiver.judge = lambda body: 404 if "channel" in json.loads(body) else 200
-    outputs, _ = outputs_for(type="webhook", url=f"{receiver.url}/hooks/{'k3' * 13}")
+    outputs, _ = outputs_for(type="webhook", url=f"{receiver.url}/hooks/{'k3' * 13}", events=["limit_cleared"])
     outputs.send(Event(0, "limit_cleared", details={"channel": "s.x"}))
-    assert json.loads(wait_until(receiver.bodies)[0]) == {"text": "pump: The alarm on s.x has ended."}
+    assert json.loads(wait_until(receiver.bodies)[0]) == {
+        "text": "pump: s.x is back within its limit, or the machine rests."
+    }
+
+
+@pytest.mark.parametrize("link", [None, "https://plant.example/pump/"])
+def test_a_chat_gets_an_alarm_with_its_link_and_not_the_events_behind_it(outputs_for, receiver, link):
+    outputs, _ = outputs_for(type="webhook", url=receiver.url, format="ntfy", link=link)
+    outputs.update({"outputs": {"dashboard": {"url": "http://gateway:8730/"}}})
+    limit = {"channel": "s.x", "above": 5, "below": None, "value": 7}
+    outputs.send(Event(0, "limit_exceeded", details=limit))
+    outputs.send(Event(0, "alarm_raised", details={"alarm": 3, **about("limit", "alarm"), "limits": [limit]}))
+    text = f"pump: Alarm 3: limit exceeded. s.x is above 5, at 7. {link or 'http://gateway:8730/'}#alarm=3"
+    assert wait_until(receiver.bodies) == [text]
 
 
 def test_ntfy_gets_plain_text(outputs_for, receiver):

@@ -93,7 +93,8 @@ def test_a_sensor_of_an_earlier_generation_comes_back_as_a_member():
 
 def test_an_outage_of_a_century_has_no_frames_and_takes_no_time():
     run = bench(every="10ms").play(Reading(0, "a", {"x": 1}), Reading(3e9, "a", {"x": 1}))
-    assert run.events()[1:] == [(3, "sensor_dead", "a"), (3, "outage", None), (3e9, "sensor_back", "a")]
+    blind = (603, "alarm_raised", None)
+    assert run.events()[1:] == [(3, "sensor_dead", "a"), (3, "outage", None), blind, (3e9, "sensor_back", "a")]
     assert [each.time for each in run.predictions[-2:]] == [2.99, 3e9]
 
 

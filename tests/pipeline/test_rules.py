@@ -25,7 +25,7 @@ def test_a_limit_holds_with_no_model_and_does_not_chatter():
     run = played([70, 81, 79, 82, 70, 70, 70, -6], Bench(make_map(**LIMIT)))
     assert alarms(run) == [(1, "exceeded"), (6, "cleared"), (7, "exceeded")]
     assert event_text(run.events("limit_exceeded")[0]) == "Limit exceeded: a.x is above 80 or below -5, at 81."
-    assert "Limit exceeded since" in " ".join(warning_lines(run.pipeline.status()))
+    assert "Alarm 1: limit exceeded, since" in " ".join(warning_lines(run.pipeline.status()))
 
 
 def test_a_limit_waits_for_its_hold_time():

@@ -88,7 +88,10 @@ def test_systemd_hears_of_readiness_progress_a_hang_a_reload_and_the_stop(gatewa
             return message
 
         expect("READY=1")
-        assert expect("STATUS=") == "STATUS=0 of 1 sensors online; generation 1, steady; predictor 0"
+        assert (
+            expect("STATUS=")
+            == "STATUS=blind, no sensor online; 0 of 1 sensors online; generation 1, steady; predictor 0"
+        )
         for _ in range(3):
             expect("WATCHDOG=1")
         gateway.set_clock("hangs")

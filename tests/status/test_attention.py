@@ -26,8 +26,9 @@ def test_sensors_are_counted_also_where_none_was_ever_online():
 
 def test_nothing_old_is_shown_as_current():
     fault = STATES["fault"].status
-    first_release = {key: fault[key] for key in fault if key not in ("current", "faults", "healthy", "handover")}
-    for status in (fault | {"running": False}, fault | {"current": None}, first_release):
+    later_keys = ("current", "faults", "healthy", "handover", "alarms")
+    first_release = {key: fault[key] for key in fault if key not in later_keys}
+    for status in (fault | {"running": False}, WELL | {"current": None}, first_release):
         condition = assess(status)
         assert (condition["level"], condition["prediction"], condition["confidence"]) == ("blind", None, None)
         assert UNREADABLE not in condition["notes"]
@@ -48,6 +49,19 @@ def test_a_class_is_well_or_a_fault_only_where_the_map_shows_that(classes, task,
     assert [assess(status_of(x, classes=classes, **task))["level"] for x in (-3, 3)] == levels
 
 
+def test_an_alarm_stands_with_no_prediction_and_an_earlier_release_has_one_for_each_sign():
+    assert assess(STATES["fault"].status | {"current": None})["level"] == "alarm"
+    for name in ("fault", "unfamiliar", "limit"):
+        assert assess({key: each for key, each in STATES[name].status.items() if key != "alarms"})["level"] == "alarm"
+
+
+def test_a_lost_broker_is_named_before_its_sensors():
+    lost = {"sources": {"plant": SOURCE | {"connected": False}}}
+    for name, level in ("outage", "blind"), ("dead", "attention"):
+        condition = assess(STATES[name].status | lost)
+        assert (condition["level"], condition["notes"][0]) == (level, "not connected: plant")
+
+
 def test_a_misspelt_fault_is_refused_as_it_would_make_the_real_one_ok():
     with pytest.raises(InputError, match=r"'hihg' is not in task\.classes"):
         make_map(faults=["hihg"])
@@ -59,7 +73,7 @@ def test_a_misspelt_fault_is_refused_as_it_would_make_the_real_one_ok():
         ({"behind": ["a"]}, "blind"),
         ({"indistinguishable": ["worn"]}, "blind"),
         ({"baseline": {"done": False, "learned": 1, "needed": 9}}, "blind"),
-        ({"episodes": [{"ended": False}]}, "alarm"),
+        ({"episodes": [{"ended": False}]}, "attention"),
         ({"episodes": [{"ended": True}]}, "ok"),
         ({"missing_channels": {"a": ["x"]}}, "attention"),
         ({"unproven": ["worn"]}, "attention"),

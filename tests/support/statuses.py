@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from edge_runtime import __version__
 from edge_runtime.records import iso_time
+from edge_runtime.status.attention import assess
 from tests.pipeline.parts import Bench, frozen, make_map, reports
 
 SOURCE = {"type": "mqtt", "connected": True, "connects": 1, "error": None}
@@ -25,7 +26,7 @@ def status_of(x=-3.0, *, classes=("ok", "worn"), model=True, sensors=None, until
     def show(moment):
         return iso_time(round(start + moment, 3))
 
-    return {
+    status = {
         "running": True,
         **bench.pipeline.status(show),
         "time": show(until),
@@ -42,18 +43,24 @@ def status_of(x=-3.0, *, classes=("ok", "worn"), model=True, sensors=None, until
         "trainer": {"state": "resting", "pid": 2, "restarts": 0, "behind": 0, "journal_bytes": 0, "dropped": 0},
         "recording": {"written_bytes": 0, "dropped": 0},
     }
+    return assessed(status)
+
+
+def assessed(status):
+    return status | {"condition": assess(status)}
 
 
 def in_overlap(status, reason=None, seconds=60):
     """With a verdict on the sensor `b`, which is ready unless there is a reason."""
     sides = {"unplug": [], "keep": ["a"]} if reason else {"unplug": ["a"], "keep": []}
     verdict = {"ready": not reason, "reason": reason, "sensors": [], "newcomers": ["b"], **sides}
-    return status | {
+    changes = {
         "phase": "overlap",
         "sensors": status["sensors"] | {"b": status["sensors"]["a"] | {"role": "newcomer"}},
         "overlap": {"started": iso_time(time.time() - seconds), "newcomers": ["b"]},
         "handover": verdict | {"frames": 200, "agreement": 0.97, "classes": {}},
     }
+    return assessed(status | changes)
 
 
 class Known(NamedTuple):
@@ -65,12 +72,15 @@ class Known(NamedTuple):
 
 def known_states():
     well = status_of()
-    strange = well | {"current": well["current"] | {"novelty": 2.5, "unfamiliar": True}}
+    strange = assessed(well | {"current": well["current"] | {"novelty": 2.5, "unfamiliar": True}})
+    [alarm] = status_of(3)["alarms"]
+    trend = {"level": "warning", "cause": "trend", "kind": "trend", "trends": [{"channel": "a.x"}]}
     limits = [{"channel": "a.x", "below": -2}]
     return {
         "well": Known(well, "ok", "ok", None),
         "fault": Known(status_of(3), "alarm", "worn", "fault: worn"),
-        "unfamiliar": Known(strange, "alarm", "ok", "unfamiliar readings"),
+        "unfamiliar": Known(strange, "attention", "ok", "unfamiliar readings, not confirmed yet"),
+        "warning": Known(assessed(well | {"alarms": [alarm | trend]}), "attention", "ok", "slow change: a.x"),
         "limit": Known(status_of(limits=limits), "alarm", "ok", "limit exceeded: a.x"),
         "unplugged": Known(status_of(None), "blind", None, "no sensor online"),
         "outage": Known(status_of(until=30), "blind", None, "no sensor online"),

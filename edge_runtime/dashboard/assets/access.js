@@ -3,6 +3,13 @@
 
 const PATIENCE = { GET: 4000, POST: 20000, DELETE: 20000 }; // milliseconds
 
+const LEVELS = {
+  alarm: ["bad", "Alarm"],
+  blind: ["warn", "Not known"],
+  attention: ["warn", "Needs a look"],
+  ok: ["good", "OK"],
+};
+
 // `offered` is a token that was typed or came in a link, and has not been tried yet.
 const page = { tokens: [], offered: null, locked: false, heard: null, timer: null, round: 0 };
 

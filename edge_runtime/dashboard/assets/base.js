@@ -9,7 +9,7 @@ const PALETTE = [
 ];
 const LIST = new Intl.ListFormat("en-GB");
 const NO_CLASS = "#8b95a5";
-const EVENT_TONES = { sensor_dead: "warn", outage: "bad", overlap_abandoned: "warn", drift: "warn", trend_started: "warn", sensor_suspect: "warn", sensor_changed: "warn", handover_ready: "good", handover_withdrawn: "warn", unfamiliar_started: "bad", limit_exceeded: "bad" };
+const EVENT_TONES = { sensor_dead: "warn", outage: "bad", overlap_abandoned: "warn", drift: "warn", trend_started: "warn", sensor_suspect: "warn", sensor_changed: "warn", handover_ready: "good", handover_withdrawn: "warn", limit_exceeded: "warn", alarm_cleared: "good" };
 
 const byId = (id) => document.getElementById(id);
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name).trim();
@@ -38,12 +38,16 @@ function present(children) {
   return children.flat(Infinity).filter((child) => child != null && child !== false);
 }
 
-/** Changes only what differs, so that a tap, the focus, a selection and a scroll position outlast an update. */
+const ids = (nodes) => new Set([...nodes].map((node) => node.id));
+
+/** Changes only what differs, so that a tap, the focus, a selection and a scroll position outlast an update. An element with an id stays the same one. */
 function fill(parent, ...children) {
   const wanted = present(children).map((child) => (child instanceof Node ? child : document.createTextNode(child)));
   wanted.forEach((node, index) => {
+    while (node.id && ids(parent.children).has(node.id) && parent.childNodes[index].id !== node.id) parent.childNodes[index].remove();
     const old = parent.childNodes[index];
     if (!old) parent.append(node);
+    else if (old.id && old.id !== node.id && ids(wanted).has(old.id)) old.before(node);
     else if (node.nodeType === Node.ELEMENT_NODE && old.cloneNode().isEqualNode(node.cloneNode())) {
       old.onclick = node.onclick;
       fill(old, ...node.childNodes);
@@ -76,9 +80,13 @@ function table(headings, rows) {
   return el("div.scroll", null, el("table", null, el("thead", null, head), el("tbody", null, body)));
 }
 
+function eventTone({ event, level }) {
+  return ["alarm_raised", "alarm_changed"].includes(event) ? (level === "alarm" ? "bad" : "warn") : (EVENT_TONES[event] ?? "");
+}
+
 function eventItems(events, format) {
   const item = (event) =>
-    el("li", { title: event.event }, el("time", null, format(seconds(event.time))), el(`span.${EVENT_TONES[event.event] ?? ""}`, null, event.text));
+    el("li", { title: event.event }, el("time", null, format(seconds(event.time))), el(`span.${eventTone(event)}`, null, event.text));
   return events.length ? events.map(item) : el("li.soft", null, "Nothing has happened yet.");
 }
 

@@ -91,11 +91,14 @@ class PastCard {
     this.refresh();
     this.timeline ??= this.makeTimeline();
     const { past, range } = this;
-    const live = { ...recent, first: past?.times[0] };
+    // Only the history knows of the sensors in a time that was replayed.
+    const names = Object.keys({ ...past?.sensors, ...recent.sensors });
+    const sensors = Object.fromEntries(names.map((name) => [name, [...(past?.sensors[name] ?? []), ...(recent.sensors[name] ?? [])]]));
+    const live = { ...recent, sensors, first: past?.times[0] };
     const view = timelineView(status, range ? (past ?? { ...recent, predictions: [] }) : live);
     Object.assign(view, range);
-    if (this.coarse) view.lanes[0].spans = []; // The commonest prediction of a long step says nothing of a part of it.
-    else if (past) view.lanes.splice(1, 0, ...rareLanes(past, status.classes));
+    if (this.coarse) view.lanes[1].spans = []; // The commonest prediction of a long step says nothing of a part of it.
+    else if (past) view.lanes.splice(2, 0, ...rareLanes(past, status.classes));
     this.predictions = (range ? past : live)?.predictions ?? [];
     this.timeline.draw({ ...view, plots: past && channelPlots(past, view, view.period), mark: this.moment?.time });
     this.drawControls();

@@ -2,12 +2,6 @@
 "use strict";
 
 const SITE_POLL_EVERY = 2000; // milliseconds
-const LEVELS = {
-  alarm: ["bad", "Alarm"],
-  blind: ["warn", "Not known"],
-  attention: ["warn", "Needs a look"],
-  ok: ["good", "OK"],
-};
 
 function poll() {
   return ask(["api/tasks"], SITE_POLL_EVERY, show);

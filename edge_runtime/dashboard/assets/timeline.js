@@ -57,14 +57,14 @@ class Timeline {
       tzDate: date,
       scales: { x: { auto: false }, y: { range: [0, 1] } },
       axes: [
-        { ...axis, size: 28, space: 70, filter: fitting, values: ticks },
+        { ...axis, size: 28, space: (_plot, _axis, min, max) => (max - min > 43200 ? 100 : 70), filter: fitting, values: ticks },
         { ...axis, size: () => this.gutter(), splits: [0, 0.5, 1], values: (_, shares) => shares.map((share) => percent(share)) },
       ],
       series: [{}, ...lines.map(({ color, ...line }) => ({ width: 1.75, points: { show: false }, stroke: () => themed(color), ...line }))],
     };
   }
 
-  /** A lane has a `name`, perhaps `thin`, and `spans` with `from`, `to` and any of `kind`, `color`, `text` and `title`. */
+  /** A lane has a `name`, perhaps `thin`, and `spans` with `from`, `to` and any of `kind`, `color`, `text`, `title` and a `share` of its height. */
   draw({ from, to, data, overlaps, lanes, plots, mark }) {
     this.range = [from, to];
     this.plot.batch(() => {
@@ -89,10 +89,10 @@ class Timeline {
     fill(this.selected, visible ? this.box({ ...span, kind: "selection" }) : null);
   }
 
-  box({ from, to, kind = "", color, text, title }) {
+  box({ from, to, kind = "", color, text, title, share = 1 }) {
     const [start, end] = this.range;
     const [left, right] = [from, to].map((time) => Math.min(Math.max((time - start) / (end - start), 0), 1));
-    const style = { left: percent(left, 3), width: percent(right - left, 3), background: color ?? "" };
+    const style = { left: percent(left, 3), width: percent(right - left, 3), top: share < 1 ? percent(1 - share, 1) : "", background: color ?? "" };
     return el(`div.${kind}`, { style, ...(title && { title }) }, text);
   }
 

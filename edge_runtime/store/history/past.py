@@ -28,6 +28,7 @@ from trainer.layout import Bools, rearranged
 
 STEPS, MOST_CURVES, MOST_EVENTS, MOST_SPECTRA = 300, 12, 100, 6
 HEALTH_STEPS = 56  # a day each, in eight weeks
+FINE_STEPS, RUNNING_STEPS = 2000, 56
 _BAND = re.compile(r"(?P<channel>.+)\.spectrum(?:_(?P<low>[\d_e+]+)-(?P<high>[\d_e+]+)Hz)?_\d+of(?P<count>\d+)_dB")
 
 
@@ -46,15 +47,13 @@ class Past:
     to_wall: Callable[[float], float] = float
     from_wall: Callable[[float], float] = float
 
-    def view(
-        self, start: float, end: float, sensor: str | None = None, steps: int = STEPS, channel: str | None = None
-    ) -> dict[str, Any]:
-        """Predictions, novelty and events, and the first curves of one sensor, of one channel, or of all."""
+    def view(self, start: float, end: float, sensor: str | None = None, steps: int = STEPS) -> dict[str, Any]:
+        """Predictions, novelty and events, and the first curves of one sensor or of all."""
         first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
         summary, step, times = self._summary(start, end, steps, with_channels=True)
         columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
         curves = [each for each in summary.curves if each[0] == "channel" and np.nansum(columns[each][COUNT])]
-        drawn = [each for each in curves if sensor in (None, each[1]) and _is_of(each, channel)]
+        drawn = [each for each in curves if sensor in (None, each[1])]
         reported: dict[str, Bools] = {}
         for each in curves:
             reported[each[1]] = reported.get(each[1], False) | (columns[each][COUNT] > 0)
@@ -91,6 +90,34 @@ class Past:
         counts = {x[1]: np.nan_to_num(own[COUNT]).astype(int).tolist() for x, own in columns.items() if x[0] == "class"}
         novelty = _numbers(columns[NOVELTY][MEAN]) if times else []
         return {"from": start, "to": end, "step": step, "times": times, "mean_novelty": novelty, "frames": counts}
+
+    def while_running(self, start: float, end: float, channel: str) -> dict[str, Any]:
+        """The curves of a channel or a feature, without the stops, in steps so long that the loads even out."""
+        fine, step, _ = self._summary(start, end, FINE_STEPS, with_channels=True)
+        columns, usual = dict(zip(fine.curves, fine.table.transpose(2, 1, 0), strict=True)), self._usual()
+        means = {each: own[MEAN] for each, own in columns.items() if each[0] == "channel" and np.nansum(own[COUNT])}
+        chosen = [each for each in means if f"{channel}.".startswith(f"{each[1]}.{each[2]}.")]
+        bands = _bands(usual, means, off := columns.get(("class", OFF))) if usual else {}
+        # Each edge of a band goes through `in_steps` as a curve of its own, which counts as the channel's frames do.
+        edges = {
+            (*each, str(side)): _like(columns[each], bands[each][side])
+            for each in chosen
+            if each in bands
+            for side in (0, 1)
+        }
+        own = {each: columns[each] for each in chosen} | edges
+        runs = np.ones(len(fine.times), bool) if off is None or np.all(off[COUNT] > 0) else ~(off[COUNT] > 0)
+        table = np.stack([*own.values()]).transpose(2, 1, 0) if own else fine.table[:, :, :0]
+        step = max(step, (end - start) / RUNNING_STEPS)
+        summary = Summary(tuple(own), fine.times[runs], table[runs]).in_steps(micros(step))
+        coarse = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        curves = [
+            self._curve(each, coarse[each], usual)
+            | {"expected": [_numbers(coarse[(*each, side)][MEAN]) for side in "01"] if each in bands else None}
+            for each in chosen
+        ]
+        times = [self.to_wall(seconds(each)) for each in summary.times.tolist()]
+        return {"from": start, "to": end, "step": step, "times": times, "channels": curves}
 
     def _summary(self, start: float, end: float, steps: int, with_channels: bool) -> tuple[Summary, float, list[float]]:
         """With its step, and the start of each."""
@@ -178,9 +205,10 @@ class Past:
                     }
 
 
-def _is_of(curve: Curve, channel: str | None) -> bool:
-    """`channel` may be one of its features too."""
-    return channel is None or f"{channel}.".startswith(f"{curve[1]}.{curve[2]}.")
+def _like(column: Floats, means: list[float | None]) -> Floats:
+    """A column of a summary with these means."""
+    own = np.array(means, np.float32)
+    return np.stack([own, own, own, np.where(np.isnan(own), 0, column[COUNT])])
 
 
 def _bands(usual: Usual, means: Mapping[Curve, Floats], off: Floats | None) -> dict[Curve, list[list[float | None]]]:
