@@ -142,7 +142,7 @@ class LearnerState:
         waiting = roles.newcomers if teachers and teachers <= set(roles.present) else []
         if waiting:
             labels = self.memory.labels_by_sensor()
-            waiting = [name for name in waiting if 4 * labels.get(name, 0) < max(labels.values())]
+            waiting = [name for name in waiting if 4 * labels.get(name, 0) <= max(labels.values())]
         sensors = frozenset(roles.present) if roles.newcomers else roles.members  # a dead one may return with a fault
         own = layout.only(sensors.difference(waiting))
         return Watched(own, layout.only(teachers) if teachers else None, layout.only(sensors))
