@@ -11,7 +11,7 @@ from edge_runtime.handover.case import find_case
 from edge_runtime.predictor import Predictors
 from edge_runtime.readings.liveness import Liveness
 from edge_runtime.records import Event
-from edge_runtime.status.handover import classes_by_state, refused, untested
+from edge_runtime.status.handover import classes_by_state, refused, unproven_classes, untested
 from edge_runtime.status.snapshot import Obstacle, Verdict
 from trainer.interface import Handover, Sensor
 from trainer.saving import Unsaved
@@ -158,7 +158,8 @@ class Judge:
     def _announce(self, now: float) -> None:
         verdict, generation = self.verdict(), self._liveness.generation
         if verdict and verdict["ready"]:
-            if not self._announced:
+            # Whoever was told to keep the old sensors for a class has to hear that this is over, and the reverse.
+            if not self._announced or bool(unproven_classes(verdict)) != bool(unproven_classes(self._announced[1])):
                 self._emit(_event(now, verdict))
             self._announced = generation, verdict
         elif self._announced:
