@@ -1,1 +1,1 @@
-"""A simulated pump, watched by three sensors in turn and labelled only under the first."""
+"""A simulated pump, watched by four sensors in turn and labelled only under the first."""

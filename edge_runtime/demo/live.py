@@ -19,22 +19,23 @@ from pathlib import Path
 
 from edge_runtime.demo.maps import map_text
 from edge_runtime.demo.narration import Narrator, make_folder
-from edge_runtime.demo.pump import LABELLED_UNTIL, RATE, SECONDS, Run, simulate
+from edge_runtime.demo.pump import RATE, SECONDS, Run, simulate
 from edge_runtime.replay.terminal import stop_on_signal
 from edge_runtime.service.query import running_status
 from edge_runtime.status.text import dashboard_url
 from edge_runtime.store.state import StateDir
+from sensor_adapters.errors import InputError
 
 START_PATIENCE = 120.0  # seconds
 
 
-def run_live(folder: Path, seed: int, speed: int) -> None:
+def run_live(folder: Path, seed: int, speed: int, page_port: int | None) -> None:
     run, config, state_dir = simulate(seed), folder / "live.yaml", folder / "live-state"
     make_folder(folder)
     with StateDir(state_dir).lock():  # each demo starts afresh, but never under one that is running
         shutil.rmtree(state_dir)
     with stop_on_signal() as stop, _terminal() as (device, port):
-        config.write_text(map_text(seed, speed, port))
+        config.write_text(map_text(seed, speed, port, page_port))
         narrator = Narrator(run)
         print(
             f"It writes to {port} at {speed} times real time, for {SECONDS / speed:.0f} s or until Ctrl-C. Meanwhile:\n"
@@ -72,15 +73,18 @@ def _terminal() -> Iterator[tuple[int, str]]:
 
 
 def _wait_until_ready(service: subprocess.Popen[str], state_dir: Path, stop: threading.Event) -> None:
-    """Sped up, the pump would be through its labels before torch has been imported."""
+    """Sped up, the pump would be through its baseline before torch has been imported."""
     deadline = time.monotonic() + START_PATIENCE
     while not stop.wait(0.2):
         if service.poll() is not None or time.monotonic() > deadline:
             raise OSError("the service did not start")
         status = running_status(StateDir(state_dir))
         if status and status["sources"]["usb"]["connected"] and status["learner"]:
-            if url := dashboard_url(status):
-                print(f"Watch it, and label it, at {url}\n", flush=True)
+            if (url := dashboard_url(status)) is None:
+                raise InputError(
+                    f"there is no page: {status['problems']['dashboard'].partition(';')[0]}. Give another --port."
+                )
+            print(f"Watch it at {url}", flush=True)
             return
 
 
@@ -88,13 +92,13 @@ def _play(
     run: Run, device: int, start: float, period: float, service: subprocess.Popen[str], stop: threading.Event
 ) -> None:
     start += time.monotonic() - time.time()
-    for step, condition in enumerate(run.conditions, 1):
+    for step in range(1, SECONDS * RATE + 1):
         if stop.wait(max(start + step * period / RATE - time.monotonic(), 0)) or service.poll() is not None:
             return
         rows = {name: table[step - 1] for name, table in run.readings.items()}
         lines = [f"{name}:{','.join(map(str, row))}\n" for name, row in rows.items() if not math.isnan(row[0])]
-        if step % RATE == 0 and step <= LABELLED_UNTIL * RATE:
-            lines.append(f"label:{condition}\n")
+        if label := run.label(step):
+            lines.append(f"label:{json.dumps({'label': label})}\n")
         with suppress(BlockingIOError):
             os.write(device, "".join(lines).encode())
 

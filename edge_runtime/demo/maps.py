@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from edge_runtime.demo.pump import CLASSES, SENSORS
+from edge_runtime.demo.pump import BASELINE, SENSORS
 from sensor_adapters.value_types import format_duration
 
 PERIOD, WINDOW, TIMEOUT = 1, 2, 10  # in the pump's seconds
 
 
-def map_text(seed: int, speed: int = 1, port: str | None = None) -> str:
-    """With a port, the map is for `run`, and its times are shortened as the pump is sped up."""
-    every, window, timeout = (format_duration(round(span / speed, 6)) for span in (PERIOD, WINDOW, TIMEOUT))
+def map_text(seed: int, speed: int = 1, port: str | None = None, page_port: int | None = None) -> str:
+    """With a serial port, the map is for `run`, and its times are shortened as the pump is sped up."""
+    spans = (PERIOD, WINDOW, TIMEOUT, BASELINE)
+    every, window, timeout, baseline = (format_duration(round(span / speed, 6)) for span in spans)
     lines = [
         "# A simulated pump. Nothing here says when a sensor comes or goes, or which replaces which.",
         "version: 1",
         "task:",
         "  name: pump",
-        f"  classes: [{', '.join(CLASSES)}]",
+        f"  baseline: {baseline}",
         f"  every: {every}",
         f"  window: {window}",
         "learner:",
@@ -35,6 +36,7 @@ def map_text(seed: int, speed: int = 1, port: str | None = None) -> str:
             "sources:",
             f"  usb: {{type: serial, port: {port}, baud: 115200}}",
             "labels: {source: usb, prefix: 'label:'}",
+            *([] if page_port is None else [f"dashboard: {{port: {page_port}}}"]),
             "service: {log_level: warning}",
             "outputs:",
             "  - {type: jsonl, path: '-', records: [prediction, event]}",

@@ -9,15 +9,36 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from edge_runtime.features.extractor import Doubles
 
-CLASSES = ("ok", "cavitation", "bearing")
+HEALTHY = "normal"
+CLASSES = (HEALTHY, "cavitation", "bearing")
 RATE = 5  # readings a second
-SECONDS = 2600
-LABELLED_UNTIL = 600
-HEALTHY = (585, 830)  # around the first swap
+SECONDS = 4300
+BASELINE = 400
+
+
+class Fault(NamedTuple):
+    name: str
+    start: int  # seconds
+    end: int
+    labelled_from: int | None = None
+
+
+#: Each is labelled only the first time. The first swap is on a healthy pump, and the others see both faults.
+FAULTS = (
+    Fault("bearing", 460, 580, labelled_from=480),
+    Fault("cavitation", 760, 880, labelled_from=780),
+    Fault("bearing", 1060, 1120),
+    Fault("cavitation", 1680, 1740),
+    Fault("bearing", 2000, 2120),
+    Fault("cavitation", 2300, 2420),
+    Fault("bearing", 2800, 2860),
+    Fault("cavitation", 3200, 3320),
+    Fault("bearing", 3500, 3620),
+    Fault("cavitation", 4050, 4110),
+)
 
 
 class Fitted(NamedTuple):
@@ -29,11 +50,11 @@ class Fitted(NamedTuple):
 
 SENSORS = {
     "vibration": Fitted(
-        "an accelerometer on the bearing", {"radial": "mm/s", "axial": "mm/s", "envelope": "g"}, 0, 800
+        "an accelerometer on the bearing", {"radial": "mm/s", "axial": "mm/s", "envelope": "g"}, 0, 1600
     ),
-    "spare": Fitted("another make of it, in other units", {"x": "mil/s", "y": "mil/s", "shock": "m/s2"}, 600, 1550),
-    "drive": Fitted("the motor drive's own meters", {"current": "A", "power_factor": "1", "speed": "rpm"}, 1150, 2250),
-    "microphone": Fitted("a microphone nearby", {"rumble": "dB", "hiss": "dB", "crest": "1"}, 1850, SECONDS),
+    "spare": Fitted("another make of it, in other units", {"x": "mil/s", "y": "mil/s", "shock": "m/s2"}, 1250, 2700),
+    "drive": Fitted("the motor drive's own meters", {"current": "A", "power_factor": "1", "speed": "rpm"}, 1900, 3950),
+    "microphone": Fitted("a microphone nearby", {"rumble": "dB", "hiss": "dB", "crest": "1"}, 3000, SECONDS),
 }
 
 
@@ -46,16 +67,25 @@ class Run(NamedTuple):
     def truth(self, second: int) -> str:
         return self.conditions[min(max(second * RATE, 1), len(self.conditions)) - 1]
 
+    def label(self, step: int) -> str | None:
+        """What the technician says at the reading with this number, which counts from 1."""
+        second, rest = divmod(step, RATE)
+        labelled = (x.name for x in FAULTS if x.labelled_from and x.labelled_from <= second <= x.end)
+        return None if rest else next(labelled, None)
+
 
 def simulate(seed: int) -> Run:
     random = np.random.default_rng(seed)
     steps = SECONDS * RATE
-    condition, severity = _episodes(random, steps)
-    cavitation, wear = (_lag(severity * (condition == index), 0.3) for index in (1, 2))
+    condition = np.zeros(steps, np.int64)
+    for fault in FAULTS:
+        condition[fault.start * RATE : fault.end * RATE] = CLASSES.index(fault.name)
 
     def noise(size: float | Doubles) -> Doubles:
         return size * random.standard_normal(steps)
 
+    severity = 1 + np.clip(_lag(noise(1.2), 5), -0.3, 0.3)  # A fault waxes and wanes.
+    cavitation, wear = (_lag(severity * (condition == index), 0.3) for index in (1, 2))
     speed = 0.92 + np.clip(_lag(noise(0.35), 20), -0.08, 0.08)  # of the rated speed, as demand wanders
     surge = cavitation * _lag(noise(1.6), 0.3)  # vapour pockets forming and collapsing
     knocks = wear * random.exponential(1.0, steps)
@@ -81,15 +111,6 @@ def simulate(seed: int) -> Run:
     for name, fitted in SENSORS.items():
         tables[name][: fitted.start * RATE] = tables[name][fitted.end * RATE :] = np.nan
     return Run([CLASSES[index] for index in condition], tables)
-
-
-def _episodes(random: np.random.Generator, steps: int) -> tuple[NDArray[np.int64], Doubles]:
-    """As on a test rig, each condition comes round again at any strength, except while the pump is `HEALTHY`."""
-    order = np.concatenate([random.permutation(len(CLASSES)) for _ in range(SECONDS // 100)])
-    lengths = random.integers(45, 76, len(order)) * RATE
-    condition = np.repeat(order, lengths)[:steps]
-    condition[HEALTHY[0] * RATE : HEALTHY[1] * RATE] = 0
-    return condition, np.repeat(random.uniform(0.7, 1.3, len(order)), lengths)[:steps]
 
 
 def _lag(signal: Doubles, time_constant: float) -> Doubles:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from edge_runtime.demo.maps import map_text
 from edge_runtime.demo.narration import Narrator, make_folder
-from edge_runtime.demo.pump import LABELLED_UNTIL, RATE, SECONDS, SENSORS, Run, simulate
+from edge_runtime.demo.pump import RATE, SECONDS, SENSORS, Run, simulate
 from edge_runtime.records import Record, iso_time
 from edge_runtime.replay import EventFile, Observer, PredictionFile, open_input, replay
 from edge_runtime.sensor_map import load_map
@@ -32,10 +32,9 @@ def write_files(run: Run, folder: Path, seed: int) -> None:
     with (folder / "log.csv").open("w", newline="") as file:
         write = csv.writer(file, lineterminator="\n").writerow
         write(["time", *(f"{name}.{channel}" for name in SENSORS for channel in SENSORS[name].channels), "label"])
-        for step, condition in enumerate(run.conditions, 1):
+        for step in range(1, SECONDS * RATE + 1):
             cells = ["" if math.isnan(value) else value for name in SENSORS for value in run.readings[name][step - 1]]
-            labelled = step % RATE == 0 and step <= LABELLED_UNTIL * RATE
-            write([iso_time(START + step / RATE), *cells, condition if labelled else ""])
+            write([iso_time(START + step / RATE), *cells, run.label(step) or ""])
     truth = (f"{iso_time(START + second)},{run.truth(second)}\n" for second in range(1, SECONDS + 1))
     (folder / "truth.csv").write_text("time,label\n" + "".join(truth))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from edge_runtime.demo.pump import CLASSES, SENSORS, simulate
-from tests.support import COMMAND, run_command, wait_until
+from tests.support import COMMAND, free_port, run_command, wait_until
 
 
 def test_the_pump_behaves_like_one():
@@ -18,9 +18,9 @@ def test_the_pump_behaves_like_one():
         return {name: np.nanmean(column[np.array(run.conditions) == name]) for name in CLASSES}
 
     current, hiss, envelope = mean("drive", "current"), mean("microphone", "hiss"), mean("vibration", "envelope")
-    assert current["cavitation"] < current["ok"] < current["bearing"]
-    assert hiss["ok"] < hiss["bearing"] < hiss["cavitation"]
-    assert envelope["ok"] < envelope["cavitation"] < envelope["bearing"]
+    assert current["cavitation"] < current["normal"] < current["bearing"]
+    assert hiss["normal"] < hiss["bearing"] < hiss["cavitation"]
+    assert envelope["normal"] < envelope["cavitation"] < envelope["bearing"]
 
 
 @pytest.mark.slow
@@ -41,9 +41,12 @@ def test_the_model_outlives_three_sensors_with_labels_under_the_first_only(tmp_p
         assert [generation, sensor, str(len(right)), f"{np.mean(right):.3f}"] in [
             line.split()[:4] for line in shown.splitlines()
         ]
-    assert shown.count("generation_changed") == 3
-    assert {truth[row["time"]] for row in predictions[600:] if row["generation"] == "1"} == {"ok"}
-    assert "spare can take over. Not tested, but carried over from the old sensor's history: cavitation" in shown
+    story = " ".join(shown.split())
+    assert story.count("took over") == story.count("Safe to unplug") == 3
+    assert "Faults that raised an alarm: 10 of 10. Alarms on a healthy pump: 0." in story
+    assert story.index("Alarm 1: unfamiliar readings. vibration.envelope") < story.index("Alarm 1: bearing.")
+    assert "not for: normal" not in story
+    assert "spare can take over. Not tested, but carried over from the old sensor's history: bearing" in story
     run_command("check", folder / "map.yaml")
 
 
@@ -56,14 +59,15 @@ def test_the_live_demo_feeds_a_real_service_and_stops_it(tmp_path):
         )
         return json.loads(result.stdout or "{}")
 
-    arguments = [COMMAND, "demo", "--live", "--speed", "25", "--folder", tmp_path]
+    arguments = [COMMAND, "demo", "--live", "--speed", "25", "--folder", tmp_path, "--port", str(port := free_port())]
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as demo:
         try:
-            assert any("accuracy" in line for line in demo.stdout)
+            assert any(f":{port}/" in line for line in demo.stdout)
+            assert any("> Alarm 1: bearing" in line for line in demo.stdout)
             wait_until(lambda: status()["running"])
         finally:
             demo.send_signal(signal.SIGINT)
-        assert "repeat last label" in demo.communicate()[0]
+        assert "Faults that raised an alarm" in demo.communicate()[0]
     assert demo.returncode == 0
     stopped = status()
     assert (stopped["running"], stopped["sensors"]["vibration"]["role"]) == (False, "member")
