@@ -123,4 +123,5 @@ def test_a_second_replacement_raises_no_alarm_on_a_healthy_machine():
     plant.play(400, without=["third"])
     plant.play(200, without=["first", "third"])
     assert np.mean(plant.play(600, without=["first"]) == "normal") >= 0.95
+    assert plant.bench.pipeline.predictors.serving.session.listed("novelty_features") == ["second.vib"]
     assert plant.events("alarm_raised") == []
