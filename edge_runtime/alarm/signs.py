@@ -31,6 +31,11 @@ def _blind_after(sensor_map: SensorMap) -> float:
     return task.blind_after or max(least, frames, *timeouts)
 
 
+def _says_something(prediction: Prediction) -> bool:
+    """Although it is not the model's own class."""
+    return prediction.unfamiliar or (prediction.reason == "held" and prediction.prediction != UNKNOWN)
+
+
 @dataclass
 class Signs:
     """It gives the same for a block of frames as one by one. Times are microseconds."""
@@ -89,9 +94,7 @@ class Signs:
                 self._piece = FORECAST_PIECE * frames
                 self.trends.take(time, trends)
             reason = prediction.reason if prediction else "untrained"
-            if reason is None or (
-                prediction and (prediction.unfamiliar or (reason == "held" and prediction.prediction != UNKNOWN))
-            ):
+            if reason is None or (prediction and _says_something(prediction)):
                 blindness.count_answer(time, step)
             elif reason in ("stopped", "silenced") or is_learning or not (prediction or self._has_baseline):
                 blindness.count_rest(time, step)

@@ -209,6 +209,7 @@ class Review:
             "names": answers.names,
             **story.lanes.view(start, end),
             "plots": story.plots,
+            "alarms": story.alarms(end),
             "episodes": story.episodes(end),
             "latents": list(story.latents),
             "most_latents": story.latents.maxlen,

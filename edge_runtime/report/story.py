@@ -9,6 +9,7 @@ from edge_runtime.dashboard.lanes import Lanes
 from edge_runtime.records import Event, Record
 from edge_runtime.replay import Observer
 from edge_runtime.report.figures import MOST_POINTS, latent_plane
+from edge_runtime.status.alarm_text import readings, title
 from edge_runtime.status.event_text import event_text
 from edge_runtime.status.watch_text import channels_text
 from edge_runtime.store.history import Past
@@ -30,6 +31,7 @@ class Story(Observer):
         self.latents: deque[dict[str, Any]] = deque(maxlen=MOST_OVERLAPS)
         self.plots: dict[str, Any] | None = None
         self._episodes: dict[int, dict[str, Any]] = {}
+        self._alarms: dict[int, dict[str, Any]] = {}
         self._agreement: list[tuple[float, float | None]] = []
         self._overlap_frames = 0
 
@@ -42,8 +44,20 @@ class Story(Observer):
                 self._episodes[record.details["episode"]] = {"from": record.time, "text": text}
             elif record.event == "unfamiliar_ended" and (episode := self._episodes.get(record.details["episode"])):
                 episode["to"] = episode["from"] + record.details["seconds"]
+            elif record.event.startswith("alarm_"):
+                self._follow_alarm(record)
             if self.event_counts[record.event] <= MOST_EVENTS:
                 self.events.append({**record.as_json(), "text": event_text(record)})
+
+    def _follow_alarm(self, event: Event) -> None:
+        """Its title is the last that it had, and its readings are those that raised it."""
+        if (number := event.details["alarm"]) in self._alarms or len(self._alarms) < MOST_EVENTS:
+            first = self._alarms.get(number) or {"from": event.time, "text": " ".join(readings(event.details))}
+            end = {"to": event.time} if event.event == "alarm_cleared" else {}
+            self._alarms[number] = first | end | {"title": title(event.details), "level": event.details["level"]}
+
+    def alarms(self, end: float) -> list[dict[str, Any]]:
+        return [{"to": end, **each} for each in self._alarms.values()]
 
     def overlap(self, time: float, evidence: Handover | None) -> None:
         self._overlap_frames += 1

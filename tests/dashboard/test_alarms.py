@@ -53,6 +53,9 @@ def test_a_technician_names_an_alarm_on_the_page_and_silences_it(open_page, gate
     expect(alarm.locator(".chart .limit")).to_have_count(1)
     assert fits(page)
 
+    alarm.get_by_role("button", name="This is normal").click()
+    expect(button(page, "Yes, it was healthy")).to_be_visible()
+    assert gateway.status()["labels"] == 0
     page.fill(f"#name-{number}", MARKUP)
     machine.condition = "ok"
     gateway.wait(lambda status: status["episodes"][-1]["ended"], "the end of the episode")

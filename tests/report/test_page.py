@@ -200,6 +200,12 @@ def test_a_what_if_says_what_would_be_lost_and_asks_for_no_repair(report):
         assert "would not be called healthy, for lack of s.x" in text
 
 
+def test_alarms_have_a_lane_and_a_table(report):
+    page, _ = report(signs(100) + signs(20, start=START + 5000).partition("\n")[2], config=None)
+    expect(page.locator("#alarms")).to_contain_text("Warning 1: no answer for too long. At first: Nothing comes from")
+    expect(page.locator(".lane", has_text="Alarms").locator(".track > div")).to_have_count(1)
+
+
 def test_a_log_with_no_labels_has_its_lanes_under_a_time_axis_and_no_empty_scores(report):
     page, _ = report(signs(100, labelled=0), config=None)
     for part in "#history", "#generations":

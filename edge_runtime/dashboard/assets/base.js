@@ -61,6 +61,7 @@ function classColor(classes, name) {
   return index < 0 ? (name === "unfamiliar" ? themed("--bad") : NO_CLASS) : (PALETTE[index] ?? `hsl(${(index * 137.5) % 360} 50% ${index % 2 ? 42 : 66}%)`);
 }
 
+const alarmColor = (level) => (level === "alarm" ? "var(--bad)" : "var(--amber)");
 const dot = (background) => el("span.dot", { style: { background } });
 const legend = (classes, names = classes) => names.map((name) => el("span", null, dot(classColor(classes, name)), name));
 const meter = (share, background) => el("div.meter", null, el("div", { style: { width: percent(share ?? 0, 1), background } }));

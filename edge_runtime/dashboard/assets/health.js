@@ -60,8 +60,6 @@ class HealthCard {
   }
 }
 
-const alarmColor = (level) => (level === "alarm" ? "var(--bad)" : "var(--amber)");
-
 class AlarmList {
   constructor(onShow) {
     Object.assign(this, { onShow, limit: SHOWN_ALARMS });

@@ -3,6 +3,7 @@
 
 const SHOWN_EPISODES = 3;
 const SILENCES = [["1 hour", 3600], ["8 hours", 28800]];
+let askedIfNormal = null; // the episode
 
 function episodeAnswers({ id }) {
   async function answer(label) {
@@ -11,7 +12,10 @@ function episodeAnswers({ id }) {
     forgetTyped(`name-${id}`);
     sayLabelled(given);
   }
-  return [nameField(`name-${id}`, answer), action("This is normal", () => answer("normal"))];
+  // A slip of the finger must not make a fault normal.
+  const normal = askedIfNormal === id ? action("Yes, it was healthy", () => answer("normal"), { className: "primary" })
+    : action("This is normal", () => (askedIfNormal = id) && poll());
+  return [nameField(`name-${id}`, answer), normal];
 }
 
 class WatchCard {

@@ -65,6 +65,11 @@ function drawGenerations() {
   section("generations", "Generations", table(headings, report.on_labels.map((each) => row(each).slice(0, headings.length))));
 }
 
+function alarmLanes() {
+  const spans = report.alarms.map(({ from, to, title, level }) => ({ from, to, title, color: alarmColor(level) }));
+  return spans.length ? [{ name: "Alarms", spans }] : [];
+}
+
 function episodeLanes() {
   const spans = report.episodes.map(({ from, to, text }) => ({ from, to, title: text, color: themed("--bad") }));
   return spans.length ? [{ name: "Unfamiliar", thin: true, spans }] : [];
@@ -84,6 +89,8 @@ function drawPlots(view) {
 }
 
 function drawTimeline() {
+  const alarms = report.alarms.map(({ from, to, title, text }) => [utc(from), duration(to - from), [el("b", null, title), ". ", text && `At first: ${text}`]]);
+  if (alarms.length) section("alarms", "Alarms", table(["Raised", "Stood#", "Cause"], alarms));
   const episodes = report.episodes.map(({ from, to, text }) => [utc(from), duration(to - from), text]);
   if (episodes.length) section("episodes", "Unfamiliar episodes", table(["Announced", "Lasted#", "What stood out"], episodes));
   // With no line to draw, all that is left of the chart is the time axis of the lanes.
@@ -96,7 +103,7 @@ function drawTimeline() {
   const onSelect = (span) => {
     const view = { from: report.from, to: Math.max(report.to, report.from + 1), ...span };
     const classes = Object.keys(runs).map((name) => classLane(name, runs[name], report.classes, view, LANE_COLUMNS));
-    const lanes = [...classes, ...episodeLanes(), ...sensorLanes(report.generations, report.sensors, report.to)];
+    const lanes = [...alarmLanes(), ...classes, ...episodeLanes(), ...sensorLanes(report.generations, report.sensors, report.to)];
     timeline.select(null);
     timeline.draw({ ...view, data, overlaps: report.overlaps, lanes, plots: drawPlots(view) });
   };
