@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from edge_runtime.common.micros import NEVER, seconds
+from edge_runtime.common.micros import LONG_AGO, NEVER, seconds
 from edge_runtime.records import Event, EventName, ShowTime
 from edge_runtime.status.alarms import About, AlarmStatus, Change
 from edge_runtime.store.ledger.alarms import Alarm, AlarmBook
@@ -47,14 +47,19 @@ class Alarms:
 
     def report(self, time: int, key: str, sign: About, subjects: Sequence[str], change: Change | None = None) -> None:
         """A sign has appeared, or says something new. Newer readings alone are kept, and are no event."""
+        named = {*sign["channels"], *(each["channel"] for each in sign["trends"])}
+        involved = [*(each for each in subjects if each in named), *(each["channel"] for each in sign["limits"])]
         if (alarm := self._alarm_for(key, sign, subjects)) is None:
             self._newest = max([self._newest, *(each.number for each in self._book.every()[-1:])]) + 1
-            self._tell(time, "alarm_raised", Alarm(self._newest, time, {key: sign}, [key], sorted(subjects), []))
+            self._tell(
+                time, "alarm_raised", Alarm(self._newest, time, {key: sign}, [key], sorted(subjects), [*involved], [])
+            )
             return
         changed = alarm._replace(
             signs=alarm.signs | {key: sign},
             present=list(dict.fromkeys([*alarm.present, key])),
             subjects=sorted({*alarm.subjects, *subjects}),
+            involved=list(dict.fromkeys([*alarm.involved, *involved])),
         )
         before, after = alarm.about, changed.about
         has_risen = (before["level"], after["level"]) == ("warning", "alarm")
@@ -114,8 +119,10 @@ class Alarms:
             self._clear(time, alarm)
 
     def name_cleared(self, fault: str | None, first: int, last: int) -> None:
-        """A label gives the alarms that were raised in its span their cause in the history, or takes that back."""
-        for alarm in (each for each in self._book.every() if first <= each.raised <= last and each.cleared is not None):
+        """A label gives the alarms that stood in its span their cause in the history, or takes that back."""
+        for alarm in (
+            each for each in self._book.every() if each.raised <= last and first <= (each.cleared or LONG_AGO)
+        ):
             if alarm.named != fault and (alarm.named or alarm.about["kind"] == "unfamiliar"):
                 self._book.put(alarm._replace(named=fault))
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from edge_runtime.alarm.comparison import Comparison
 from edge_runtime.alarm.episodes import Episodes
-from edge_runtime.alarm.novelty import Novelty
+from edge_runtime.alarm.novelty import Novelty, successors, twins_of
 from edge_runtime.alarm.resemblance import Resemblance
 from edge_runtime.alarm.suspects import Suspects
 from edge_runtime.alarm.trends import BATCHES, Trends
@@ -75,6 +75,7 @@ class _Served:
         self.healthy_reference = predictor.healthy_reference if predictor else None
         self.knows_one_class = predictor is not None and predictor.knows_one_class
         self.watched = predictor.watched if predictor else set()
+        self.twins = twins_of(predictor) if predictor else {}
         self.established = set(predictor.session.listed("novelty_features") if predictor else ())  # without newcomers
         #: Whether it is of a method that judges novelty, although this one may have had too few frames for that.
         self.should_judge = predictor is not None and predictor.exported.judges_novelty
@@ -116,6 +117,13 @@ class Familiarity:
         """Whether the served predictor would notice an untaught fault in it. One that judges no novelty is excused."""
         watched = self._served.watched
         return not watched or not watched.isdisjoint(self._sensors[sensor].features)
+
+    def still_watched(self, features: list[str]) -> list[str]:
+        """Those of these features and of their successors in which the served predictor would notice a fault."""
+        served = self._served
+        heirs = successors(served.twins, self._sensors.values())
+        own = [*features, *(heirs[each][0] for each in features if each in heirs)]
+        return [each for each in own if each in served.watched or not served.watched]
 
     def judge(
         self, times: list[int], answer: Answer, features: Features, names: Sequence[str], lacks_watched: bool

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,7 +23,7 @@ class Forecast:
     on when the change has become unfamiliar or has been named.
     """
 
-    _pieces: deque[tuple[int, float, float]] = field(default_factory=lambda: deque(maxlen=PIECES))
+    _pieces: list[tuple[int, float, float]] = field(default_factory=list)
     _extremes: tuple[float, float] | None = None
     _frames: int = 0
 
@@ -33,7 +32,7 @@ class Forecast:
         low, high = self._extremes or (value, value)
         self._extremes, self._frames = (min(low, value), max(high, value)), self._frames + 1
         if has_ended := self._frames >= piece:
-            self._pieces.append((time, *self._extremes))
+            self._pieces = [*self._pieces[1 - PIECES :], (time, *self._extremes)]
             self._extremes, self._frames = None, 0
         return has_ended
 

@@ -35,6 +35,22 @@ def coverage(predictor: Predictor | None, sensors: Iterable[Sensor]) -> Coverage
     return found
 
 
+def successors(twins: Mapping[str, tuple[str, int]], sensors: Iterable[Sensor]) -> dict[str, tuple[str, int]]:
+    """For an old feature, its twin or else its namesake in the sensor that `replaces` its own, with the sign."""
+    named = {
+        f"{each.replaces}{feature.removeprefix(each.name)}": (feature, 1)
+        for each in sensors
+        if each.replaces
+        for feature in each.features
+    }
+    return named | {old: (new, sign) for new, (old, sign) in twins.items()}
+
+
+def twins_of(predictor: Predictor) -> dict[str, tuple[str, int]]:
+    """For a new feature, the old one that it follows, with the sign."""
+    return {new: (old, sign) for new, old, sign in predictor.session.listed("twins")}
+
+
 @dataclass
 class Novelty:
     """Follows the deviations from one of a predictor's references at a time, which a `kind` names."""
@@ -57,7 +73,7 @@ class Novelty:
 
     def _take(self, predictor: Predictor, kind: str) -> None:
         before, self.features = self.features, predictor.session.metadata(f"{kind}novelty_features")
-        self.twins = {new: (old, sign) for new, old, sign in predictor.session.listed("twins")}
+        self.twins = twins_of(predictor)
         self._follower.rearrange(lambda each: self.moved(each, before, 0))
         self._source, self._absent = (predictor.session, kind), b""
         self._outputs = [kind + name for name in Compared._fields]

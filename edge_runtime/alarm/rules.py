@@ -40,11 +40,11 @@ class _Beyond:
 class LimitState(NamedTuple):
     """A limit during some frames."""
 
-    key: str
+    name: str  # which stays the same when the map changes its bounds
     limit: Limit
     feature: str
     channel: str  # that the feature is of
-    exceeded: Exceeded | None  # once its `hold` has passed
+    is_exceeded: bool  # once its `hold` has passed
     values: Iterator[float]  # one for each frame, and none while the rules are suspended
 
 
@@ -113,8 +113,9 @@ class Rules:
             values = _values(place, features, part)
             self._follow_limit(time, limit, values[0], bool(suspended))
             self._values[key := _key(limit)] = values[-1]
-            exceeded = beyond.announced if (beyond := self._beyond.get(key)) else None
-            states.append(LimitState(key, limit, *self._names[place], exceeded, iter(() if suspended else values)))
+            is_exceeded, own = key in self._beyond and bool(self._beyond[key].announced), () if suspended else values
+            name = f"{limit.channel} {sum(each.limit.channel == limit.channel for each in states)}"
+            states.append(LimitState(name, limit, *self._names[place], is_exceeded, iter(own)))
         return suspended
 
     def interrupt(self, only: Limit | None = None) -> None:
@@ -138,14 +139,14 @@ class Rules:
             beyond = self._beyond.setdefault(key, _Beyond(time))
             beyond.within = 0
             if not beyond.announced and time - beyond.since >= micros(limit.hold):
-                beyond.announced = _details(limit, value)
-                self._emit(Event(seconds(time), "limit_exceeded", details=_details(limit, value)))
+                beyond.announced = exceeded_at(limit, value)
+                self._emit(Event(seconds(time), "limit_exceeded", details=exceeded_at(limit, value)))
         elif beyond and (paused or not math.isnan(value)):
             beyond.within += 1
             if paused or not beyond.announced or beyond.within >= CLEAR_FRAMES:
                 del self._beyond[key]
                 if beyond.announced:
-                    self._emit(Event(seconds(time), "limit_cleared", details=_details(limit, value)))
+                    self._emit(Event(seconds(time), "limit_cleared", details=exceeded_at(limit, value)))
 
     def limits(self, show: ShowTime) -> list[LimitStatus]:
         return [
@@ -197,5 +198,5 @@ def _rounded(value: float) -> float | None:
     return float(f"{value:.6g}") if math.isfinite(value) else None
 
 
-def _details(limit: Limit, value: float) -> Exceeded:
+def exceeded_at(limit: Limit, value: float) -> Exceeded:
     return {"channel": limit.channel, "above": limit.above, "below": limit.below, "value": _rounded(value)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from edge_runtime.alarm.abnormal import Abnormal
@@ -74,19 +74,23 @@ class Signs:
         self,
         times: Sequence[int],
         predictions: Sequence[Prediction | None],
+        names: Iterable[str | None],
         noticed: Noticed,
         unread: Sequence[str],
         is_learning: bool,
     ) -> None:
-        """For the next frames of those that `limits` has begun. `unread` has the channels that they lack."""
+        """For the next frames of those that `limits` has begun.
+
+        `names` are the model's own classes for them, and `unread` has the channels that they lack.
+        """
         blindness = self.blindness
         blindness.resume_frames(times[0])
-        for time, prediction in zip(times, predictions, strict=True):
+        for time, prediction, name in zip(times, predictions, names, strict=False):
             step, self.last = min(time - self.last, self._longest_step), time
             if self.alarms.due < time:
                 self.alarms.advance(time)
             if prediction:
-                self.abnormal.follow(time, step, prediction, noticed.departures.get(time))
+                self.abnormal.follow(time, step, prediction, name, noticed.departures.get(time))
             if self.limits.states and self.limits.follow(time, step, self._piece):
                 self.trends.review(time)
             if time in noticed.trends:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edge_runtime.alarm.comparison import Comparison
-from edge_runtime.alarm.novelty import Novelty
+from edge_runtime.alarm.novelty import Novelty, successors
 from edge_runtime.common.micros import seconds
 from edge_runtime.predictor.explanation import Cause, Expected, groups_of
 from edge_runtime.records import Event, ShowTime
@@ -64,13 +64,13 @@ class Trends:
         """At the end of a piece, it returns the causes of the trends that begin."""
         if novelty.features != self._features:
             self._take(novelty, comparison.sensors)
-        self._pieces[-1] = np.nan_to_num(self._pieces[-1]) + batch.deviation / BATCHES
+        lacking = np.where(novelty.view.given, 0, np.nan)  # A piece says nothing of a feature that was missing in it.
+        self._pieces[-1] += batch.deviation / BATCHES + lacking
         self._batches = (self._batches + 1) % BATCHES
         if self._batches:
             return None
         pieces, self._times, view = self._pieces[-PIECES:], [*self._times[1 - PIECES :], time], novelty.view
-        pieces[-1, ~view.given] = np.nan
-        self._pieces = np.vstack([pieces, np.zeros(len(self._features))])
+        self._pieces = np.vstack([pieces, lacking])
         metric, rows, begun = view.rules.lasting, np.vstack([pieces, batch.level]), []
         if view.lasting.sizes(newest := np.nan_to_num(pieces[-1:]))[0] >= TREND:
             for cause in comparison.causes_of(newest[0], metric, 1):
@@ -84,9 +84,13 @@ class Trends:
         return begun
 
     def _take(self, novelty: Novelty, sensors: Mapping[str, Sensor]) -> None:
-        """For a reference with other features. A twin goes on with its old sensor's trend."""
-        self._pieces, self._features = novelty.moved(self._pieces, self._features, np.nan), novelty.features
-        heirs = {old: (new, sign) for new, (old, sign) in novelty.twins.items() if new in self._features}
+        """For a reference with other features. A successor goes on with its old sensor's trend."""
+        is_first = not self._features
+        self._pieces = novelty.moved(self._pieces, self._features, 0 if is_first else np.nan)
+        self._features = novelty.features
+        heirs = {
+            old: new for old, new in successors(novelty.twins, sensors.values()).items() if new[0] in self._features
+        }
         groups = groups_of(sensors.values(), self._features)
         channels = {self._features[column]: each.name for each in groups for column in each.columns}
         for channel, trend in list(self.channels.items()):

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 
 from edge_runtime.alarm.baseline import Baseline
 from edge_runtime.alarm.episodes import Episodes
-from edge_runtime.alarm.familiarity import Familiarity
+from edge_runtime.alarm.familiarity import Familiarity, Judged
 from edge_runtime.alarm.novelty import coverage
 from edge_runtime.alarm.rules import Rules
 from edge_runtime.alarm.signs import Signs
 from edge_runtime.alarm.suspects import Suspects
 from edge_runtime.alarm.trends import Trends
 from edge_runtime.common.micros import seconds
-from edge_runtime.predictor import Predictors
+from edge_runtime.predictor import Answer, Predictors
 from edge_runtime.records import OFF, UNFAMILIAR, Event, Reason, ShowTime
 from edge_runtime.sensor_map import SensorMap
 from edge_runtime.status.snapshot import WatchStatus
 from edge_runtime.store.ledger import Ledger
-from trainer.interface import Sensor
+from trainer.interface import Features, Sensor
 from trainer.saving import Unsaved
 
 
@@ -62,6 +62,15 @@ class Watch:
         serving, mostly = self._predictors.serving, self.baseline.mostly
         made = serving.exported.stamp if serving and not self._predictors.pinned else None
         return not self.learning and (made is None or mostly is None or made >= mostly)
+
+    def judge(
+        self, times: list[int], answer: Answer, features: Features, names: Sequence[str], lacks_watched: bool
+    ) -> Judged:
+        """As `Familiarity.judge`, but no frame is watched once what has shown a standing alarm is gone."""
+        judged = self.familiarity.judge(times, answer, features, names, lacks_watched)
+        if self.signs.abnormal.is_out_of_sight(times[0], self.familiarity.still_watched):
+            return judged._replace(findings=[each._replace(is_watched=False) for each in judged.findings])
+        return judged
 
     def rest(self, time: int, reason: Reason) -> None:
         """The frames from this time on are not judged. A stop repairs nothing, so an episode outlasts it."""

@@ -129,14 +129,14 @@ class Answers:
         rows, alone = probabilities.tolist(), bool(seen.sight.doubted)
         places = self.decisions.likeliest(times, classes, rows, answer.persistence, alone)
         names, confidences = [classes[place] for place in places], [*map(list.__getitem__, rows, places)]
-        novelties, findings, noticed = self._watch.familiarity.judge(times, answer, features, names, seen.lacks_watched)
+        novelties, findings, noticed = self._watch.judge(times, answer, features, names, seen.lacks_watched)
         doubts = [each < task.threshold for each in confidences]
         decisions: list[Decision] = []
         for (name, finding, is_doubtful), run in runs(zip(names, findings, doubts, strict=True)):
             is_healthy, is_only = name in self._healthy, self._watch.familiarity.knows_one_class
             case = Case(task, None, name, is_healthy, is_only, is_doubtful, seen.sight, finding)
             decisions += self.decisions.decide(times[run], case, confidences[run], classes, rows[run])
-        return self._publish(times, decisions, novelties, noticed)
+        return self._publish(times, decisions, novelties, names, noticed)
 
     def _give_without_answer(self, times: list[int]) -> Sequence[Prediction | None]:
         if not (self._has_predicted or self._predictors.version):
@@ -150,7 +150,7 @@ class Answers:
 
     def _withhold(self, times: list[int]) -> list[None]:
         self._stands, predictions = False, [None] * len(times)
-        self._watch.signs.follow(times, predictions, NOTHING_NOTICED, (), self._watch.learning)
+        self._watch.signs.follow(times, predictions, repeat(None), NOTHING_NOTICED, (), self._watch.learning)
         self._outbox.publish(())
         return predictions
 
@@ -159,6 +159,7 @@ class Answers:
         times: list[int],
         decisions: Sequence[Decision],
         novelties: Iterable[float | None],
+        names: Sequence[str] = (),
         noticed: Noticed = NOTHING_NOTICED,
     ) -> list[Prediction]:
         generation, phase, version = self._liveness.generation, self.phase, self._predictors.version
@@ -167,7 +168,9 @@ class Answers:
             for time, (name, confidence, reason), novelty in zip(times, decisions, novelties, strict=False)
         ]
         self.last, self._stands = predictions[-1], True
-        self._watch.signs.follow(times, predictions, noticed, self._sights.newest.unread, self._watch.learning)
+        self._watch.signs.follow(
+            times, predictions, names or repeat(None), noticed, self._sights.newest.unread, self._watch.learning
+        )
         self._outbox.publish(predictions)
         return predictions
 

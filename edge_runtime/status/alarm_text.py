@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from edge_runtime.common.tables import table
-from edge_runtime.status.alarms import AlarmStatus, Change, Kind, TimeLeft, standing
+from edge_runtime.status.alarms import AlarmStatus, Change, Exceeded, Kind, TimeLeft, standing
 from edge_runtime.status.name_lists import abridged
 from edge_runtime.status.reason_text import reason_text
-from edge_runtime.status.watch_text import channels_text, limit_text, trend_text
+from edge_runtime.status.watch_text import bounds_text, channels_text, trend_text
 
 _CAUSES: dict[Kind, str] = {
     "fault": "{cause}",
@@ -65,7 +65,14 @@ def title(alarm: _Json) -> str:
 def advice(alarm: _Json) -> str:
     if alarm["reason"] in ("outside", "drifted", "doubtful", "untrained", "untested", "indistinguishable"):
         return "Look at the machine, and label what it is doing. Until then, a fault may go unseen."
+    if alarm["unread"] and not alarm["reason"]:
+        remedy = "take its limit out of the map" if alarm["kind"] == "limit" else "learn the baseline again"
+        return f"Look at the machine. If the sensor is gone for good, {remedy} once the machine is healthy."
     return _ADVICE[alarm["kind"]].format(cause=alarm["cause"])
+
+
+def _furthest_text(limit: Exceeded) -> str:
+    return f"{limit['channel']} went {bounds_text(limit)}, to {limit['value']:.4g}."
 
 
 def _time_left_text(left: TimeLeft) -> str:
@@ -79,7 +86,7 @@ def _time_left_text(left: TimeLeft) -> str:
 
 def readings(alarm: _Json) -> Iterator[str]:
     """The sentences that say what was seen."""
-    yield from map(limit_text, alarm["limits"])
+    yield from map(_furthest_text, alarm["limits"])
     if alarm["channels"]:
         yield f"{channels_text(alarm['channels'])}."
     yield from map(trend_text, alarm["trends"])
@@ -88,6 +95,8 @@ def readings(alarm: _Json) -> Iterator[str]:
         yield f"Nothing comes from {abridged(alarm['unread']) or 'the sensors'}."
     elif alarm["reason"]:
         yield reason_text(alarm["reason"]) + f" It lacks {abridged(alarm['unread'])}." * bool(alarm["unread"])
+    elif alarm["unread"]:
+        yield f"This cannot clear without {abridged(alarm['unread'])}, which is not watched now."
 
 
 def with_words(alarm: AlarmStatus) -> dict[str, Any]:
@@ -126,11 +135,7 @@ def alarm_lines(alarms: Sequence[AlarmStatus], answerable: bool) -> Iterator[str
 def alarms_table(alarms: Sequence[AlarmStatus]) -> str:
     def row(each: AlarmStatus) -> list[object]:
         times = (time and f"{time:.19}Z" for time in (each["raised"], each["cleared"]))
-        channels = [*each["channels"], *(x["channel"] for x in each["limits"]), *(x["channel"] for x in each["trends"])]
-        where, notes = (
-            abridged(dict.fromkeys([*channels, *each["unread"]])),
-            "; ".join(x["note"] for x in each["notes"]),
-        )
+        where, notes = abridged(each["involved"] or each["unread"]), "; ".join(x["note"] for x in each["notes"])
         return [each["alarm"], each["level"], each["cause"], where, *times, state_words(each), notes]
 
     return table(["alarm", "level", "cause", "channels", "raised", "cleared", "state", "notes"], list(map(row, alarms)))

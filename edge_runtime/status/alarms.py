@@ -18,7 +18,7 @@ class Exceeded(TypedDict):
     channel: str
     above: float | None
     below: float | None
-    value: float | None
+    value: float | None  # in an alarm, the furthest
 
 
 class Trend(TypedDict):
@@ -50,7 +50,7 @@ class About(TypedDict):
     trends: list[Trend]
     time_left: list[TimeLeft]
     reason: str | None  # for being blind: that of the predictions, or `outage`
-    unread: list[str]  # and the sensors or channels that are lacking
+    unread: list[str]  # the sensors or channels that are lacking, and without which it cannot clear
 
 
 class Note(TypedDict):
@@ -60,6 +60,7 @@ class Note(TypedDict):
 
 class AlarmStatus(About):
     alarm: int
+    involved: list[str]  # all the channels that it has been about
     raised: str
     cleared: str | None
     acknowledged: str | None
@@ -94,6 +95,7 @@ def together(signs: Collection[About]) -> About:
         "level": "alarm" if any(sign["level"] == "alarm" for sign in signs) else "warning",
         "novelty": max((sign["novelty"] for sign in signs if sign["novelty"] is not None), default=None),
         "channels": {name: each for sign in signs for name, each in sign["channels"].items()},
+        "unread": list(dict.fromkeys(each for sign in signs for each in sign["unread"])),
         "limits": [each for sign in signs for each in sign["limits"]],
         "trends": [each for sign in signs for each in sign["trends"]],
         "time_left": [each for sign in signs for each in sign["time_left"]],

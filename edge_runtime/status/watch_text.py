@@ -29,9 +29,10 @@ def trend_text(trend: Mapping[str, Any]) -> str:
     'pump.temp has slowly risen by 4.2 from the expected 50. It now changes by +0.31 a day.'
     """
     moved = "risen" if trend["direction"] == "up" else "fallen"
+    rate = float(f"{trend['per_day']:.2g}")
     return (
         f"{trend['feature']} has slowly {moved} by {abs(trend['change']):.3g} from the expected {trend['usual']:.4g}. "
-        f"It now changes by {trend['per_day']:+.2g} a day."
+        f"It now changes by {rate:+g} a day."
     )
 
 
@@ -42,10 +43,13 @@ def suspect_text(suspect: Mapping[str, Any]) -> str:
     )
 
 
+def bounds_text(limit: Mapping[str, Any]) -> str:
+    return " or ".join(f"{side} {limit[side]:g}" for side in ("above", "below") if limit[side] is not None)
+
+
 def limit_text(limit: Mapping[str, Any]) -> str:
-    bounds = [f"{side} {limit[side]:g}" for side in ("above", "below") if limit[side] is not None]
     now = "" if limit["value"] is None else f", at {limit['value']:.6g}"
-    return f"{limit['channel']} is {' or '.join(bounds)}{now}."
+    return f"{limit['channel']} is {bounds_text(limit)}{now}."
 
 
 def baseline_share(status: PipelineStatus) -> float | None:

@@ -8,6 +8,7 @@ from edge_runtime.status.event_text import event_text
 from sensor_adapters.readings import Label
 from tests.alarm.test_life import LIFE
 from tests.trainer.test_expected_behaviour import Plant, plus, ramp, steady
+from trainer.saving import rebuild, snapshot
 
 pytestmark = pytest.mark.torch
 
@@ -40,9 +41,13 @@ def test_a_name_changes_only_the_cause_and_the_fault_is_an_alarm_when_it_returns
 def test_a_name_that_is_undone_leaves_the_alarm_and_one_that_comes_late_is_in_the_history():
     plant, fault = Plant(steady, baseline=200), plus("pump.vib", 20)
     plant.play(40, fault)
-    plant.bench.pipeline.labels.undo(name_episode(plant, "bearing").id)
+    entry = name_episode(plant, "bearing")
+    plant.play(60, fault)
+    plant.bench.pipeline.labels.undo(entry.id)
+    plant.bench.pipeline.review_classes()
+    plant.play(60, fault)
     assert [cause for _, cause, _ in told(plant)] == ["unfamiliar", "bearing", "unfamiliar"]
-    plant.play(100)
+    plant.play(250)
     name_episode(plant, "seal")
     assert [(each["cause"], bool(each["cleared"])) for each in plant.status["alarms"]] == [("seal", True)]
 
@@ -81,6 +86,50 @@ def test_a_limit_on_the_same_channel_is_the_same_alarm_and_a_second_channel_need
     assert plant.status["alarms"][0]["acknowledged"] is None
 
 
+def test_a_shelf_hides_no_burst_on_another_channel():
+    plant, fault = Plant(steady, baseline=200), plus("pump.vib", 20)
+    plant.play(100, fault)
+    with plant.bench.pipeline.alarms() as alarms:
+        alarms.shelve(plant.time * 10**6, 1, 10**12, None)
+    plant.play(30, lambda readings, _: fault(readings, 0) | {"pump.temp": 110})
+    assert [each[0] for each in told(plant)][:3] == ["raised", "shelved", "spread"]
+    assert plant.status["alarms"][0]["involved"] == ["pump.vib", "pump.temp"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("overlap", [0, 200])
+def test_a_sensor_of_another_kind_does_not_make_a_standing_fault_normal(overlap):
+    def truth(vibration):
+        return lambda _: {"old.x": vibration, "new.velocity": 3 * vibration, "drive.amps": 10, "drive.temp": 50}
+
+    plant = Plant(
+        lambda time: {key: x for key, x in truth(5)(time).items() if key != "new.velocity"},
+        200,
+        {"new": {"channels": ["velocity"], "replaces": "old"}},
+    )
+    plant.truth = truth(25)
+    plant.play(100, without=["new"])
+    plant.play(overlap)
+    assert "normal" not in plant.play(900, without=["old"])
+    assert (plant.status["alarms"][0]["unread"], plant.events("alarm_cleared")) == (["old.x"], [])
+    plant.truth = truth(5)
+    plant.bench.pipeline.learn_baseline_again(plant.time)
+    assert np.mean(plant.play(400, without=["old"])[-100:] == "normal") >= 0.95
+    plant.truth = truth(25)
+    assert "normal" not in plant.play(30, without=["old"])[2:]
+
+
+@pytest.mark.slow
+def test_a_trend_outlasts_an_outage_of_its_sensor():
+    plant = Plant(lambda _: {"bearing.vib": 5, "drive.amps": 10, "drive.temp": 50})
+    plant.play(1500, ramp("bearing.vib", 0, 1.5))
+    assert plant.events("trend_started")
+    for seconds in (300, 317, 341):
+        plant.play(seconds, without=["bearing"])
+        plant.play(100, plus("bearing.vib", 1.5))
+    assert plant.events("trend_ended") == []
+
+
 @pytest.mark.slow
 def test_a_trend_gives_the_time_that_is_left_until_its_limit():
     plant = Plant(steady, limits=[{"channel": "pump.temp", "above": 70}, {"channel": "pump.temp", "below": 0}])
@@ -93,6 +142,15 @@ def test_a_trend_gives_the_time_that_is_left_until_its_limit():
     ranges = [(reached - time, *left["seconds"]) for time, left in said if left["seconds"]]
     assert ranges
     assert all(least <= true <= most for true, least, most in ranges)
+
+
+def test_a_forecast_is_the_same_after_a_restart():
+    forecasts = [Forecast(), Forecast()]
+    for time in range(1000):
+        forecasts[1] = rebuild(Forecast, snapshot(forecasts[1])) if time == 100 else forecasts[1]
+        for each in forecasts:
+            each.add(time * 10**6, max(time - 500, 0) / 50, 20)
+    assert forecasts[0].time_left(70, True, 10) == forecasts[1].time_left(70, True, 10) is not None
 
 
 def test_no_time_left_is_told_of_readings_that_wander():

@@ -2,6 +2,7 @@
 
 import pytest
 
+from edge_runtime.status.alarm_text import readings
 from edge_runtime.status.attention import assess
 from edge_runtime.status.event_text import event_text
 from edge_runtime.store.ledger import Ledger
@@ -158,9 +159,33 @@ def test_a_limit_is_one_alarm_through_many_stops():
     for _ in range(10):
         pump.run(40, oil=0).run(160, amps=0)
     assert (pump.told, len(pump.bench.events("limit_exceeded"))) == (["raised 1"], 10)
-    assert event_text(pump.bench.events(*LIFE)[0]) == "Alarm 1: limit exceeded. a.oil is below 1, at 0."
+    assert event_text(pump.bench.events(*LIFE)[0]) == "Alarm 1: limit exceeded. a.oil went below 1, to 0."
     pump.bench.pipeline.reload(make_map({"a": {"channels": ["x", "y", "amps", "oil"]}}, classes=["ok", "worn", "hot"]))
     assert pump.run(1).told == ["raised 1", "cleared 1"]
+
+
+def test_a_limit_that_is_tightened_is_the_same_alarm_and_one_with_no_reading_says_so():
+    pump = Pump(limits=[{"channel": "a.oil", "below": 1}]).run(20, oil=0).run(5, oil=-3)
+    pump.bench.pipeline.reload(Pump(limits=[{"channel": "a.oil", "below": 2, "hold": "10m"}]).sensor_map)
+    assert (pump.run(500, oil=0).told, pump.level) == (["raised 1"], "alarm")
+    assert list(readings(pump.run(50, oil=float("nan")).status["alarms"][0])) == [
+        "a.oil went below 1, to -3.",
+        "This cannot clear without a.oil, which is not watched now.",
+    ]
+
+
+def test_a_renamed_class_changes_only_the_cause():
+    pump = Pump().run(20, WORN).answer("acknowledge", 1, None)
+    pump.bench.pipeline.reload(Pump(classes=["ok", "bearing", "hot"], renamed={"worn": "bearing"}).sensor_map)
+    assert pump.run(5, amps=0).run(100, WORN).told[2:] == ["named 1"]
+    assert [(each["cause"], bool(each["acknowledged"])) for each in pump.status["alarms"]] == [("bearing", True)]
+
+
+def test_faults_that_take_turns_under_hold_are_an_alarm():
+    pump = Pump(hold="30s").run(40)
+    for _ in range(10):
+        pump.run(10, WORN).run(10, WORN, y=30)
+    assert (pump.status["current"]["prediction"], pump.level) == ("unknown", "alarm")
 
 
 def test_with_hold_a_fault_is_an_alarm_as_soon_as_it_is_published():

@@ -336,7 +336,7 @@ def test_a_chat_gets_an_alarm_with_its_link_and_not_the_events_behind_it(outputs
     limit = {"channel": "s.x", "above": 5, "below": None, "value": 7}
     outputs.send(Event(0, "limit_exceeded", details=limit))
     outputs.send(Event(0, "alarm_raised", details={"alarm": 3, **about("limit", "alarm"), "limits": [limit]}))
-    text = f"pump: Alarm 3: limit exceeded. s.x is above 5, at 7. {link or 'http://gateway:8730/'}#alarm=3"
+    text = f"pump: Alarm 3: limit exceeded. s.x went above 5, to 7. {link or 'http://gateway:8730/'}#alarm=3"
     assert wait_until(receiver.bodies) == [text]
 
 

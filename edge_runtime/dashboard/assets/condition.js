@@ -16,11 +16,12 @@ function standingAlarms(status) {
   return status.alarms.filter(isStanding).sort((a, b) => urgency(a) - urgency(b) || b.alarm - a.alarm);
 }
 
-/** The one whose answer names the alarm. */
+/** The one whose answer names the alarm: the newest, unless a name is being typed for another. */
 function episodeOf(alarm, status) {
-  const newest = status.episodes.at(-1);
   const isOfReadings = ["unfamiliar", "fault"].includes(alarm.kind) || alarm.novelty != null;
-  return isOfReadings && newest && !newest.label && seconds(newest.to) >= seconds(alarm.raised) ? newest : null;
+  const own = status.episodes.filter((each) => isOfReadings && seconds(each.to) >= seconds(alarm.raised));
+  const episode = own.find((each) => typed(`name-${each.id}`)) ?? own.at(-1);
+  return episode?.label === null ? episode : null;
 }
 
 async function answerAlarm(alarm, request, done) {
@@ -63,7 +64,7 @@ class ConditionCard {
     return el(`section.stack.alarm-panel.${alarm.level}`, { id: `alarm-${alarm.alarm}` },
       el("div.spread", null, el("h3", null, el(`span.${alarmTone(alarm)}`, null, alarm.title), el("span.soft", null, ` ${since}`)), el(`span.pill.${tone}`, null, state)),
       el("div.cause", null,
-        el("div.stack", null, el("div", null, alarm.readings.map((text) => el("p", null, text))), this.channels(alarm).map((channel) => this.plot(alarm, channel))),
+        el("div.stack", null, el("div", null, this.whyItStands(alarm) && el("p.soft", null, "When it was last seen:"), alarm.readings.map((text) => el("p", null, text))), this.channels(alarm).map((channel) => this.plot(alarm, channel))),
         el("div.stack.what-to-do", null, el("h2", null, "What to do"), el("p", null, alarm.advice), this.whyItStands(alarm), this.answers(alarm))));
   }
 

@@ -22,6 +22,7 @@ class Alarm(NamedTuple):
     signs: dict[str, About]  # by their keys, as they were last seen
     present: list[str]  # the keys of those that have not ended
     subjects: list[str]  # all the channels, faults and limits that it has been about
+    involved: list[str]  # the channels among those
     notes: list[tuple[int, str]]
     acknowledged: int | None = None
     shelved_until: int | None = None
@@ -41,6 +42,7 @@ class Alarm(NamedTuple):
         return {
             "alarm": self.number,
             **self.about,
+            "involved": self.involved,
             "raised": show(seconds(self.raised)),
             "cleared": shown(self.cleared),
             "acknowledged": shown(self.acknowledged),
