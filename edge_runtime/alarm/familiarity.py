@@ -118,12 +118,13 @@ class Familiarity:
         watched = self._served.watched
         return not watched or not watched.isdisjoint(self._sensors[sensor].features)
 
-    def still_watched(self, features: list[str]) -> list[str]:
-        """Those of these features and of their successors in which the served predictor would notice a fault."""
+    def still_watched(self, live: Collection[str], features: list[str]) -> list[str]:
+        """Those of these features and of their successors in which a fault would be noticed, with the live sensors."""
         served = self._served
         heirs = successors(served.twins, self._sensors.values())
         own = [*features, *(heirs[each][0] for each in features if each in heirs)]
-        return [each for each in own if each in served.watched or not served.watched]
+        read = {feature for name in live for feature in self._sensors[name].features}
+        return [each for each in own if not served.watched or (each in served.watched and each in read)]
 
     def judge(
         self, times: list[int], answer: Answer, features: Features, names: Sequence[str], lacks_watched: bool

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from edge_runtime.alarm.baseline import Baseline
 from edge_runtime.alarm.episodes import Episodes
@@ -68,7 +69,7 @@ class Watch:
     ) -> Judged:
         """As `Familiarity.judge`, but no frame is watched once what has shown a standing alarm is gone."""
         judged = self.familiarity.judge(times, answer, features, names, lacks_watched)
-        if self.signs.abnormal.is_out_of_sight(times[0], self.familiarity.still_watched):
+        if self.signs.abnormal.is_out_of_sight(times[0], partial(self.familiarity.still_watched, features)):
             return judged._replace(findings=[each._replace(is_watched=False) for each in judged.findings])
         return judged
 

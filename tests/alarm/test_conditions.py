@@ -86,6 +86,14 @@ def test_a_limit_on_the_same_channel_is_the_same_alarm_and_a_second_channel_need
     assert plant.status["alarms"][0]["acknowledged"] is None
 
 
+def test_an_alarm_stands_when_its_sensor_is_taken_out_of_the_map():
+    plant = Plant(lambda _: {"bearing.vib": 5, "drive.amps": 10, "drive.temp": 50}, baseline=200)
+    plant.play(30, plus("bearing.vib", 20))
+    plant.bench.pipeline.reload(plant.map({"drive": plant.sensors["drive"]}))
+    assert "normal" not in plant.play(200, without=["bearing"])
+    assert plant.events("alarm_cleared") == []
+
+
 def test_a_shelf_hides_no_burst_on_another_channel():
     plant, fault = Plant(steady, baseline=200), plus("pump.vib", 20)
     plant.play(100, fault)
