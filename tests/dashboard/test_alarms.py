@@ -56,10 +56,10 @@ def test_a_technician_names_an_alarm_on_the_page_and_silences_it(open_page, gate
     alarm.get_by_role("button", name="This is normal").click()
     expect(button(page, "Yes, it was healthy")).to_be_visible()
     assert gateway.status()["labels"] == 0
-    page.fill(f"#name-{number}", MARKUP)
+    page.locator(f"#name-{number}").press_sequentially(MARKUP)
     machine.condition = "ok"
     gateway.wait(lambda status: status["episodes"][-1]["ended"], "the end of the episode")
-    expect(page.locator(f"#episode-{episode(gateway, machine, 'worn')}")).to_be_visible()
+    expect(page.locator(f"#name-{episode(gateway, machine, 'worn')}")).to_be_visible()
     expect(page.locator(f"#name-{number}")).to_have_value(MARKUP)
     expect(page.locator(f"#name-{number}")).to_be_focused()
     page.keyboard.press("Enter")

@@ -76,7 +76,7 @@ def test_the_page_leads_with_an_alarm_and_takes_its_answers(open_page, gateway_f
     expect(page.locator("#headline")).to_contain_text("AlarmFault: worn")
     expect(page.locator("#level")).to_be_in_viewport()
     assert page.locator("#handover").bounding_box()["y"] > page.locator("#model").bounding_box()["y"]
-    page.fill("#note-1", MARKUP)
+    page.locator("#note-1").press_sequentially(MARKUP)
     button(page, "Acknowledge").click()
     expect(page.locator("#alarm-1")).to_contain_text(MARKUP)
     button(page, "Shelve for 8 hours").click()
@@ -121,7 +121,7 @@ def test_a_second_tap_undoes_nothing_more_and_a_past_span_takes_a_new_name(open_
     button(page, "Cancel").click()
     expect(page.locator("#chosen")).to_be_hidden()
     drag(page, 0.2, 1)
-    page.fill("#new-name", "unknown")
+    page.locator("#new-name").press_sequentially("unknown")
     page.keyboard.press("Enter")
     expect(page.locator("#message")).to_contain_text("Not labelled: 'unknown' cannot be the name of a class")
     expect(page.locator("#message")).to_be_in_viewport()

@@ -49,7 +49,7 @@ function fill(parent, ...children) {
     if (!old) parent.append(node);
     else if (old.id && old.id !== node.id && ids(wanted).has(old.id)) old.before(node);
     else if (node.nodeType === Node.ELEMENT_NODE && old.cloneNode().isEqualNode(node.cloneNode())) {
-      old.onclick = node.onclick;
+      Object.assign(old, { onclick: node.onclick, onkeydown: node.onkeydown });
       fill(old, ...node.childNodes);
     } else if (!old.isEqualNode(node)) old.replaceWith(node);
   });

@@ -17,7 +17,9 @@ function choice(text, chosen, onclick) {
 /** What is typed into it stays, wherever on the page it is drawn next. */
 function field(id, label, onEnter, properties = {}) {
   const oninput = ({ target }) => drafts.set(id, target.value);
-  const onkeydown = (event) => event.key === "Enter" && onEnter?.();
+  const onkeydown = (event) => {
+    if (event.key === "Enter") onEnter(); // A handler that returned false would swallow the key.
+  };
   return el("input", { id, value: drafts.get(id) ?? "", placeholder: label, "aria-label": label, autocomplete: "off", oninput, onkeydown, ...properties });
 }
 
