@@ -147,8 +147,8 @@ def status_text(status: Status | SavedStatus) -> str:
     phase = "no sensor online" if status["outage"] else status["phase"]
     lines = [
         f"{status['task']}: {running}",
-        f"Condition: {condition_words(assess(status))}.",
         f"Generation {status['generation']}, {phase}. Predictor {status['model_version'] or 'none'}.",
+        f"Condition: {condition_words(assess(status))}.",
         f"{status['readings']} readings, {status['frames']} frames, {status['labels']} labels.",
     ]
     if last := status["prediction"]:

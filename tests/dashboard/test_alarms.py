@@ -82,6 +82,7 @@ def test_a_technician_names_an_alarm_on_the_page_and_silences_it(open_page, gate
     expect(page.locator("#prediction")).to_have_text(MARKUP)
 
 
+@pytest.mark.slow
 def test_alarms_reach_the_outputs_and_answers_outlast_a_kill(gateway, machine, broker, monkeypatch):
     def command(*arguments, status=0):
         return run_command(*arguments, "--state-dir", gateway.state_dir, status=status)

@@ -33,6 +33,7 @@ def write_week(path, now):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_a_three_day_old_fault_is_found_on_a_phone_labelled_and_recognised(
     open_page, gateway_for, device, machine, tmp_path
 ):

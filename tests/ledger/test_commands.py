@@ -24,6 +24,7 @@ def listed(gateway):
     return json.loads(command(gateway, "labels", "list", "--json").stdout)
 
 
+@pytest.mark.slow
 def test_two_devices_a_kill_and_a_stop_share_one_ledger(gateway_for, device, broker, machine):
     gateway = gateway_for(page_map(device, broker)).start()
     ok, worn = machine.teach(gateway)

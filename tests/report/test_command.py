@@ -40,6 +40,7 @@ def accuracy_of(path):
 
 
 @pytest.mark.torch
+@pytest.mark.slow
 def test_the_report_shows_a_real_swap_and_listening_changes_no_prediction(replay, tmp_path, open_page):
     write_log(tmp_path / "log.csv", [*rows()[:9], f"{MARKUP},1,,,\n", *rows()[9:]])
     replay("--out", "plain.csv", standin=False)

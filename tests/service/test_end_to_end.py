@@ -85,6 +85,7 @@ def test_a_recording_replays_to_the_same_frames_and_events(gateway_for, device, 
     assert len(list(csv.DictReader(out.read_text().splitlines()))) > 10
 
 
+@pytest.mark.slow
 def test_a_short_fault_run_loses_nothing(tmp_path):
     with faults.taught_plant(tmp_path, seed=1, standin=True) as plant:
         results = faults.kills(plant, 3, 1.0), faults.unplugs(plant, 2, 0.3), faults.broker_restarts(plant, 2, 0.3)

@@ -20,6 +20,7 @@ def unbroken(numbers):
     return numbers == list(range(numbers[0], numbers[0] + len(numbers)))
 
 
+@pytest.mark.slow
 def test_a_failing_trainer_is_restarted_and_misses_nothing(gateway_for, device, machine, tmp_path):
     gateway = gateway_for(pump_map(device)).start()
     machine.teach(gateway, frames=2)

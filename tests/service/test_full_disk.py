@@ -63,6 +63,7 @@ def test_it_starts_predicts_says_so_and_recovers(disk, gateway_for, site_for, de
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.slow
 def test_a_stopped_service_is_read_and_backed_up_and_takes_no_label(disk, gateway_for, device, machine, tmp_path, how):
     gateway = gateway_for(pump_map(device)).start()
     first, _ = machine.teach(gateway, frames=2)

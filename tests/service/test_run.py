@@ -183,6 +183,7 @@ def test_acknowledged_labels_and_an_overlap_survive_a_kill_while_the_trainer_is_
     assert [event["event"] for event in gateway.records("event")].count("overlap_started") == 1
 
 
+@pytest.mark.slow
 def test_labels_are_given_corrected_and_withdrawn_while_running_or_stopped(gateway_for, device, machine):
     gateway = gateway_for(pump_map(device)).start()
     gateway.wait_frames(12)

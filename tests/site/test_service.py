@@ -97,6 +97,7 @@ def test_a_sensor_is_replaced_on_one_machine_while_the_others_predict_on(site_fo
     assert "Traceback" not in site.log
 
 
+@pytest.mark.slow
 def test_machines_come_and_go_with_a_reload_and_each_is_shown_by_its_name(site_for, device, bus, broker, open_page):
     base = bus_map(device, broker)
     base["outputs"].append({"type": "homeassistant", "source": "plant", "topic": "plant/${task}"})

@@ -236,5 +236,6 @@ def test_it_exports_if_it_says_so(method):
     assert any(isinstance(update, ExportedPredictor) for update in learner.take_updates()) == learner.exports
 
 
+@pytest.mark.slow
 def test_its_memory_levels_off(method):
     assert growth_per_frame(learner_of(method, [WIDE], effort=0.001), CLASSES) <= LEVEL
