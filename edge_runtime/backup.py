@@ -153,8 +153,12 @@ def restore(source: Path, state_dir: StateDir, *, replace: bool, another_machine
         if another_machine:
             copy = StateDir(Path(temporary))
             state = for_another_machine(read_runtime(copy))
+            state.meta["status"]["alarms"] = []
             copy.remove(RUNTIME)  # its previous copy too
             copy.save(RUNTIME, state)
+            if copy.ledger.exists():
+                with closing(Database(copy.ledger)) as database:
+                    database.forget_alarms()
         aside, ledger_copy = None, Path(temporary) / "replaced-ledger"
         has_ledger_copy = _has_labels_or_frames(state_dir) and _copy_ledger(state_dir.ledger, ledger_copy)
         if present:

@@ -21,6 +21,7 @@ from trainer.novelty.metric import Doubles, Metric
 from trainer.saving import Unsaved
 
 BATCHES, PIECES = 8, 12  # batches of frames in a piece, and the pieces that are kept
+LEAST_GIVEN = 1  # batch. With less of a feature, a piece says nothing of it.
 FEWEST_PIECES = 6  # that show a change to be gradual
 TREND = 1.25  # times the change that would be unfamiliar if it came at once
 ENDED = 0.5  # of its deviation at the start, under which a trend is over
@@ -58,19 +59,20 @@ class Trends:
     _features: list[str] = field(default_factory=list)
     _times: list[int] = field(default_factory=list)  # of the ends of the pieces
     _pieces: Doubles = field(default_factory=lambda: np.zeros((1, 0)))  # The last one is still being summed.
+    _given: Doubles = field(default_factory=lambda: np.zeros(0))  # how many batches of each feature that one has
     _batches: int = 0
 
     def follow(self, time: int, batch: Batch, novelty: Novelty, comparison: Comparison) -> list[Cause] | None:
         """At the end of a piece, it returns the causes of the trends that begin."""
         if novelty.features != self._features:
             self._take(novelty, comparison.sensors)
-        lacking = np.where(novelty.view.given, 0, np.nan)  # A piece says nothing of a feature that was missing in it.
-        self._pieces[-1] += batch.deviation / BATCHES + lacking
-        self._batches = (self._batches + 1) % BATCHES
+        self._pieces[-1] += batch.deviation
+        self._given, self._batches = self._given + batch.given, (self._batches + 1) % BATCHES
         if self._batches:
             return None
         pieces, self._times, view = self._pieces[-PIECES:], [*self._times[1 - PIECES :], time], novelty.view
-        self._pieces = np.vstack([pieces, lacking])
+        pieces[-1] /= np.where(view.given & (self._given >= LEAST_GIVEN), self._given, np.nan)
+        self._pieces, self._given = np.vstack([pieces, np.zeros(len(self._features))]), np.zeros(len(self._features))
         metric, rows, begun = view.rules.lasting, np.vstack([pieces, batch.level]), []
         if view.lasting.sizes(newest := np.nan_to_num(pieces[-1:]))[0] >= TREND:
             for cause in comparison.causes_of(newest[0], metric, 1):
@@ -85,9 +87,9 @@ class Trends:
 
     def _take(self, novelty: Novelty, sensors: Mapping[str, Sensor]) -> None:
         """For a reference with other features. A successor goes on with its old sensor's trend."""
-        is_first = not self._features
-        self._pieces = novelty.moved(self._pieces, self._features, 0 if is_first else np.nan)
-        self._features = novelty.features
+        self._given = np.abs(novelty.moved(self._given, self._features, 0))
+        self._pieces, self._features = novelty.moved(self._pieces, self._features, np.nan), novelty.features
+        self._pieces[-1] = np.nan_to_num(self._pieces[-1])
         heirs = {
             old: new for old, new in successors(novelty.twins, sensors.values()).items() if new[0] in self._features
         }
@@ -119,6 +121,7 @@ class Trends:
         for channel in list(self.channels):
             self._end(time, channel)
         self._times, self._pieces, self._batches = [], np.zeros((1, len(self._features))), 0
+        self._given = np.zeros(len(self._features))
 
     def present(self) -> list[Trend]:
         return [each.details(name) for name, each in self.channels.items()]
@@ -134,6 +137,8 @@ def _own_part(deviations: Doubles, metric: Metric, rest: Bools) -> Doubles:
 
 def _is_slow(pieces: Doubles, level: float) -> bool:
     """Whether the slow level has followed it, or most of it has come little by little."""
+    if np.isnan(pieces[-1]):
+        return False
     pieces = pieces[~np.isnan(pieces)]
     if level * pieces[-1] >= pieces[-1] ** 2 / 2:
         return True

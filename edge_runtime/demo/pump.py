@@ -33,10 +33,10 @@ FAULTS = (
     Fault("bearing", 1060, 1120),
     Fault("cavitation", 1680, 1740),
     Fault("bearing", 2000, 2120),
-    Fault("cavitation", 2300, 2420),
+    Fault("cavitation", 2280, 2480),
     Fault("bearing", 2800, 2860),
     Fault("cavitation", 3200, 3320),
-    Fault("bearing", 3500, 3620),
+    Fault("bearing", 3480, 3700),
     Fault("cavitation", 4050, 4110),
 )
 
@@ -52,7 +52,7 @@ SENSORS = {
     "vibration": Fitted(
         "an accelerometer on the bearing", {"radial": "mm/s", "axial": "mm/s", "envelope": "g"}, 0, 1600
     ),
-    "spare": Fitted("another make of it, in other units", {"x": "mil/s", "y": "mil/s", "shock": "m/s2"}, 1250, 2700),
+    "spare": Fitted("another make of it, in other units", {"x": "mil/s", "y": "mil/s", "shock": "m/s2"}, 1250, 2720),
     "drive": Fitted("the motor drive's own meters", {"current": "A", "power_factor": "1", "speed": "rpm"}, 1900, 3950),
     "microphone": Fitted("a microphone nearby", {"rumble": "dB", "hiss": "dB", "crest": "1"}, 3000, SECONDS),
 }

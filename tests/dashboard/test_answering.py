@@ -60,6 +60,8 @@ def test_every_output_has_the_same_level_and_answers_outlast_a_kill(gateway_for,
     run_command("backup", tmp_path / "backup.tar.gz", "--state-dir", gateway.state_dir)
     run_command("restore", tmp_path / "backup.tar.gz", "--replace", "--state-dir", gateway.state_dir)
     assert "=on it; part ordered; while stopped" in command("list").stdout
+    run_command("restore", tmp_path / "backup.tar.gz", "--another-machine", "--state-dir", tmp_path / "twin")
+    assert run_command("alarms", "list", "--state-dir", tmp_path / "twin").stdout == "There has been no alarm.\n"
 
     client = Client(gateway.start())
     gateway.wait_prediction("worn")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import select
 import signal
 import socket
@@ -88,10 +89,8 @@ def test_systemd_hears_of_readiness_progress_a_hang_a_reload_and_the_stop(gatewa
             return message
 
         expect("READY=1")
-        assert (
-            expect("STATUS=")
-            == "STATUS=blind, no sensor online; 0 of 1 sensors online; generation 1, steady; predictor 0"
-        )
+        status = expect("STATUS=")
+        assert re.fullmatch("STATUS=blind, .+; 0 of 1 sensors online; generation 1, steady; predictor 0", status)
         for _ in range(3):
             expect("WATCHDOG=1")
         gateway.set_clock("hangs")

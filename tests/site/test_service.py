@@ -116,6 +116,8 @@ def test_machines_come_and_go_with_a_reload_and_each_is_shown_by_its_name(site_f
     def command(*arguments, **options):
         return run_command(*arguments, "--state-dir", site.state_dir, **options)
 
+    first.wait(lambda status: status["condition"]["level"] == "ok")
+    second.wait(lambda status: status["condition"]["level"] == "alarm")
     rows = command("status").stdout.splitlines()[1:4]
     assert [row.split("  ")[0] for row in rows] == [second.name, "pump4.yaml", "pump1"]
     assert "fault: worn" in rows[0]

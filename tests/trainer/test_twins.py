@@ -58,7 +58,7 @@ def test_a_channel_that_stayed_flat_is_never_ready_and_is_carried_only_on_the_ma
     loop = Loop({"new": same}, ripple=0, replaces={"new": "old"} if named else None)
     loop.play("ok", 260, "old", "new")
     assert verdicts(loop) == []
-    assert "say in the map which it `replaces`" in words(loop)
+    assert ("say in the map which sensor new `replaces`" in words(loop)) != named
     found = loop.found("new")
     assert min(found.values()) >= 0.9 if named else (found["ok"], found["hot"]) == (0, 1)
     assert "valve" in loop.status["unproven"]

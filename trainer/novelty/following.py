@@ -59,7 +59,8 @@ class Batch(NamedTuple):
 
     frame: int  # the place of its last
     level: Doubles  # the slow level after it
-    deviation: Doubles  # its mean
+    deviation: Doubles  # its mean, with 0 for a frame that lacks the feature
+    given: Doubles  # the share of its frames that have each feature
 
 
 class Followed(NamedTuple):
@@ -103,6 +104,7 @@ class Follower:
     lasting: Lasting
     level: Doubles
     _deviations: Doubles  # the sum of this batch's
+    _given: Doubles  # how many of its frames have each feature
     _left: Doubles  # the sum of what its familiar frames leave of the level
     _excused: Doubles  # the lasting mean of what has been put down to a new context
     _frames: int = 0  # of this batch,
@@ -113,7 +115,7 @@ class Follower:
 
     @classmethod
     def of(cls, features: int) -> Follower:
-        return cls(Lasting.of(features), *np.zeros((4, features)))
+        return cls(Lasting.of(features), *np.zeros((5, features)))
 
     def rearrange(self, move: Callable[[Doubles], Doubles]) -> None:
         """For a reference with other features. All goes on, or each new predictor would interrupt an alarm."""
@@ -121,6 +123,7 @@ class Follower:
         self.lasting = Lasting(move(mean), move(before), None if last is None else move(last))
         self.level, self._excused = move(self.level), move(self._excused)
         self._deviations, self._left = move(self._deviations), move(self._left)
+        self._given = np.abs(move(self._given))
 
     def interrupt(self) -> None:
         """Some frames were not judged. Slow change outlasts that."""
@@ -157,6 +160,7 @@ class Follower:
             self._unfamiliar += int(np.count_nonzero((fast.novelties >= (RELEASE if self._is_held else 1)) & ~is_back))
         self._frames += len(left)
         self._deviations += np.add.reduce(deviations)
+        self._given += len(left) * view.given
         self._left += np.add.reduce(followed)
         into.novelties.extend(novelties.tolist())
         into.doubts.extend(doubts)
@@ -191,12 +195,12 @@ class Follower:
         return np.maximum(at_once, view.lasting.sizes(means) * factors), means
 
     def _end_batch(self, frame: int, rules: Rules) -> Batch:
-        deviation, left = self._deviations / self._frames, self._left / self._frames
+        deviation, given, left = (each / self._frames for each in (self._deviations, self._given, self._left))
         self._is_held = self._unfamiliar > MOST_UNFAMILIAR * self._frames
         if not self._is_held:
             pace = rules.pace * np.where(left * self.level < 0, HOMEWARD, 1)
             self.level = self.level + np.minimum(pace, 0.5) * left
         self._known.review()
-        self._deviations, self._left = np.zeros((2, len(left)))
+        self._deviations, self._given, self._left = np.zeros((3, len(left)))
         self._frames = self._unfamiliar = 0
-        return Batch(frame, self.level, deviation)
+        return Batch(frame, self.level, deviation, given)

@@ -67,6 +67,11 @@ class Summary(NamedTuple):
         order = np.argsort(times, kind="stable")
         return cls(curves, times[order], np.concatenate([np.zeros((0, 4, len(curves)), np.float32), *tables])[order])
 
+    @property
+    def columns(self) -> dict[Curve, Floats]:
+        """Each curve's table, as (LOW, HIGH, MEAN, COUNT) x steps."""
+        return dict(zip(self.curves, self.table.transpose(2, 1, 0), strict=True))
+
     def in_steps(self, step: int) -> Summary:
         times, starts = np.unique(self.times // step * step, return_index=True)
         low, high, mean, count = self.table.swapaxes(0, 1)

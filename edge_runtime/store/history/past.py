@@ -51,7 +51,7 @@ class Past:
         """Predictions, novelty and events, and the first curves of one sensor or of all."""
         first, last = micros(self.from_wall(start)), micros(self.from_wall(end))
         summary, step, times = self._summary(start, end, steps, with_channels=True)
-        columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        columns = summary.columns
         curves = [each for each in summary.curves if each[0] == "channel" and np.nansum(columns[each][COUNT])]
         drawn = [each for each in curves if sensor in (None, each[1])]
         reported: dict[str, Bools] = {}
@@ -86,7 +86,7 @@ class Past:
     def health(self, start: float, end: float) -> dict[str, Any]:
         """For each step its mean novelty, and how many of its frames had each prediction."""
         summary, step, times = self._summary(start, end, HEALTH_STEPS, with_channels=False)
-        columns = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        columns = summary.columns
         counts = {x[1]: np.nan_to_num(own[COUNT]).astype(int).tolist() for x, own in columns.items() if x[0] == "class"}
         novelty = _numbers(columns[NOVELTY][MEAN]) if times else []
         return {"from": start, "to": end, "step": step, "times": times, "mean_novelty": novelty, "frames": counts}
@@ -94,7 +94,7 @@ class Past:
     def while_running(self, start: float, end: float, channel: str) -> dict[str, Any]:
         """The curves of a channel or a feature, without the stops, in steps so long that the loads even out."""
         fine, step, _ = self._summary(start, end, FINE_STEPS, with_channels=True)
-        columns, usual = dict(zip(fine.curves, fine.table.transpose(2, 1, 0), strict=True)), self._usual()
+        columns, usual = fine.columns, self._usual()
         means = {each: own[MEAN] for each, own in columns.items() if each[0] == "channel" and np.nansum(own[COUNT])}
         chosen = [each for each in means if f"{channel}.".startswith(f"{each[1]}.{each[2]}.")]
         bands = _bands(usual, means, off := columns.get(("class", OFF))) if usual else {}
@@ -110,7 +110,7 @@ class Past:
         table = np.stack([*own.values()]).transpose(2, 1, 0) if own else fine.table[:, :, :0]
         step = max(step, (end - start) / RUNNING_STEPS)
         summary = Summary(tuple(own), fine.times[runs], table[runs]).in_steps(micros(step))
-        coarse = dict(zip(summary.curves, summary.table.transpose(2, 1, 0), strict=True))
+        coarse = summary.columns
         curves = [
             self._curve(each, coarse[each], usual)
             | {"expected": [_numbers(coarse[(*each, side)][MEAN]) for side in "01"] if each in bands else None}

@@ -107,6 +107,11 @@ class Database(SqliteFile):
             _apply(changes, connection)
             connection.commit()
 
+    def forget_alarms(self) -> None:
+        with self.connected() as connection:
+            connection.execute("DELETE FROM alarms")
+            connection.commit()
+
     def rewrite(self) -> None:
         """Make the file anew, all at once. That mends it, and drops the frames that it encloses."""
         with self.connected() as connection, closing(sqlite3.connect("")) as new:

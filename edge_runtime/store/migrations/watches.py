@@ -59,7 +59,9 @@ def migrate_watch(old: State) -> _Part:
         "before": before.astype(np.float64),
         "last": last if last.any() else None,
     }
-    follower = {"lasting": lasting} | {key: np.zeros(len(mean)) for key in ("level", "deviations", "left", "excused")}
+    follower = {"lasting": lasting} | {
+        key: np.zeros(len(mean)) for key in ("level", "deviations", "given", "left", "excused")
+    }
     return {
         "rules": {**own["rules"], "beyond": beyond},
         "baseline": own["baseline"],
