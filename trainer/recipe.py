@@ -36,8 +36,8 @@ class Recipe:
     recent_share: float = 0.3  # the least share of a batch that the newest labels get
 
     # What is served
-    old_expert: float = 0.3  # the teacher's weight after a handover, until labels say otherwise
-    linear_path: bool = True  # the teacher reads a twin's features through a straight line, and not through the decoder
+    old_expert: float = 0.03  # the teacher's weight after a handover, until labels say otherwise. It then only guesses.
     guard_untested: bool = True  # leave a class to the sensors that have seen it
+    discriminant: bool = True  # a linear classifier in closed form answers beside the network
     calibrate: bool = True
     challenger: bool = True  # EDM

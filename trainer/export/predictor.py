@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from trainer.bridge.lines import Bridge, Line
+from trainer.bridge.lines import Line
 from trainer.export import novelty
 from trainer.export.graph import INPUT, Graph, integers
 from trainer.interface import Examples, ExportedPredictor, Floats, Sensor
@@ -79,10 +79,9 @@ def _calibrated(graph: Graph, ensemble: Ensemble, classes: tuple[str, ...], valu
     network = ensemble.new.network
     if len(classes) == 1:  # A machine that has only a baseline need not wait for the network.
         return graph.op("Where", graph.op("IsNaN", graph.columns(values, 0, 1)), 1.0, 1.0)
-    codes = _codes(graph, network, values)
-    mixed = _probabilities(graph, ensemble.new, codes)
+    mixed, codes = _answer(graph, ensemble.new, values)
     if ensemble.teacher is not None:
-        teacher = _teacher(graph, ensemble.new, ensemble.teacher, ensemble.path, values, codes)
+        teacher = _teacher(graph, ensemble.new, ensemble.teacher, values, codes)
         weighted = (
             graph.op("Mul", teacher, ensemble.teacher_weight),
             graph.op("Mul", mixed, 1 - ensemble.teacher_weight),
@@ -116,7 +115,13 @@ def restored(graph: Graph, scaling: Scaling, reduced: str, columns: list[int] | 
     return graph.op("Clip", graph.op("Div", reduced, scaling.factors[columns]), -LARGEST, LARGEST)
 
 
-def _inputs(graph: Graph, network: Network, values: str) -> tuple[str | None, str]:
+class _Inputs(NamedTuple):
+    flat: str | None
+    scaled: str
+    present: str  # 0.5 for a feature that is there, and 0 for one that is missing
+
+
+def _inputs(graph: Graph, network: Network, values: str) -> _Inputs:
     scaling, binned, flat = network.scaling, network.binned, network.binned + network.plain
 
     def part(value: str, start: int, end: int) -> str:
@@ -124,9 +129,9 @@ def _inputs(graph: Graph, network: Network, values: str) -> tuple[str | None, st
 
     missing = graph.op("IsNaN", values)
     filled, soft = scaled(graph, scaling, values, missing)
-    parts = []
+    parts, present = [], graph.op("Where", missing, 0.0, 0.5)
     if binned:
-        half = part(graph.op("Where", missing, 0.0, 0.5), 0, binned)
+        half = part(present, 0, binned)
         parts += [part(soft, 0, binned), half]
         if network.recipe.bins:
             passed = graph.op("Sub", graph.reshape(part(filled, 0, binned), -1, 1, binned), scaling.starts[:, :binned])
@@ -135,7 +140,7 @@ def _inputs(graph: Graph, network: Network, values: str) -> tuple[str | None, st
             parts.append(graph.op("Flatten", masked))
     if network.plain:
         parts.append(part(soft, binned, flat))
-    return graph.op("Concat", *parts, axis=1) if parts else None, soft
+    return _Inputs(graph.op("Concat", *parts, axis=1) if parts else None, soft, present)
 
 
 def _array(graph: Graph, network: Network, sensor: Sensor, soft: str) -> str:
@@ -148,10 +153,23 @@ def _array(graph: Graph, network: Network, sensor: Sensor, soft: str) -> str:
     return graph.op("MatMul", graph.op("Flatten", image), weights[convolution.projection(sensor)])
 
 
-def _codes(graph: Graph, network: Network, values: str) -> list[str]:
+def _answer(graph: Graph, expert: Expert, values: str) -> tuple[str, list[str]]:
+    """The expert's probabilities, and its network's hidden layers."""
+    inputs = _inputs(graph, expert.network, values)
+    layers = _codes(graph, expert.network, inputs)
+    answer = alone = _probabilities(graph, expert, layers)
+    for each in reversed(expert.discriminants):
+        own = graph.op("Softmax", graph.op("Gemm", inputs.scaled, each.weights, each.bias))
+        joint = graph.op("Add", graph.op("Mul", own, each.share), graph.op("Mul", alone, 1 - each.share))
+        given = graph.op("MatMul", inputs.present, 2.0 * each.needs[:, None])
+        answer = graph.op("Where", graph.op("Less", given, float(each.needs.sum())), answer, joint)
+    return answer, layers
+
+
+def _codes(graph: Graph, network: Network, inputs: _Inputs) -> list[str]:
     """The hidden layers. The latent means are linear in them, so the readers fold that step into their own weights."""
     w = network.weights
-    flat, soft = _inputs(graph, network, values)
+    flat, soft, _ = inputs
     terms = [_array(graph, network, sensor, soft) for sensor in network.arrays]
     if flat is None:
         hidden = graph.op("Sum", *terms, w["input.bias"])
@@ -181,7 +199,7 @@ def _probabilities(graph: Graph, expert: Expert, layers: list[str]) -> str:
     return graph.op("Sum", *terms)
 
 
-def _teacher(graph: Graph, new: Expert, teacher: Expert, path: Bridge | None, values: str, layers: list[str]) -> str:
+def _teacher(graph: Graph, new: Expert, teacher: Expert, values: str, layers: list[str]) -> str:
     network, w = new.network, new.network.weights
     weight, bias = _means(network)
     weight = (weight * weight.new_tensor(new.depths)[:, None, None]).flatten(0, 1)
@@ -194,16 +212,9 @@ def _teacher(graph: Graph, new: Expert, teacher: Expert, path: Bridge | None, va
     stretched = graph.op("Div", share, graph.op("Sub", 1.0, graph.op("Abs", share)))
     spread, centre = SOFT_LIMIT * network.scaling.spread[columns], network.scaling.centre[columns]
     rebuilt = restored(graph, network.scaling, graph.op("Add", graph.op("Mul", stretched, spread), centre), columns)
-    if path is not None:
-        lines = np.full((3, network.layout.width), [[0], [np.nan], [0]])  # a column with no line comes out as NaN
-        lines[:, path.end] = path.start, path.gain, path.offset
-        start, gain, offset = lines[:, columns]
-        twins = graph.op("Gather", values, start.astype(np.int64), axis=1)
-        straight = graph.op("Add", graph.op("Mul", twins, gain), offset)
-        rebuilt = graph.op("Where", graph.op("IsNaN", straight), rebuilt, straight)
     own = graph.op("Gather", values, integers(*columns), axis=1)
     filled = graph.op("Where", graph.op("IsNaN", own), rebuilt, own)
-    return _probabilities(graph, teacher, _codes(graph, teacher.network, filled))
+    return _answer(graph, teacher, filled)[0]
 
 
 def _guarded(graph: Graph, new: Expert, guard: Guard, values: str, mixed: str) -> str:
@@ -212,7 +223,7 @@ def _guarded(graph: Graph, new: Expert, guard: Guard, values: str, mixed: str) -
 
     untested = np.array(guard.untested, dtype=np.float32)
     shown = graph.op("Where", new.network.layout.mask(guard.proven), values, float("nan"))
-    reserved = graph.op("Mul", _probabilities(graph, new, _codes(graph, new.network, shown)), untested)
+    reserved = graph.op("Mul", _answer(graph, new, shown)[0], untested)
     tested = graph.op("Mul", graph.op("Add", mixed, TINY), 1 - untested)
     rest = graph.op("Div", graph.op("Sub", 1.0, total(reserved)), total(tested))
     guarded = graph.op("Add", reserved, graph.op("Mul", tested, rest))

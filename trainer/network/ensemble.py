@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from trainer.bridge.lines import Bridge
 from trainer.interface import Floats
 from trainer.layout import shared
+from trainer.network.discriminant import Discriminant
 from trainer.network.vae import Network
 
 ASKED_AT_ONCE = 512
@@ -20,8 +20,11 @@ TINY = 1e-9
 
 
 class Expert(NamedTuple):
+    """One generation's classifier: a network, and beside it the first discriminant that can answer a frame."""
+
     network: Network
     depths: tuple[float, ...]  # hedge weights
+    discriminants: tuple[Discriminant, ...] = ()
 
     def blend(self, by_depth: Tensor) -> Tensor:
         return torch.tensordot(by_depth.new_tensor(self.depths), by_depth, dims=1)  # type: ignore[no-any-return]
@@ -30,11 +33,19 @@ class Expert(NamedTuple):
         return self.network.encode(self.network.inputs(values)).mean
 
     def probabilities(self, codes: Tensor) -> Tensor:
+        """Of the network alone."""
         return self.blend(self.network.classify(codes).softmax(-1))
+
+    def answer(self, values: Tensor, codes: Tensor | None = None) -> Tensor:
+        """Of the network and the discriminants together."""
+        answer = alone = self.probabilities(self.codes(values) if codes is None else codes)
+        for each in reversed(self.discriminants):
+            answer = each.blend(values, self.network.scaling.scaled(values).nan_to_num_(0), answer, alone)
+        return answer
 
     def ask(self, values: Floats) -> Floats:
         parts = torch.as_tensor(values, device=self.network.device).split(ASKED_AT_ONCE)
-        return torch.cat([self.probabilities(self.codes(part)) for part in parts]).cpu().numpy()
+        return torch.cat([self.answer(part) for part in parts]).cpu().numpy()
 
 
 class Guard(NamedTuple):
@@ -57,21 +68,17 @@ class Ensemble:
     guard: Guard | None = None
     sharpness: float = 1.0  # the power that calibrates the probabilities
     persistence: Mapping[str, float] = field(default_factory=dict)  # for whoever reads its answers in time order
-    path: Bridge | None = None  # from twins' features to the teacher's, beside the decoder
 
     def experts(self, values: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
         """The teacher's and the new classifier's probabilities. The teacher reads missing features as reconstructed."""
         network = self.new.network
-        new = self.new.probabilities(codes)
+        new = self.new.answer(values, codes)
         if self.teacher is None:
             return new, new
         rebuilt = network.scaling.unscaled(network.decode(self.new.blend(codes)))
-        if (path := self.path) is not None:
-            straight = values[:, path.start] * values.new_tensor(path.gain) + values.new_tensor(path.offset)
-            rebuilt[:, path.end] = torch.where(straight.isnan(), rebuilt[:, path.end], straight)
         columns, _ = shared(network.layout.features, self.teacher.network.layout.features)
         filled = torch.where(values.isnan(), rebuilt, values)[:, columns]
-        return self.teacher.probabilities(self.teacher.codes(filled)), new
+        return self.teacher.answer(filled), new
 
     def mix(self, values: Tensor, teacher: Tensor, new: Tensor) -> Tensor:
         """The experts' joint answer, before calibration."""
@@ -80,7 +87,7 @@ class Ensemble:
             return mixed
         hidden = torch.as_tensor(~self.new.network.layout.mask(self.guard.proven), device=values.device)
         shown = values.masked_fill(hidden, torch.nan)
-        reserved = self.new.probabilities(self.new.codes(shown)) * mixed.new_tensor(self.guard.untested)
+        reserved = self.new.answer(shown) * mixed.new_tensor(self.guard.untested)
         tested = (mixed + TINY) * (1 - mixed.new_tensor(self.guard.untested))
         guarded = reserved + (1 - reserved.sum(1, keepdim=True)) * tested / tested.sum(1, keepdim=True)
         return torch.where(shown.isnan().all(1, keepdim=True), mixed, guarded)

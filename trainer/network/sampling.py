@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ NARROW, MOST_NOISE = 24, 4  # features, beyond which the noise grows with their 
 APART = 0.9  # the separation from which classes count as lying well apart
 FEWEST_FOR_SEPARATION, MOST_FOR_SEPARATION = 64, 512  # frames
 MOST_BOOST = 20.0
+OWN_FRAMES = 60  # of a class, at which a newcomer's frames halve the weight of its twin's history of that class
 
 
 class TrainingBatch(NamedTuple):
@@ -66,7 +67,7 @@ class Table:
         real &= present
         balance, shift = _balance(memory, targets)
         flags = np.array([layout.flags(lineup) for lineup in lineups])
-        odds = [_odds(memory, present[:, f], real[:, f], balance * emphasis, network) for f in flags]
+        odds = [_odds(memory, lineup, balance * emphasis, network) for lineup in lineups]
         odds = [share * o / max(o.sum(), 1e-12) for share, o in zip(lineups.values(), odds, strict=True)]
         cumulative = np.concatenate(odds).cumsum()
         self.empty = not cumulative[-1:].any()
@@ -151,6 +152,12 @@ class Table:
         return posterior.mean.transpose(0, 1), posterior.log_variance.transpose(0, 1), self.anchored[rows]
 
 
+def lineup_odds(memory: Memory, network: Network, lineup: Collection[str]) -> NDArray[np.float64]:
+    """How much each kept frame counts for these sensors. 0 unless it has values for all of them."""
+    complete = memory.layout.present(memory.kept.values)[:, memory.layout.flags(lineup)].all(axis=1)
+    return np.asarray(_odds(memory, lineup, _balance(memory, memory.kept.targets)[0], network) * complete)
+
+
 def _separation(network: Network, values: NDArray[np.floating], targets: NDArray[np.float32]) -> float:
     if len(values) < FEWEST_FOR_SEPARATION or network.arrays:
         return 0.0
@@ -168,14 +175,30 @@ def _balance(memory: Memory, targets: NDArray[np.float32]) -> tuple[NDArray[np.f
 
 
 def _odds(
-    memory: Memory, present: NDArray[np.bool_], real: NDArray[np.bool_], balance: NDArray[np.float64], network: Network
+    memory: Memory, lineup: Collection[str], balance: NDArray[np.float64], network: Network
 ) -> NDArray[np.float64]:
-    """How often each frame is drawn for one lineup, whose sensors are the columns of `present` and `real`."""
-    recipe, rows = network.recipe, memory.kept
-    cover, true = present.mean(axis=1), real.mean(axis=1)
+    """How often each frame is drawn for one lineup."""
+    recipe, rows, flags = network.recipe, memory.kept, memory.layout.flags(lineup)
+    present = memory.layout.present(rows.values)[:, flags]
+    cover, true = present.mean(axis=1), (rows.witnesses[:, flags] & present).mean(axis=1)
     translated = (cover - true) * 0.5**rows.hops
     odds = cover * (true + translated * min(1, recipe.translated / max(translated.sum(), 1))) * balance
+    if (carried := (rows.carried & ~rows.real)[:, flags].any(axis=1)).any():
+        odds = odds * _own_frames_first(odds, rows.targets, np.asarray(carried), np.all(rows.real[:, flags], axis=1))
     # A few fresh labels say more about the present than their number suggests.
     fresh = (rows.label != NO_LABEL) * np.exp((rows.serial - memory.count) / FRESHNESS) * odds * true
     wanted = recipe.recent_share * odds.sum() / max(fresh.sum(), 1e-12)
     return np.asarray(odds + fresh * np.clip(wanted - 1, 0, MOST_BOOST))
+
+
+def _own_frames_first(
+    odds: NDArray[np.float64], targets: NDArray[np.float32], carried: NDArray[np.bool_], own: NDArray[np.bool_]
+) -> NDArray[np.float64]:
+    """Factors for the odds, under which each class keeps its weight.
+
+    Twins differ a little, and drift apart. So a twin's history of a class gives way as the newcomer sees that class.
+    """
+    shown, history = (odds * own) @ targets, (odds * carried) @ targets
+    kept = OWN_FRAMES / (OWN_FRAMES + own @ targets)
+    gain = (shown + history) / np.maximum(shown + kept * history, 1e-12)
+    return np.where(carried, targets @ (kept * gain), np.where(own, targets @ gain, 1))

@@ -34,5 +34,10 @@ class Hedge:
 
     @property
     def weights(self) -> NDArray[np.float64]:
-        raw = np.exp(-self.rate * (self.risks - self.risks.min()))
+        return self.weights_after(0)
+
+    def weights_after(self, losses: ArrayLike) -> NDArray[np.float64]:
+        """As they would be with these further losses."""
+        risks = self.risks + np.asarray(losses)
+        raw = np.exp(-self.rate * (risks - risks.min()))
         return np.asarray((1 - self.floor) * raw / raw.sum() + self.floor / len(raw))

@@ -40,15 +40,16 @@ from trainer.layout import Layout, rearranged
 from trainer.memory.store import NO_LABEL, SavedMemory
 from trainer.network.step import SLICE
 from trainer.novelty.familiar import Familiar
+from trainer.novelty.reference import Reference
 from trainer.numerics.arrays import spread_out
 from trainer.old3s import declarations, handover_evidence, sensor_changes
+from trainer.old3s.discriminants import LEAD_FRAMES
 from trainer.old3s.handover import HandoverTest
 from trainer.old3s.model import Model, SavedModel
 from trainer.old3s.replacements import Replacements
 from trainer.old3s.rounds import Rounds
 from trainer.old3s.schedule import QUIET, REFIT, REFRESH
 from trainer.old3s.state import LearnerState
-from trainer.old3s.surprise import SurpriseTest
 from trainer.recipe import Recipe
 from trainer.saving import rebuild, restore, snapshot
 
@@ -71,8 +72,8 @@ class _Saved:
 class Old3s(Learner):
     """Lian et al., "Online Learning from Evolving Feature Spaces with Deep Variational Models", from kept frames.
 
-    The handover test, the drift watch, the jump detector and the surprise test only give verdicts. This class asks
-    them at the right moments, and acts on what they say.
+    The handover test, the drift watch and the jump detector only give verdicts. This class asks them at the right
+    moments, and acts on what they say.
 
     >>> learner = Old3s(Options(device="cpu"))
     >>> learner.declare(["cold", "warm"], [Sensor("probe", ("probe.temp",))])
@@ -89,7 +90,6 @@ class Old3s(Learner):
     _state: LearnerState
     _handover: HandoverTest
     _drift: DriftWatch
-    _surprise: SurpriseTest
     _jumps: JumpDetector
     _corrections: Corrections
     _rounds: Rounds
@@ -101,11 +101,12 @@ class Old3s(Learner):
 
     def __init__(self, options: Options | None = None, recipe: Recipe | None = None) -> None:
         self._state = LearnerState(options or Options(), recipe or Recipe())
-        self._handover, self._drift, self._surprise = HandoverTest(), DriftWatch(), SurpriseTest()
+        self._handover, self._drift = HandoverTest(), DriftWatch()
         self._jumps, self._corrections = JumpDetector(), Corrections()
         self._rounds = Rounds(self._state, self._jumps.thresholds.latest, self._handover.thresholds.class_frames)
         self._additions, self._replacements, self._familiar = Additions(), Replacements(), Familiar()
         self._updates: list[Update] = []
+        self._references: dict[str, Reference] | None = None  # of the last predictor
 
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
         state, model = self._state, self._state.model
@@ -195,7 +196,8 @@ class Old3s(Learner):
         self._handover.label(label, first, last)
         unlearned += state.aside.label(label, first, last)
         if changed:
-            state.schedule.labelled(memory.count, changed, name)
+            is_new = bool(state.model and name and name not in state.model.known)
+            state.schedule.labelled(memory.count, changed, name, is_new)
         if last < BORROWED:
             state.follow_lesson(first, changed > 0, withdrawn=name is None)
         if unlearned:
@@ -220,15 +222,15 @@ class Old3s(Learner):
     def learn(self, steps: int | None = None) -> bool:
         state, rounds, now = self._state, self._rounds, self._state.memory.count
         left = math.inf if steps is None else steps
-        if now - self._examined_at >= EXAMINE_EVERY:
-            self._examine()
+        if now - self._examined_at >= EXAMINE_EVERY or self._follows_labels_closely():
+            self._refresh_discriminants(is_mistaken=self._examine())
         if self._handover.relabelled and state.model:
             self._judge_handover(state.model)
         while rounds.slices_left or state.schedule.due(now):
             if left <= 0:
                 return True
-            if not rounds.slices_left or state.schedule.urgent(now):
-                self._begin_round()
+            if not rounds.slices_left or state.schedule.interrupts(now):
+                self._begin_round(left)
             if state.model and rounds.slices_left and rounds.train(state.model):
                 self._finish_round(state.model)
             left -= SLICE
@@ -236,13 +238,43 @@ class Old3s(Learner):
             self._look_for_drift(state.model)
         return False
 
-    def _begin_round(self) -> None:
+    def _follows_labels_closely(self) -> bool:
+        schedule = self._state.schedule
+        return schedule.unexamined >= schedule.unexamined_due and self._classes_last and self._is_between_rounds
+
+    @property
+    def _classes_last(self) -> bool:
+        """Whether the next frames are likely to be like those just labelled. A new class is taken to last."""
+        model = self._state.model
+        return bool(model and model.discriminants.served and (model.persistence or self._state.schedule.owed))
+
+    @property
+    def _is_between_rounds(self) -> bool:
+        return not (self._rounds.slices_left or self._state.schedule.expects_round(self._state.memory.count))
+
+    def _refresh_discriminants(self, is_mistaken: bool) -> None:
+        """After a mistake, and when their lead ends. The network and what counts as familiar wait for a round."""
+        state, model = self._state, self._state.model
+        if model is None or not self._is_between_rounds:
+            return
+        lead_ends = model.discriminants.leads and state.memory.count - state.schedule.last_label >= LEAD_FRAMES
+        if lead_ends or (is_mistaken and self._classes_last):
+            state.file()
+            self._rounds.fit_discriminants(model)
+            self._publish(model, self._references)
+
+    def _begin_round(self, steps: float) -> None:
+        """If the round takes more than these steps, the discriminant answers a new class in the meantime."""
+        known = set(self._state.model.known if self._state.model else ())
         self._examine()
         self._state.file()
         sensor_changes.graduate(self._state)
         sensor_changes.retire(self._state, self._replacements)
         self._rounds.begin()
         self._follow_lineup()  # for any new twins
+        model, takes_longer = self._state.model, self._rounds.slices_left * SLICE > steps
+        if model and takes_longer and model.discriminants.served and not known.issuperset(model.known):
+            self._publish(model)
 
     def _finish_round(self, model: Model) -> None:
         if self._rounds.urgent:
@@ -250,8 +282,8 @@ class Old3s(Learner):
             self._updates += virtual_sensors.fit(self._state.memory, model.network, present, self._corrections)
         self._publish(model)
 
-    def _publish(self, model: Model) -> None:
-        if exported := self._export(model):
+    def _publish(self, model: Model, references: dict[str, Reference] | None = None) -> None:
+        if exported := self._export(model, references):
             self._published_at = self._state.memory.stamp()
             self._updates.append(replace(exported, stamp=self._published_at))
 
@@ -260,7 +292,7 @@ class Old3s(Learner):
         exported = self._export(model) if model and not self._rounds.slices_left else None
         return exported and replace(exported, stamp=self._published_at, repeated=True)
 
-    def _export(self, model: Model) -> ExportedPredictor | None:
+    def _export(self, model: Model, references: dict[str, Reference] | None = None) -> ExportedPredictor | None:
         classes, memory, layout = self._answerable(model), self._state.memory, model.network.layout
         if not set(classes) <= set(model.network.classes):
             return None  # a class was declared during the round, and the round that this demands will publish
@@ -269,7 +301,9 @@ class Old3s(Learner):
         chosen = examples.choose(memory, layout, classes, self._state.roles.present, model.lines)
         twins = {line.new: line.old for line in model.lines if line.trusted and line.proven}
         self._familiar.inherit_context(memory.layout, twins, self._state.roles.newcomers)
-        references = self._familiar.references(memory, self._state.watched(model), self._state.healthy)
+        if references is None:
+            references = self._familiar.references(memory, self._state.watched(model), self._state.healthy)
+        self._references = references
         correction = self._corrections.of(layout)
         exported = predictor.export(
             model.ensemble(), classes, probe, correction, chosen, memory.usual, references, model.lines
@@ -283,28 +317,30 @@ class Old3s(Learner):
         """The classes of a predictor. It includes those that have left the map, or their frames would get another."""
         return tuple(dict.fromkeys([*self._state.classes, *model.known]))
 
-    def _examine(self) -> None:
-        """Test the model on frames before it is trained on them. All weighing, calibration and readiness rests here."""
+    def _examine(self) -> bool:
+        """Test the model on frames before it is trained on them, and return whether it got a labelled one wrong.
+
+        All weighing, calibration and readiness rests here.
+        """
         state, memory, model = self._state, self._state.memory, self._state.model
         self._examined_at = memory.count
+        state.schedule.examined(memory.frequency.sum())
         self._updates += self._replacements.look(state)
         if model and self._jumps.due(memory.count):
             self._look_for_jumps(model)
         rows = memory.unexamined()
         if model is None or not len(rows):
-            return
+            return False
         rows = rows[rows.label < len(model.network.classes)]
         values = model.network.layout.take(rows.values, memory.layout)
         labelled = (rows.label != NO_LABEL) & ~np.isnan(values).all(axis=1)
-        if labelled.any():
-            error_rate = model.examine(values[labelled], rows.label[labelled], memory.seen)
-            if self._surprise.update(error_rate, int(labelled.sum())):
-                state.schedule.demand(REFRESH)
+        is_mistaken = bool(labelled.any()) and model.examine(values[labelled], rows.label[labelled], memory.seen) > 0
         if state.roles.newcomers and (examined := handover_evidence.examine(state, model, self._handover, rows)):
             model.rehearse_handover(examined.answers, examined.truth)
             self._handover.answers.add(examined.said)
             self._handover.answers.reconsider(*examined.hindsight)
             self._judge_handover(model)
+        return is_mistaken
 
     def _judge_handover(self, model: Model) -> None:
         memory, test = self._state.memory, self._handover

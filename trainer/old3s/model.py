@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,18 @@ import torch
 from numpy.typing import NDArray
 
 from trainer import spells
-from trainer.bridge.lines import Bridge, Line
+from trainer.bridge.lines import Line
 from trainer.devices import timing
 from trainer.interface import Floats, Sensor
 from trainer.layout import Ints, Layout
-from trainer.memory.store import NO_LABEL, FrameRows
+from trainer.memory.store import NO_LABEL, FrameRows, Memory
+from trainer.network.discriminant import Discriminant
 from trainer.network.ensemble import TINY, Ensemble, Expert, Guard
 from trainer.network.step import Fitter
 from trainer.network.vae import Network
 from trainer.numerics.scaling import Scaling
 from trainer.old3s.calibration import Calibration
+from trainer.old3s.discriminants import Discriminants
 from trainer.old3s.hedge import WORST_LOSS, Hedge
 from trainer.recipe import Recipe
 
@@ -36,17 +38,19 @@ class SavedNetwork:
     depths: tuple[float, ...]
     weights: Floats
     scaling: Floats
+    discriminants: tuple[Discriminant, ...] = ()  # of a teacher
 
     @classmethod
     def of(cls, expert: Expert) -> SavedNetwork:
         network = expert.network
         sensors = list(network.layout.sensors.values())
-        return cls(sensors, network.classes, expert.depths, _array(network.vector), network.scaling.table.copy())
+        weights, scaling = _array(network.vector), network.scaling.table.copy()
+        return cls(sensors, network.classes, expert.depths, weights, scaling, expert.discriminants)
 
     def load(self, recipe: Recipe, device: torch.device) -> Expert:
         network = Network(Layout(self.sensors), self.classes, self.scaling.copy(), recipe, device)
         network.vector.copy_(torch.tensor(self.weights))
-        return Expert(network, self.depths)
+        return Expert(network, self.depths, self.discriminants)
 
 
 @dataclass
@@ -61,10 +65,11 @@ class SavedModel:
     lines: list[Line]
     risks: dict[str, NDArray[Any]]
     optimiser: dict[str, NDArray[Any]]
+    discriminants: Discriminants = field(default_factory=Discriminants)
 
 
 class Model:
-    """The network that is trained and served, the teacher beside it, and their weights."""
+    """The network that is trained and served, the discriminants and the teacher beside it, and their weights."""
 
     def __init__(self, network: Network) -> None:
         self.recipe = network.recipe
@@ -76,23 +81,28 @@ class Model:
         self.persistence: dict[str, float] = {}  # of the classes that come in spells
         self.depth_hedge = Hedge([1 / self.recipe.depth] * self.recipe.depth, DEPTH_RATE, DEPTH_FLOOR)
         self.weigh_teacher(0.5)
+        self.discriminants = Discriminants()
         self.calibration = Calibration()  # of what is served
         self.next_calibration = Calibration()  # of the newcomers alone, for when they take over
 
     def replace(self, network: Network) -> None:
+        if (network.layout, len(network.classes)) != (self.network.layout, len(self.network.classes)):
+            self.discriminants.served = ()
         self.network, self.fitter = network, Fitter(network)
         if self.teacher is not None and self.teacher.network.classes != network.classes:
             teacher = self.teacher.network
             wider = Network(teacher.layout, network.classes, teacher.scaling.table, teacher.recipe, teacher.device)
             wider.weights["class.bias"].fill_(NO_OPINION)
             wider.inherit(teacher)
-            self.teacher = self.teacher._replace(network=wider)
+            own = tuple(each.widened(teacher.classes, network.classes) for each in self.teacher.discriminants)
+            self.teacher = Expert(wider, self.teacher.depths, own)
 
     def rename(self, old: str, new: str) -> None:
         network = self.network.renamed(old, new)
         self.know(new if name == old else name for name in self.known)
         if len(network.classes) < len(self.network.classes):
             self.guard = None  # it goes by the classes' places, and each round sets it anew
+            self.teacher = self.teacher and self.teacher._replace(discriminants=())  # and so do these
         if self.teacher:
             self.teacher = self.teacher._replace(network=self.teacher.network.renamed(old, new))
         self.replace(network)
@@ -136,9 +146,10 @@ class Model:
     def weigh_teacher(self, weight: float) -> None:
         self.expert_hedge = Hedge([weight, 1 - weight], EXPERT_RATE, EXPERT_FLOOR)
 
-    def appoint_teacher(self, sensors: frozenset[str], weight: float) -> None:
-        """The teacher becomes a copy of the network that reads only these sensors."""
-        self.teacher = Expert(self.network.copy(sensors), self.depths)
+    def appoint_teacher(self, memory: Memory, sensors: frozenset[str], weight: float) -> None:
+        """The teacher becomes a copy of the classifier that reads only these sensors."""
+        network = self.network.copy(sensors)
+        self.teacher = Expert(network, self.depths, self.discriminants.alone(memory, network, sensors))
         self.weigh_teacher(weight)
 
     def rehearse_handover(self, answers: Floats, truth: Ints) -> None:
@@ -148,6 +159,7 @@ class Model:
     def hand_over(self) -> None:
         """A sensor of the teacher's is gone, so the students answer from now on."""
         self.weigh_teacher(self.recipe.old_expert)
+        self.discriminants.hand_over()
         self.calibration, self.next_calibration = self.next_calibration, Calibration()
 
     def set_lines(self, lines: Iterable[Line]) -> None:
@@ -168,10 +180,8 @@ class Model:
 
     def ensemble(self) -> Ensemble:
         sharpness = self.calibration.sharpness if self.recipe.calibrate else 1.0
-        new, weight = Expert(self.network, self.depths), float(self.expert_hedge.weights[0])
-        trusted = [line for line in self.lines if line.trusted and self.recipe.linear_path]
-        path = Bridge.of(trusted, self.network.layout).backwards()
-        return Ensemble(new, self.teacher, weight, self.guard, sharpness, self.persistence, path if trusted else None)
+        new, weight = Expert(self.network, self.depths, self.discriminants.served), float(self.expert_hedge.weights[0])
+        return Ensemble(new, self.teacher, weight, self.guard, sharpness, self.persistence)
 
     def examine(self, values: Floats, truth: Ints, seen: NDArray[np.bool_]) -> float:
         """Reweigh depths and experts by labelled frames not yet trained on. Returns the share that it got wrong.
@@ -188,6 +198,8 @@ class Model:
         losses = -np.log(probabilities[:, np.arange(len(truth)), truth] + TINY).clip(-WORST_LOSS, 0).mean(axis=1)
         self.depth_hedge.update(losses[:-3], len(truth))
         self.expert_hedge.update(losses[-3:-1], len(truth))
+        alone = np.tensordot(self.depths, probabilities[:-3], axes=1).argmax(axis=1)
+        self.discriminants.examine(ensemble.new, values, alone, truth)
         self.calibration.update(probabilities[-1, seen[truth]], truth[seen[truth]])
         return float((probabilities[-1].argmax(axis=1) != truth).mean())
 
@@ -195,6 +207,7 @@ class Model:
         return {
             "depths": self.depth_hedge,
             "experts": self.expert_hedge,
+            "discriminant": self.discriminants.hedge,
             "calibration": self.calibration,
             "next_calibration": self.next_calibration,
         }
@@ -209,6 +222,7 @@ class Model:
             list(self.lines),
             {name: holder.risks.copy() for name, holder in self._risks().items()},
             {name: _array(value) for name, value in self.fitter.optimiser.tensors().items()},
+            replace(self.discriminants),
         )
 
     @classmethod
@@ -218,8 +232,9 @@ class Model:
         model.teacher = saved.teacher.load(recipe, device) if saved.teacher else None
         model.guard, model.known = saved.guard, saved.known
         model.persistence, model.lines = saved.persistence, saved.lines
-        for name, holder in model._risks().items():
-            holder.risks = saved.risks[name]
+        model.discriminants = replace(saved.discriminants, hedge=model.discriminants.hedge)
+        for name, risks in saved.risks.items():
+            model._risks()[name].risks = risks
         for name, value in model.fitter.optimiser.tensors().items():
             value.copy_(torch.tensor(saved.optimiser[name]))
         return model

@@ -27,14 +27,10 @@ def _waiting_to_inherit(state: LearnerState) -> dict[str, str]:
         original = memory.layout.sensors[name].replaces or ""
         if original not in memory.layout.names or original in present:
             continue
-        own, tinheriting = (memory.witnessed([each]) & memory.kept.useful for each in (name, original))
+        own, theirs = (memory.witnessed([each]) & memory.kept.useful for each in (name, original))
         paired = _readings(memory, memory.kept[memory.reported([name])], original)
         same_channels = sorted(_columns(memory, name)) == sorted(_columns(memory, original))
-        if (
-            same_channels
-            and 2 * np.count_nonzero(tinheriting & own) < tinheriting.sum() + len(paired)
-            and len(paired) < USABLE
-        ):
+        if same_channels and 2 * np.count_nonzero(theirs & own) < theirs.sum() + len(paired) and len(paired) < USABLE:
             found[name] = original
     return dict(sorted(found.items()))
 
@@ -99,9 +95,9 @@ def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[No
     if not all(unlike[: len(usual)]):
         return None, True
     readings = {
-        each.name: {"level": ours[0], "spread": ours[1], "old_level": tinheriting[0], "old_spread": tinheriting[1]}
+        each.name: {"level": ours[0], "spread": ours[1], "old_level": theirs[0], "old_spread": theirs[1]}
         for each in unlike[0]
-        if (ours := level_and_spread(each, new)) and (tinheriting := level_and_spread(each, usual[0]))
+        if (ours := level_and_spread(each, new)) and (theirs := level_and_spread(each, usual[0]))
     }
     features = [name + _columns(memory, original)[each.level] for each in unlike[0]]
     details = {"features": features, "corrected": False, "changes": {}, "channels": {}}

@@ -91,12 +91,25 @@ class Rounds:
         model = self._shape(memory.layout.only(usable | state.teacher_inputs), targets)
         self.fitted = [*[other for other in self.fitted if other != lineup][-EARLIER_LINEUPS:], lineup]
         known = self._known(model, lineup)
-        if model.known and (frames := self._introducing_frames(known.difference(model.known), model.network.layout)):
+        new_classes = known.difference(model.known)
+        if model.known and (frames := self._introducing_frames(new_classes, model.network.layout)):
             model.introduce(frames, state.seeds.draw())
         model.know(known)
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
+        self.fit_discriminants(model, has_new_class=bool(new_classes))
         self.slices_left = max(1, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
+
+    def fit_discriminants(self, model: Model, has_new_class: bool = False) -> None:
+        """For the sensors of the last round."""
+        state, lineup = self._state, frozenset(self.fitted[-1])
+        remaining = state.roles.remaining(state.memory.layout) & lineup if state.teaching else lineup
+        model.discriminants.fit(state.memory, model.network, lineup, remaining)
+        self._weigh_discriminant(model, has_new_class)
+
+    def _weigh_discriminant(self, model: Model, has_new_class: bool = False) -> None:
+        schedule = self._state.schedule
+        model.discriminants.weigh(self._state.memory.count - schedule.last_label, has_new_class or schedule.owed > 0)
 
     def train(self, model: Model) -> bool:
         """Take one slice of steps. True if that ended the round, and left a model that is fit to serve."""
@@ -114,6 +127,7 @@ class Rounds:
             model.start_again(state.seeds.draw())
             state.schedule.plan_refit(state.memory.count + 1)
             return False
+        self._weigh_discriminant(model)
         state.renew_teacher(model)
         return True
 

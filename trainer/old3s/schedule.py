@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-GROWTH = 0.2  # a round is due when what a sensor can be taught from has grown by this share
+GROWTH = 0.2  # A round is due when what a sensor can be taught from has grown by this share.
 SHORTEST_GAP, LONGEST_GAP = 4, 2000  # new frames between two rounds
-YOUNG = 200  # frames
+#: Between rounds, a mistake refits the discriminants once the labels have grown by this share. That costs little.
+QUICK_GROWTH = 0.005
 PACE = 6.0  # steps of a round, times the square root of its new frames
 LONGEST_ROUND = 120  # and at most
 QUIET = 30  # frames after the last of some labels, when they are learned however few they are
@@ -31,6 +32,9 @@ class Schedule:
     taught: int = 0  # frames that students shared with their teachers since the last round
     labels_due: int = SHORTEST_GAP
     taught_due: int = SHORTEST_GAP
+    has_new_class: bool = False  # among those labels
+    unexamined: int = 0  # labels that the model has not been tested on
+    unexamined_due: int = SHORTEST_GAP
     last_label: int = 0  # frame numbers
     refit_at: int | None = None  # unless the sensors change again before then
     spent_at: int = 0
@@ -50,12 +54,18 @@ class Schedule:
     def plan_refit(self, frame: int) -> None:
         self.refit_at = frame
 
-    def labelled(self, frame: int, count: int, name: str | None) -> None:
-        self.labels, self.last_label = self.labels + count, frame
+    def labelled(self, frame: int, count: int, name: str | None, is_new: bool) -> None:
+        """A class `is_new` if the model cannot answer it yet. Then a round follows within a few labels."""
+        if is_new:
+            self.has_new_class, self.labels_due = True, min(self.labels_due, self.labels + SHORTEST_GAP)
+        self.labels, self.unexamined, self.last_label = self.labels + count, self.unexamined + count, frame
         if self.room and name and self.outgrown_at is None and (room := self.room.get(name, 0.0)) is not None:
             self.room[name], self.outgrown_at = room - count, frame if count >= room else None
         if count > 1:  # whoever labels a span is waiting to see it learned
             self.labels_due = 1
+
+    def examined(self, known_labels: float) -> None:
+        self.unexamined, self.unexamined_due = 0, max(SHORTEST_GAP, int(QUICK_GROWTH * known_labels))
 
     def owe_as_for_a_new_class(self) -> None:
         self.owed = NEW_CLASS
@@ -73,6 +83,13 @@ class Schedule:
 
     def urgent(self, frame: int) -> bool:
         return 0 < self._wanted(frame) <= self._credit(frame)
+
+    def interrupts(self, frame: int) -> bool:
+        """Whether the round under way is to be given up for a new one."""
+        return self.urgent(frame) or (self.has_new_class and self.due(frame))
+
+    def expects_round(self, frame: int) -> bool:
+        return bool(self.demanded) or self.refit_at is not None or self.due(frame)
 
     def due(self, frame: int) -> bool:
         return (
@@ -111,13 +128,12 @@ class Schedule:
         many = sum(labelled.values()) >= PLENTY
         plentiful = many and self.labels >= STREAMING * max(frame - self.started_at, 1)
         self.room = {name: PLENTIFUL_GROWTH * n if n < RARE else None for name, n in labelled.items() if many}
-        self.outgrown_at = None
+        self.outgrown_at, self.has_new_class = None, False
         settled = plentiful and not self.owed
         self.started_at, self.stride = frame, STRIDE if settled else 1
         growth, gap = (PLENTIFUL_GROWTH, PLENTIFUL_GAP) if settled else (GROWTH, SHORTEST_GAP)
         self.labels = self.taught = 0
         self.classes, self.owed = classes, max(self.owed - steps, 0)
         self.labels_due = min(LONGEST_GAP, max(gap, int(growth * known_labels)))
-        # While an overlap is young, small steps keep the estimate of the handover up to date.
-        self.taught_due = min(LONGEST_GAP, max(gap, int(growth * max(known_targets / 2, known_targets - YOUNG))))
+        self.taught_due = min(LONGEST_GAP, max(gap, int(growth * known_targets)))
         return steps, urgent

@@ -1,0 +1,100 @@
+"""A linear classifier that is fitted in closed form. It learns a label at once, and a class from a few frames."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from trainer.interface import Floats
+from trainer.layout import Bools, rearranged
+from trainer.memory.store import NO_LABEL, Memory
+from trainer.network.sampling import lineup_odds
+from trainer.network.vae import Network
+from trainer.network.wandering import wandering
+from trainer.numerics.arrays import spread_out, tensor
+from trainer.numerics.scaling import Scaling
+
+MOST_FEATURES = 512  # The fit costs the cube of their number, so a wider model goes without it.
+MOST_FRAMES_OF_A_CLASS = 1024  # More would not move its mean.
+USUALLY_GIVEN = 0.9  # The share of the frames that must have a feature, since a frame without it is not answered.
+#: A machine warms up and wears, so the newest labels count most. Their extra weight fades over so many frames.
+FRESH_FRAMES = 150
+FRESH_WEIGHT, MOST_BOOST = 9.0, 100.0  # that extra weight against all frames, and at most against one frame's own
+#: For each feature per frame, so much of the covariance gives way to its diagonal. Few frames show no relations.
+SHRINKAGE = 0.05
+PRIOR_FRAMES = 0.1  # with the spread of all classes together, so that one frame of each class is enough for a fit
+#: Neither are the classes Gaussian nor the frames independent, so the plain fit is too sure by about this factor.
+TEMPERATURE = 1.5
+NO_FRAMES = -1e4  # the logit of a class that it has no frame of
+
+
+class Discriminant(NamedTuple):
+    """Fisher's linear discriminant on a network's scaled features. It answers only a frame with all that it `needs`."""
+
+    needs: Bools  # for each feature
+    weights: Floats  # features x classes
+    bias: Floats
+    share: float = 0.0  # of the joint answer, beside the network
+
+    def blend(self, values: Tensor, scaled: Tensor, fallback: Tensor, network: Tensor) -> Tensor:
+        """Its answer together with the `network`'s, and the `fallback` for a frame that it cannot answer."""
+        own = torch.addmm(values.new_tensor(self.bias), scaled, values.new_tensor(self.weights)).softmax(-1)
+        lacking = values[:, torch.as_tensor(self.needs, device=values.device)].isnan().any(1, keepdim=True)
+        return torch.where(lacking, fallback, network.lerp(own, self.share))
+
+    def widened(self, known: Sequence[str], classes: Sequence[str]) -> Discriminant:
+        weights, bias = rearranged(self.weights, known, classes, 0), rearranged(self.bias, known, classes, NO_FRAMES)
+        return self._replace(weights=weights, bias=bias)
+
+
+def fit(memory: Memory, network: Network, lineup: Collection[str]) -> Discriminant | None:
+    """From the kept frames, for these sensors. None if they are too wide, or have frames of only one class."""
+    layout, kept = network.layout, memory.kept
+    if not network.recipe.discriminant or not 0 < layout.mask(lineup).sum() <= MOST_FEATURES:
+        return None
+    odds, classes = lineup_odds(memory, network, lineup), kept.targets.argmax(axis=1)
+    members = [np.flatnonzero((classes == number) & (odds > 0)) for number in range(len(network.classes))]
+    if sum(len(own) > 0 for own in members) < 2:
+        return None
+    fresh = odds * (kept.label != NO_LABEL) * np.exp((kept.serial - memory.count) / FRESH_FRAMES)
+    odds = odds + fresh * min(FRESH_WEIGHT * odds.sum() / max(fresh.sum(), 1e-12), MOST_BOOST)
+    rows = np.concatenate([own[spread_out(len(own), MOST_FRAMES_OF_A_CLASS)] for own in members])
+    values = layout.take(kept.values[rows], memory.layout)
+    scaled = Scaling(network.scaling.table).scaled(tensor(values)).numpy().astype(np.float64)
+    classes, odds = classes[rows], odds[rows]
+    given = ~np.isnan(scaled)
+    needs = layout.mask(lineup) & (odds @ given >= USUALLY_GIVEN * odds.sum())
+    if not needs.any():
+        return None
+    weights = np.zeros((layout.width, len(members)), np.float32)
+    shares = np.eye(len(members))[classes] * odds[:, None] / odds.sum()
+    weights[needs], bias = _solve(scaled[:, needs], shares, wandering(memory, layout)[needs])
+    return Discriminant(needs, weights, bias.astype(np.float32))
+
+
+def _solve(
+    scaled: NDArray[np.float64], shares: NDArray[np.float64], doubts: Floats
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The weights and the bias. `shares` has each frame's weight in the column of its class, and sums to 1."""
+    given, weight, prior = ~np.isnan(scaled), shares.sum(axis=1), shares.sum(axis=0)
+    values = np.nan_to_num(scaled)
+    overall = weight @ values / (weight @ given)
+    counts = shares.T @ given
+    means = np.where(counts > 0, shares.T @ values / np.maximum(counts, 1e-300), overall)
+    rest = (values - means[shares.argmax(axis=1)]) * given * np.sqrt(weight)[:, None]
+    covariance, frames = rest.T @ rest, 1 / (weight @ weight)
+    shrinkage = min(SHRINKAGE * len(covariance) / frames, 0.9)
+    between = prior @ (means - overall) ** 2
+    own = (
+        shrinkage * np.diag(covariance)
+        + PRIOR_FRAMES / frames
+        + doubts / (1 - doubts) * (between + np.diag(covariance))
+    )
+    weights = np.linalg.solve((1 - shrinkage) * covariance + np.diag(own), (means - overall).T)
+    bias = -0.5 * ((means + overall).T * weights).sum(axis=0) + 0.5 * np.log(np.maximum(prior, 1e-300))
+    return weights / TEMPERATURE, np.where(prior > 0, bias / TEMPERATURE, NO_FRAMES)

@@ -1,0 +1,77 @@
+"""The discriminants that answer beside the network, and how much of the answer is theirs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from trainer.interface import Floats
+from trainer.layout import Ints
+from trainer.memory.store import Memory
+from trainer.network import discriminant
+from trainer.network.discriminant import Discriminant
+from trainer.network.ensemble import Expert
+from trainer.network.vae import Network
+from trainer.old3s.hedge import Hedge
+from trainer.saving import Unsaved
+
+#: Its share until labels say otherwise. It then decides where the network doubts, and cannot outvote a sure network.
+USUAL_SHARE = 1 / 3
+#: Of Eq. 6, with mistakes as the loss. Ten fewer than the network's give it about four fifths of the answer.
+RATE, FLOOR = 0.2, 0.1
+#: While the network is still learning a new class, it counts as having made so many more mistakes.
+HEAD_START = 10
+#: It wins more than its usual share on frames that follow labels, and the network copes better with later change.
+#: So it keeps that lead only for so many frames after the last label.
+LEAD_FRAMES = 300
+
+
+def _hedge(share: float = USUAL_SHARE) -> Hedge:
+    return Hedge([share, 1 - share], RATE, FLOOR)
+
+
+@dataclass
+class Discriminants:
+    """One is for the present sensors, and in an overlap a second is for those that will remain."""
+
+    served: tuple[Discriminant, ...] = ()
+    hedge: Unsaved[Hedge] = field(default_factory=_hedge)
+
+    @property
+    def passed_on(self) -> float:
+        """The share far from labels: later on, for other sensors, and in a teacher."""
+        return min(float(self.hedge.weights[0]), USUAL_SHARE)
+
+    @property
+    def leads(self) -> bool:
+        return bool(self.served) and self.served[0].share > USUAL_SHARE
+
+    def fit(self, memory: Memory, network: Network, present: frozenset[str], remaining: frozenset[str]) -> None:
+        """The second has the share that it will start with, so that the handover test tries what will be served."""
+        self.served = self.alone(memory, network, present)
+        if self.served and remaining != present:
+            self.served += self.alone(memory, network, remaining)
+
+    def alone(self, memory: Memory, network: Network, sensors: frozenset[str]) -> tuple[Discriminant, ...]:
+        """The one for these sensors, if there can be one."""
+        fitted = discriminant.fit(memory, network, sensors)
+        return (fitted._replace(share=self.passed_on),) if fitted else ()
+
+    def weigh(self, since_label: int, has_head_start: bool) -> None:
+        """Give the first its share, so many frames after the last label."""
+        if self.served:
+            won = float(self.hedge.weights_after([0, HEAD_START * has_head_start])[0])
+            share = won if since_label < LEAD_FRAMES else self.passed_on
+            self.served = (self.served[0]._replace(share=share), *self.served[1:])
+
+    def examine(self, expert: Expert, values: Floats, network_answers: Ints, truth: Ints) -> None:
+        """Count each side's mistakes on labelled frames that neither has learned."""
+        if self.served:
+            own = expert._replace(discriminants=(self.served[0]._replace(share=1.0),)).ask(values).argmax(axis=1)
+            # The hedge forgets how it started, so a handicap keeps the usual share where both are equally good.
+            handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (RATE * self.hedge.memory)
+            self.hedge.update([np.mean(own != truth) + handicap, np.mean(network_answers != truth)], len(truth))
+
+    def hand_over(self) -> None:
+        self.hedge = _hedge(self.passed_on)
