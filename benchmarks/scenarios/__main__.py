@@ -19,6 +19,7 @@ import numpy as np
 from benchmarks.scenarios.cuts import OTHER_CUTS, SCENARIOS
 from benchmarks.scenarios.field import FIELD, OTHER_FIELD
 from benchmarks.scenarios.measuring import Asking, measure, score
+from benchmarks.scenarios.rig import OTHER_RIG, RIG, refitted_forest
 from benchmarks.scenarios.scenario import Scenario
 from trainer.interface import Learner, Options
 from trainer.methods import create
@@ -51,7 +52,7 @@ class Bench:
 
     def _scenario(self, name: str) -> Scenario:
         scenario, folder = (
-            (SCENARIOS | OTHER_CUTS | FIELD | OTHER_FIELD)[name](self.data, name),
+            (SCENARIOS | OTHER_CUTS | FIELD | OTHER_FIELD | RIG | OTHER_RIG)[name](self.data, name),
             self.work / "logs" / name,
         )
         if not (folder / "truth.csv").exists():
@@ -126,6 +127,18 @@ def field(bench: Bench, names: Iterable[str] = FIELD) -> None:
     show(header, [*rows, ["mean", *means[1:]]])
 
 
+def rig(bench: Bench) -> None:
+    def forest(name: str) -> float:
+        scenario = bench.scenario(name)
+        return bench.stored(f"forest/{name}", lambda: score(scenario, refitted_forest(scenario)))["recall"]
+
+    rows = []
+    for cut, names in (("reported", RIG), ("tuned on", OTHER_RIG)):
+        rows.append([cut, "edge-runtime", *(mean(bench.runs(name), "recall") for name in names)])
+        rows.append([cut, "refitted forest", *map(forest, names)])
+    show(["labels", "", *RIG, "mean"], [[*row, np.mean(row[2:])] for row in rows])
+
+
 def classes(bench: Bench) -> None:
     """What a standing `handover_ready` said of each class, beside the share of it that was found after the swap."""
     rows = []
@@ -177,6 +190,7 @@ def requests(bench: Bench) -> None:
 TABLES: dict[str, Callable[[Bench], None]] = {
     "field": field,
     "accuracy": accuracy,
+    "rig": rig,
     "swaps": swaps,
     "classes": classes,
     "other-field": lambda bench: field(bench, OTHER_FIELD),

@@ -14,6 +14,7 @@ Doubles = NDArray[np.float64]
 
 WILD = 0.02  # of the healthy frames at each end, which may be wrong readings or wrong labels
 CHANCE = 2.5  # standard errors. Spreads that differ by less are taken to be the same.
+APART = 2.0  # standard deviations of their difference, from which the frames of two classes are seldom mistaken
 
 
 def matched(values: Floats, layout: Layout, their_healthy: Floats, own_healthy: Floats) -> Floats:
@@ -58,24 +59,28 @@ def _spread(channel: Channel, frames: Doubles) -> float:
 
 
 def may_stay(as_read: Floats, lesson: Labelled, own: Labelled) -> Bools:
-    """Which frames of the matched lesson may as well be taught as they were read.
+    """Which frames of the matched lesson are taught as they were read.
 
-    Healthy frames also differ in ways that a fault does not share, and there matching does harm. So every other frame
-    of a class is left alone, if matching moves the class by less than its distance to any other class.
+    Healthy frames also differ in ways that a fault does not share, and nothing tells whether matching did harm. So
+    every other frame of a class is left alone, unless those would be taken for another class.
     """
     both = np.concatenate([lesson.values, own.values])
     scale = np.nanstd(np.where(np.isnan(both).all(axis=0), 0, both), axis=0, dtype=np.float64)
     scale[scale == 0] = np.inf
 
-    def centre(values: Floats) -> Doubles:
-        return np.asarray(np.nansum(values, axis=0, dtype=np.float64) / (~np.isnan(values)).sum(axis=0).clip(1) / scale)
+    def scaled(values: Floats) -> Doubles:
+        return np.asarray(np.nan_to_num(_tamed(values)) / scale)
 
-    centres = [(name, centre(each.of(name))) for each in (lesson, own) for name in each.classes]
+    classes = [(name, scaled(each.of(name))) for each in (lesson, own) for name in each.classes]
     stay = np.zeros(len(as_read), bool)
     for name in lesson.classes:
         places = np.flatnonzero(lesson.names == name)
-        before, after = centre(as_read[places]), centre(lesson.values[places])
-        to_others = (np.linalg.norm(before - each) for other, each in centres if other != name)
-        to_own = (np.linalg.norm(after - centre(own.of(other))) for other in own.classes if other != name)
-        stay[places[::2]] = np.linalg.norm(before - after) < min([*to_others, *to_own])
+        frames = scaled(as_read[places])
+        stay[places[::2]] = all(_lie_apart(frames, each) for other, each in classes if other != name)
     return stay
+
+
+def _lie_apart(first: Doubles, second: Doubles) -> bool:
+    """Along the line through their centres."""
+    line = first.mean(axis=0) - second.mean(axis=0)
+    return bool(line @ line > APART * np.sqrt((first @ line).var() + (second @ line).var()))

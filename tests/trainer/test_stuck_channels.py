@@ -82,7 +82,7 @@ def test_a_fault_that_saturates_the_sensor_is_known_once_it_has_been_labelled():
         machine.run(name, 60, labelled=True, **(at("vib", 4095) if name == "worn" else {}))
     assert set(machine.run("ok", 10)) == {"ok"}
     assert set(machine.run("worn", 10, **at("vib", 4095))) == {"worn"}
-    assert [event for event, _ in news(machine)] == ["channel_missing", "channel_back"]
+    assert not news(machine)
 
 
 def test_labels_of_one_class_while_it_is_stuck_do_not_make_that_class_the_answer():

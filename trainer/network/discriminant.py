@@ -28,6 +28,8 @@ FRESH_WEIGHT, MOST_BOOST = 9.0, 100.0  # that extra weight against all frames, a
 #: For each feature per frame, so much of the covariance gives way to its diagonal. Few frames show no relations.
 SHRINKAGE = 0.05
 PRIOR_FRAMES = 0.1  # with the spread of all classes together, so that one frame of each class is enough for a fit
+#: A fault may come without its strongest sign. So this share of a feature's variance between classes counts as noise.
+UNRELIABLE_SHARE = 0.2
 #: Neither are the classes Gaussian nor the frames independent, so the plain fit is too sure by about this factor.
 TEMPERATURE = 1.5
 NO_FRAMES = -1e4  # the logit of a class that it has no frame of
@@ -78,7 +80,7 @@ def fit(memory: Memory, network: Network, lineup: Collection[str]) -> Discrimina
 
 
 def _solve(
-    scaled: NDArray[np.float64], shares: NDArray[np.float64], doubts: Floats
+    scaled: NDArray[np.float64], shares: NDArray[np.float64], wandering: Floats
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The weights and the bias. `shares` has each frame's weight in the column of its class, and sums to 1."""
     given, weight, prior = ~np.isnan(scaled), shares.sum(axis=1), shares.sum(axis=0)
@@ -89,12 +91,9 @@ def _solve(
     rest = (values - means[shares.argmax(axis=1)]) * given * np.sqrt(weight)[:, None]
     covariance, frames = rest.T @ rest, 1 / (weight @ weight)
     shrinkage = min(SHRINKAGE * len(covariance) / frames, 0.9)
-    between = prior @ (means - overall) ** 2
-    own = (
-        shrinkage * np.diag(covariance)
-        + PRIOR_FRAMES / frames
-        + doubts / (1 - doubts) * (between + np.diag(covariance))
-    )
+    within, between = np.diag(covariance), prior @ (means - overall) ** 2
+    own = shrinkage * within + PRIOR_FRAMES / frames + UNRELIABLE_SHARE * between
+    own += wandering / (1 - wandering) * (between + within)  # as if so many of its values were from other frames
     weights = np.linalg.solve((1 - shrinkage) * covariance + np.diag(own), (means - overall).T)
     bias = -0.5 * ((means + overall).T * weights).sum(axis=0) + 0.5 * np.log(np.maximum(prior, 1e-300))
     return weights / TEMPERATURE, np.where(prior > 0, bias / TEMPERATURE, NO_FRAMES)
