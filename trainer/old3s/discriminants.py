@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from trainer.interface import Floats
 from trainer.layout import Ints
 from trainer.memory.store import Memory
 from trainer.network import discriminant
 from trainer.network.discriminant import Discriminant
-from trainer.network.ensemble import Expert
 from trainer.network.vae import Network
 from trainer.old3s.hedge import Hedge
 from trainer.saving import Unsaved
@@ -65,13 +63,11 @@ class Discriminants:
             share = won if since_label < LEAD_FRAMES else self.passed_on
             self.served = (self.served[0]._replace(share=share), *self.served[1:])
 
-    def examine(self, expert: Expert, values: Floats, network_answers: Ints, truth: Ints) -> None:
+    def examine(self, answers: Ints, network_answers: Ints, truth: Ints) -> None:
         """Count each side's mistakes on labelled frames that neither has learned."""
-        if self.served:
-            own = expert._replace(discriminants=(self.served[0]._replace(share=1.0),)).ask(values).argmax(axis=1)
-            # The hedge forgets how it started, so a handicap keeps the usual share where both are equally good.
-            handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (RATE * self.hedge.memory)
-            self.hedge.update([np.mean(own != truth) + handicap, np.mean(network_answers != truth)], len(truth))
+        # The hedge forgets how it started, so a handicap keeps the usual share where both are equally good.
+        handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (RATE * self.hedge.memory)
+        self.hedge.update([np.mean(answers != truth) + handicap, np.mean(network_answers != truth)], len(truth))
 
     def hand_over(self) -> None:
         self.hedge = _hedge(self.passed_on)

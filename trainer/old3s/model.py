@@ -198,8 +198,10 @@ class Model:
         losses = -np.log(probabilities[:, np.arange(len(truth)), truth] + TINY).clip(-WORST_LOSS, 0).mean(axis=1)
         self.depth_hedge.update(losses[:-3], len(truth))
         self.expert_hedge.update(losses[-3:-1], len(truth))
-        alone = np.tensordot(self.depths, probabilities[:-3], axes=1).argmax(axis=1)
-        self.discriminants.examine(ensemble.new, values, alone, truth)
+        for first in self.discriminants.served[:1]:
+            network, scaled = ensemble.new.blend(answers[:-3]), self.network.scaling.scaled(frames).nan_to_num_(0)
+            alone = first._replace(share=1.0).blend(frames, scaled, network, network)
+            self.discriminants.examine(alone.argmax(1).cpu().numpy(), network.argmax(1).cpu().numpy(), truth)
         self.calibration.update(probabilities[-1, seen[truth]], truth[seen[truth]])
         return float((probabilities[-1].argmax(axis=1) != truth).mean())
 
