@@ -177,6 +177,7 @@ class Report(TypedDict, total=False):
     kept_labels: dict[str, int]
     experts: dict[str, float]  # weights of the "old" and the "new" classifier, and any others
     depths: list[float]  # hedge weights, shallowest first
+    discriminant: float  # the share of the new classifier's answer that is not its network's
     handover: Handover | None  # during an overlap
     untested: list[str]  # classes that the present sensors took over without having been seen on
 

@@ -30,16 +30,15 @@ ABLATIONS = {
     "no translated history": {"translated": 0},
     "no quantile bins": {"bins": 0},
     "no noise or blends": {"swap_noise": 0, "blend": 0},
-    # The old classifier still teaches, and still votes in the overlap. Only its vote after the handover starts lower.
-    "no reconstruction or alignment, lower old vote": {"reconstruction": 0, "alignment": 0, "old_expert": 0},
+    "no reconstruction or alignment": {"reconstruction": 0, "alignment": 0},
+    "no discriminant": {"discriminant": False},
     "no guard on untested classes": {"guard_untested": False},
     "no EDM challenger": {"challenger": False},
 }
 TWINNED = ["pump-twin", "pump-moved", "gas-twins", "activity-mirror"]
 BRIDGE_ABLATIONS = {
     "no twins": {"twins": False},
-    "no linear path in the mapping": {"linear_path": False},
-    "no reconstruction or alignment, lower old vote": ABLATIONS["no reconstruction or alignment, lower old vote"],
+    "no reconstruction or alignment": ABLATIONS["no reconstruction or alignment"],
     "no use of time": {"spells": False},
 }
 ASK_EVERY = 50

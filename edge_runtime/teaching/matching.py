@@ -15,6 +15,7 @@ Doubles = NDArray[np.float64]
 WILD = 0.02  # of the healthy frames at each end, which may be wrong readings or wrong labels
 CHANCE = 2.5  # standard errors. Spreads that differ by less are taken to be the same.
 APART = 2.0  # standard deviations of their difference, from which the frames of two classes are seldom mistaken
+NEARER = 0.5  # A class that is so much nearer to this machine's own as it was read would raise false alarms.
 
 
 def matched(values: Floats, layout: Layout, their_healthy: Floats, own_healthy: Floats) -> Floats:
@@ -75,8 +76,11 @@ def may_stay(as_read: Floats, lesson: Labelled, own: Labelled) -> Bools:
     stay = np.zeros(len(as_read), bool)
     for name in lesson.classes:
         places = np.flatnonzero(lesson.names == name)
-        frames = scaled(as_read[places])
-        stay[places[::2]] = all(_lie_apart(frames, each) for other, each in classes if other != name)
+        frames, moved = scaled(as_read[places]), scaled(lesson.values[places])
+        centres = (scaled(own.of(other)).mean(axis=0) for other in own.classes if other != name)
+        gaps = ([np.linalg.norm(each.mean(axis=0) - centre) for each in (frames, moved)] for centre in centres)
+        keeps_distance = all(before >= NEARER * after for before, after in gaps)
+        stay[places[::2]] = keeps_distance and all(_lie_apart(frames, x) for other, x in classes if other != name)
     return stay
 
 

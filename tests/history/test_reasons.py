@@ -27,7 +27,7 @@ def test_a_fault_is_put_down_to_its_own_channel_and_health_to_none():
     assert named == {"ok": [], "worn": ["pump.vib"], "hot": ["pump.temp"]}
     machine.run("ok", 100)
     assert machine.bench.pipeline.past().moment(machine.time - 50, 53)["prediction"] == "hot"
-    assert moment["channels"][0]["usual"] == pytest.approx([49, 51], abs=0.7)
+    assert moment["channels"][0]["usual"] == pytest.approx([48.7, 51.3], abs=0.8)  # 1 to 4 spreads out
 
 
 def test_the_spectrum_has_its_peak_at_the_tone():

@@ -29,10 +29,14 @@ def test_a_coarse_sensor_that_seldom_steps_shows_no_gain():
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(("as_read", "share"), [(9, 0.5), (1, 0), (30, 0)])
-def test_frames_stay_as_read_only_near_their_matched_class(as_read, share):
+@pytest.mark.parametrize(("as_read", "share"), [(9, 0.5), (1, 0), (30, 0.5), (20, 0)])
+def test_frames_stay_as_read_unless_they_come_near_another_class(as_read, share):
     def frames(level, name):
         names = np.full(600, name)
         return Labelled([], np.hstack([level + noise(0), np.full((600, 1), np.nan)]), names, *[names] * 3)
 
-    assert may_stay(frames(as_read, "worn").values, frames(10, "worn"), frames(0, "ok")).mean() == share
+    def both(first, second):
+        return Labelled([], *(np.concatenate(pair) for pair in zip(first[1:], second[1:], strict=True)))
+
+    lesson, read = (both(frames(level, "worn"), frames(20, "broken")) for level in (10, as_read))
+    assert may_stay(read.values, lesson, frames(0, "ok"))[:600].mean() == share

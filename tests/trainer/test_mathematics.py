@@ -14,6 +14,7 @@ from trainer.export import predictor  # noqa: E402
 from trainer.interface import Sensor  # noqa: E402
 from trainer.layout import Layout  # noqa: E402
 from trainer.network import losses  # noqa: E402
+from trainer.network.discriminant import Discriminant  # noqa: E402
 from trainer.network.ensemble import Ensemble, Expert, Guard  # noqa: E402
 from trainer.network.losses import Gaussian  # noqa: E402
 from trainer.network.optimiser import Optimiser  # noqa: E402
@@ -165,8 +166,17 @@ def test_onnx_answers_as_torch_does(kind, recipe):
     network = timing.made_up(layout, classes, recipe, CPU)[1].network
     network.vector.mul_(3)
     guard = Guard(frozenset("b"), (False, True, False))
-    ensemble = Ensemble(Expert(network, depths), Expert(network.copy("a"), depths), 0.4, guard, 1.5)
     random = np.random.default_rng(0)
+
+    def expert(own, *needed):
+        def discriminant(columns):
+            needs = np.isin(np.arange(own.layout.width), columns)
+            weights = random.normal(size=(own.layout.width, 3)) * needs[:, None]
+            return Discriminant(needs, np.float32(weights), np.float32(random.normal(size=3)), 0.3)
+
+        return Expert(own, depths, tuple(map(discriminant, needed)))
+
+    ensemble = Ensemble(expert(network, [0, 1, 3], [3]), expert(network.copy("a"), [0, 2]), 0.4, guard, 1.5)
     probe = random.normal(0, 2, (40, layout.width)).astype(np.float32)
     probe[random.random(probe.shape) < 0.1] = np.nan
     probe[:10, layout.mask("a")] = probe[5:20, layout.mask("b")] = np.nan

@@ -11,9 +11,10 @@ from trainer.interface import Floats
 from trainer.memory.store import FrameRows, Memory
 from trainer.numerics.arrays import spread_out
 
-SHOWN = 5  # frames of a class, from which a regression on the overlap knows it better than a doubtful twin does
-SURE = 0.8  # a teacher that is less sure changes its answer for any noise, and so for a twin's
-TRIED, AGREEMENT = 256, 0.7  # frames of the overlap, and the share of each class's, on average, that has to come back
+SHOWN_FRAMES = 5  # of a class, from which a regression on the overlap knows it better than a doubtful twin does
+SURE_TEACHER = 0.8  # One that is less sure changes its answer for any noise, and so for a twin's.
+TRIED_FRAMES = 256  # of the overlap, which the teacher reads again through the lines
+LEAST_AGREEMENT = 0.7  # It has to repeat this share of each class's answers on average, as in the handover test.
 
 
 def checked(
@@ -25,16 +26,19 @@ def checked(
     places = np.flatnonzero(paired & (memory.kept.serial >= max(since.values(), default=0)))
     if not len(places):
         return lines
-    rows, back = memory.kept[places[spread_out(len(places), TRIED)]], Bridge.of(trusted, memory.layout).backwards()
+    rows, back = (
+        memory.kept[places[spread_out(len(places), TRIED_FRAMES)]],
+        Bridge.of(trusted, memory.layout).backwards(),
+    )
     answers = teacher(rows)
-    sure = answers.max(axis=1) >= SURE
+    sure = answers.max(axis=1) >= SURE_TEACHER
     rows, direct = rows[sure], answers[sure].argmax(axis=1)
     if not len(rows):
         return lines
     rows.values[:, back.end] = back(rows.values)
     counts, same = np.bincount(direct), np.bincount(direct, teacher(rows).argmax(axis=1) == direct)
-    shown = counts >= max(SHOWN, 0.05 * len(rows))  # a few false alarms need not come back
-    if not shown.any() or np.mean(same[shown] / counts[shown]) >= AGREEMENT:
+    shown = counts >= max(SHOWN_FRAMES, 0.05 * len(rows))  # a few false alarms need not come back
+    if not shown.any() or np.mean(same[shown] / counts[shown]) >= LEAST_AGREEMENT:
         return lines
     return [line._replace(trusted=False, proven=False, vouched=False) for line in lines]
 
@@ -46,7 +50,7 @@ def carry(memory: Memory, students: Collection[str], lines: Sequence[Line]) -> N
     for name in sorted({line.sensor for line in lines}):
         own, real = [line for line in lines if line.sensor == name], memory.reported([name])
         trusted = {line.source for line in own if line.trusted}
-        shown = np.bincount(classes[real & kept.useful], minlength=len(memory.classes)) >= SHOWN
+        shown = np.bincount(classes[real & kept.useful], minlength=len(memory.classes)) >= SHOWN_FRAMES
         bridge, rows = Bridge.of(own, layout), np.flatnonzero(~real if trusted else ~real & ~shown[classes])
         cells, readings = np.ix_(rows, bridge.end), bridge(kept.values[rows])
         never = np.isnan(kept.values[np.ix_(real, bridge.end)]).all(axis=0)

@@ -12,15 +12,18 @@ from trainer.layout import Bools, Layout, shared
 from trainer.memory.store import NO_LABEL, Memory
 from trainer.numerics.arrays import spread_out
 
-FEWEST, MOST = 8, 48  # of each class
-VALUES = 1 << 16  # in all of them, as far as that leaves the fewest
+FEWEST_OF_A_CLASS, MOST_OF_A_CLASS = 8, 48  # frames
+MOST_VALUES = 1 << 16  # in all of them, as far as that leaves the fewest
 
 
 def choose(
     memory: Memory, layout: Layout, classes: Sequence[str], present: Collection[str], lines: Sequence[Line]
 ) -> Examples:
     """Choose frames of each class, in `layout` and as they are kept. `lines` lead to the newest twins."""
-    kept, count = memory.kept, int(np.clip(VALUES // (layout.width * len(classes)), FEWEST, MOST))
+    kept, count = (
+        memory.kept,
+        int(np.clip(MOST_VALUES // (layout.width * len(classes)), FEWEST_OF_A_CLASS, MOST_OF_A_CLASS)),
+    )
     values = layout.take(kept.values, memory.layout)
     filled = ~np.isnan(values)
     # The first key counts most. Labels go before the teacher's answers, which a student repeats even if they are wrong.
@@ -32,7 +35,7 @@ def choose(
     for place, name in enumerate(classes):
         own = np.flatnonzero(numbers == memory.classes.index(name))
         if len(own):
-            best = own[merit[own] >= np.sort(merit[own])[-max(FEWEST, count // 3) :][0]]
+            best = own[merit[own] >= np.sort(merit[own])[-max(FEWEST_OF_A_CLASS, count // 3) :][0]]
             parts.append(_completed(values[best[spread_out(len(best), count)]], values[own]))
             places += [place] * len(parts[-1])
     frames = np.concatenate(parts)

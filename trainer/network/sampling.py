@@ -24,13 +24,13 @@ Lineups = Mapping[frozenset[str], float]  # sets of sensors to train for, each w
 
 DROPOUT_SHARE = 0.15  # of the frames lose some sensors at random, in case those die
 CHANNEL_DROPOUT_SHARE, MOST_CHANNELS_DROPPED = 0.15, 0.6  # and as many lose up to this share of the channels
-FRESHNESS = 1000  # frames, over which a label's extra weight fades
-OVERSHOOT = 2.0  # frames are moved up to this many displacements, as nearest neighbours understate a drift
-PLENTY = 2000  # labels, beyond which ever less noise is needed against overfitting
-NARROW, MOST_NOISE = 24, 4  # features, beyond which the noise grows with their number; to this multiple
-APART = 0.9  # the separation from which classes count as lying well apart
+FRESH_FRAMES = 1000  # frames, over which a label's extra weight fades
+DRIFT_OVERSHOOT = 2.0  # frames are moved up to this many displacements, as nearest neighbours understate a drift
+PLENTIFUL_LABELS = 2000  # labels, beyond which ever less noise is needed against overfitting
+NARROW_FEATURES, MOST_NOISE_FACTOR = 24, 4  # features, beyond which the noise grows with their number; to this multiple
+WELL_SEPARATED = 0.9  # the separation from which classes count as lying well apart
 FEWEST_FOR_SEPARATION, MOST_FOR_SEPARATION = 64, 512  # frames
-MOST_BOOST = 20.0
+MOST_FRESH_BOOST = 20.0  # of one frame's odds, so that one wrong label cannot fill a batch
 OWN_FRAMES = 60  # of a class, at which a newcomer's frames halve the weight of its twin's history of that class
 
 
@@ -85,17 +85,17 @@ class Table:
         )
         # Where classes lie well apart, blends of frames put the borders midway, which helps under drift. Elsewhere
         # blends blur real borders, and it is overfitting that needs a remedy.
-        self.blend = network.recipe.blend if self.separation >= APART else 0.0
+        self.blend = network.recipe.blend if self.separation >= WELL_SEPARATED else 0.0
         # A machine's usual condition is not blended, so that a fault which is milder than those labelled is still one.
         self.usual = self._put((2 * memory.own_frequency > memory.own_frequency.sum()).astype(np.float32)[:, None])
         labelled = max(int(np.count_nonzero(rows.label[own] != NO_LABEL)), 1)
         # Among many features most have a stand-in, and a model that uses them all outlasts a change in a few.
         width = np.count_nonzero(~np.isnan(values[sample]).all(axis=0) & flags[0][layout.owner])
-        noise = network.recipe.swap_noise * float(np.clip(width / NARROW, 1, MOST_NOISE))
+        noise = network.recipe.swap_noise * float(np.clip(width / NARROW_FEATURES, 1, MOST_NOISE_FACTOR))
         self.feature_noise: Tensor | None = None  # how often each feature is taken from another frame
         if noise and not self.blend:
             most = most_noise(np.where(flags[0][layout.owner], values[own], np.nan), targets[own].argmax(axis=1))
-            self.feature_noise = self._put(np.minimum(most, noise * min(1, PLENTY / labelled)))
+            self.feature_noise = self._put(np.minimum(most, noise * min(1, PLENTIFUL_LABELS / labelled)))
         self.displacement = displacement  # by how much each feature has drifted
         self.aligned = self.teacher is not None
         if teacher is not None:
@@ -118,7 +118,7 @@ class Table:
         values, target = self.values[rows], self.targets[rows]
         weight = self.real[rows][:, self.owner] & ~values.isnan()
         if self.displacement is not None:
-            values = values.addcmul(uniform(count, 1), self.displacement, value=OVERSHOOT)
+            values = values.addcmul(uniform(count, 1), self.displacement, value=DRIFT_OVERSHOOT)
         if self.blend:
             rare = 1 - target @ self.usual
             share = self.blend * uniform(count, 1) * rare
@@ -186,9 +186,9 @@ def _odds(
     if (carried := (rows.carried & ~rows.real)[:, flags].any(axis=1)).any():
         odds = odds * _own_frames_first(odds, rows.targets, np.asarray(carried), np.all(rows.real[:, flags], axis=1))
     # A few fresh labels say more about the present than their number suggests.
-    fresh = (rows.label != NO_LABEL) * np.exp((rows.serial - memory.count) / FRESHNESS) * odds * true
+    fresh = (rows.label != NO_LABEL) * np.exp((rows.serial - memory.count) / FRESH_FRAMES) * odds * true
     wanted = recipe.recent_share * odds.sum() / max(fresh.sum(), 1e-12)
-    return np.asarray(odds + fresh * np.clip(wanted - 1, 0, MOST_BOOST))
+    return np.asarray(odds + fresh * np.clip(wanted - 1, 0, MOST_FRESH_BOOST))
 
 
 def _own_frames_first(

@@ -11,10 +11,11 @@ from trainer.interface import Floats
 from trainer.layout import Ints
 from trainer.numerics.arrays import spread_out
 
-FEWEST, MOST = 5, 128  # frames of a class
-CLEAR, FAINT = 3.0, 1.0  # spreads between a class and the commonest one, from which a feature is such a sign of it
-CHANCE = 3.0  # standard errors, within which it is none
-ALL_LOST = 1e-3  # the share of a class's frames that may lose all their signs
+FEWEST_FRAMES, MOST_FRAMES = 5, 128  # frames of a class
+#: Spreads between a class and the commonest one, from which a feature is a clear or a faint sign of it.
+CLEAR_GAP, FAINT_GAP = 3.0, 1.0
+CHANCE_ERRORS = 3.0  # standard errors, within which it is none
+ALL_SIGNS_LOST = 1e-3  # the share of a class's frames that may lose all their signs
 
 
 class _Moments(NamedTuple):
@@ -35,14 +36,14 @@ def most_noise(values: Floats, classes: Ints) -> Floats:
     ['0.001', '0.100', '1.000', '1.000', '1.000']
     """
     counts, most = np.bincount(classes), np.ones(values.shape[1], np.float32)
-    members = (np.flatnonzero(classes == each) for each in np.argsort(-counts) if counts[each] >= FEWEST)
-    moments = [_moments(values[places[spread_out(len(places), MOST)]]) for places in members]
+    members = (np.flatnonzero(classes == each) for each in np.argsort(-counts) if counts[each] >= FEWEST_FRAMES)
+    moments = [_moments(values[places[spread_out(len(places), MOST_FRAMES)]]) for places in members]
     for own in moments[1:]:
         usual = moments[0]
         gap, spread = np.abs(own.mean - usual.mean), np.sqrt((own.variance + usual.variance) / 2)
-        signs = gap > spread * max(FAINT, CHANCE * np.sqrt(1 / own.frames + 1 / usual.frames))
-        clear = gap > spread * CLEAR
-        most[clear] = np.minimum(most[clear], ALL_LOST ** (1 / max(signs.sum(), 1)))
+        signs = gap > spread * max(FAINT_GAP, CHANCE_ERRORS * np.sqrt(1 / own.frames + 1 / usual.frames))
+        clear = gap > spread * CLEAR_GAP
+        most[clear] = np.minimum(most[clear], ALL_SIGNS_LOST ** (1 / max(signs.sum(), 1)))
     return most
 
 

@@ -10,7 +10,7 @@ from trainer.interface import Sensor
 from trainer.layout import Layout
 from trainer.memory.store import NO_LABEL
 from trainer.old3s.model import Model
-from trainer.old3s.schedule import REFIT, REFRESH
+from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS
 from trainer.old3s.state import LearnerState
 
 
@@ -25,7 +25,7 @@ def declare(state: LearnerState, classes: Sequence[str], sensors: Sequence[Senso
     if before == (state.classes, layout):
         return False
     if state.model:
-        state.schedule.demand(REFRESH, rationed=False)
+        state.schedule.demand(REFRESH_STEPS, rationed=False)
     return True
 
 
@@ -37,7 +37,7 @@ def _change_columns(state: LearnerState, layout: Layout) -> None:
     if not use_backup(state):
         _fit_to_columns(state, state.model)
     if came_back:
-        state.schedule.demand(REFIT, rationed=False)
+        state.schedule.demand(REFIT_STEPS, rationed=False)
         if state.roles.students and state.model.teacher is None:
             state.want_teacher()
 
@@ -82,5 +82,5 @@ def use_backup(state: LearnerState) -> bool:
     if roles.students and not state.teacher_inputs.isdisjoint(set(backup.present) - set(roles.present)):
         model.hand_over()
     _fit_to_columns(state, model)
-    state.schedule.demand(REFIT, rationed=False)
+    state.schedule.demand(REFIT_STEPS, rationed=False)
     return True

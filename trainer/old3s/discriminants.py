@@ -42,8 +42,12 @@ class Discriminants:
         return min(float(self.hedge.weights[0]), USUAL_SHARE)
 
     @property
-    def leads(self) -> bool:
-        return bool(self.served) and self.served[0].share > USUAL_SHARE
+    def share(self) -> float:
+        """For the present sensors."""
+        return self.served[0].share if self.served else 0.0
+
+    def has_led_too_long(self, since_label: int) -> bool:
+        return self.share > USUAL_SHARE and since_label >= LEAD_FRAMES
 
     def fit(self, memory: Memory, network: Network, present: frozenset[str], remaining: frozenset[str]) -> None:
         """The second has the share that it will start with, so that the handover test tries what will be served."""

@@ -7,7 +7,6 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ import torch
 from trainer.additions import Additions, whole
 from trainer.drift.challenger import Challenge
 from trainer.drift.detector import DriftWatch
-from trainer.export import examples, predictor, virtual_sensors
+from trainer.export import virtual_sensors
 from trainer.interface import (
     BORROWED,
     ExportedPredictor,
@@ -40,24 +39,21 @@ from trainer.layout import Layout, rearranged
 from trainer.memory.store import NO_LABEL, SavedMemory
 from trainer.network.step import SLICE
 from trainer.novelty.familiar import Familiar
-from trainer.novelty.reference import Reference
 from trainer.numerics.arrays import spread_out
 from trainer.old3s import declarations, handover_evidence, sensor_changes
-from trainer.old3s.discriminants import LEAD_FRAMES
+from trainer.old3s.exporter import Exporter
 from trainer.old3s.handover import HandoverTest
 from trainer.old3s.model import Model, SavedModel
 from trainer.old3s.replacements import Replacements
 from trainer.old3s.rounds import Rounds
-from trainer.old3s.schedule import QUIET, REFIT, REFRESH
+from trainer.old3s.schedule import QUIET_FRAMES, REFIT_STEPS, REFRESH_STEPS
 from trainer.old3s.state import LearnerState
 from trainer.recipe import Recipe
 from trainer.saving import rebuild, restore, snapshot
 
 EXAMINE_EVERY = 64  # frames, at the most
-PROBE_FRAMES = 8  # recent ones and as many kept ones, that an exported predictor is checked on
 LATENT_POINTS = 400
 ARCHITECTURE = ("depth", "width", "latent", "bins", "linear_mapping")  # saved weights keep theirs, if defaults change
-PROOF = 10  # labelled frames of this machine, from which a class no longer rests on another
 
 
 @dataclass
@@ -106,7 +102,7 @@ class Old3s(Learner):
         self._rounds = Rounds(self._state, self._jumps.thresholds.latest, self._handover.thresholds.class_frames)
         self._additions, self._replacements, self._familiar = Additions(), Replacements(), Familiar()
         self._updates: list[Update] = []
-        self._references: dict[str, Reference] | None = None  # of the last predictor
+        self._exporter = Exporter(self._state, self._familiar, self._corrections)
 
     def declare(self, classes: Sequence[str], sensors: Sequence[Sensor]) -> None:
         state, model = self._state, self._state.model
@@ -134,7 +130,7 @@ class Old3s(Learner):
         row = model.network.layout.take(layout.row(self._corrections.applied(features, layout))[None], layout)
         if np.isnan(row).all():
             return None
-        known = tuple(name for name in self._answerable(model) if name in model.network.classes)
+        known = tuple(name for name in state.answerable(model) if name in model.network.classes)
         answer = model.ensemble()(row, known)[0]
         return rearranged(answer, known, state.classes, 0) if known[answer.argmax()] in state.classes else None
 
@@ -176,7 +172,7 @@ class Old3s(Learner):
             self._handover.begin(now)
         if lineup is not None:
             # A lineup that the network knows can wait a little, in case a sensor is only flapping.
-            state.schedule.plan_refit(now + QUIET if sorted(lineup) in self._rounds.fitted else now)
+            state.schedule.plan_refit(now + QUIET_FRAMES if sorted(lineup) in self._rounds.fitted else now)
             self._drift.restart(now)
 
     def _follow_lineup(self) -> None:
@@ -201,7 +197,7 @@ class Old3s(Learner):
         if last < BORROWED:
             state.follow_lesson(first, changed > 0, withdrawn=name is None)
         if unlearned:
-            state.schedule.demand(REFIT if unlearned > SLICE else REFRESH)
+            state.schedule.demand(REFIT_STEPS if unlearned > SLICE else REFRESH_STEPS)
         return found
 
     def recall(self, frames: Sequence[Frame]) -> None:
@@ -222,8 +218,10 @@ class Old3s(Learner):
     def learn(self, steps: int | None = None) -> bool:
         state, rounds, now = self._state, self._rounds, self._state.memory.count
         left = math.inf if steps is None else steps
-        if now - self._examined_at >= EXAMINE_EVERY or self._follows_labels_closely():
-            self._refresh_discriminants(is_mistaken=self._examine())
+        if now - self._examined_at >= EXAMINE_EVERY or rounds.follows_labels_closely():
+            is_mistaken = self._examine()
+            if state.model and rounds.refresh_discriminants(state.model, is_mistaken):
+                self._publish(state.model, keeps_references=True)
         if self._handover.relabelled and state.model:
             self._judge_handover(state.model)
         while rounds.slices_left or state.schedule.due(now):
@@ -237,31 +235,6 @@ class Old3s(Learner):
         if self._drift.due(now) and state.model and not state.teaching:
             self._look_for_drift(state.model)
         return False
-
-    def _follows_labels_closely(self) -> bool:
-        schedule = self._state.schedule
-        return schedule.unexamined >= schedule.unexamined_due and self._classes_last and self._is_between_rounds
-
-    @property
-    def _classes_last(self) -> bool:
-        """Whether the next frames are likely to be like those just labelled. A new class is taken to last."""
-        model = self._state.model
-        return bool(model and model.discriminants.served and (model.persistence or self._state.schedule.owed))
-
-    @property
-    def _is_between_rounds(self) -> bool:
-        return not (self._rounds.slices_left or self._state.schedule.expects_round(self._state.memory.count))
-
-    def _refresh_discriminants(self, is_mistaken: bool) -> None:
-        """After a mistake, and when their lead ends. The network and what counts as familiar wait for a round."""
-        state, model = self._state, self._state.model
-        if model is None or not self._is_between_rounds:
-            return
-        lead_ends = model.discriminants.leads and state.memory.count - state.schedule.last_label >= LEAD_FRAMES
-        if lead_ends or (is_mistaken and self._classes_last):
-            state.file()
-            self._rounds.fit_discriminants(model)
-            self._publish(model, self._references)
 
     def _begin_round(self, steps: float) -> None:
         """If the round takes more than these steps, the discriminant answers a new class in the meantime."""
@@ -282,40 +255,15 @@ class Old3s(Learner):
             self._updates += virtual_sensors.fit(self._state.memory, model.network, present, self._corrections)
         self._publish(model)
 
-    def _publish(self, model: Model, references: dict[str, Reference] | None = None) -> None:
-        if exported := self._export(model, references):
+    def _publish(self, model: Model, keeps_references: bool = False) -> None:
+        if exported := self._exporter.export(model, keeps_references):
             self._published_at = self._state.memory.stamp()
             self._updates.append(replace(exported, stamp=self._published_at))
 
     def latest(self) -> ExportedPredictor | None:
         model = self._state.model
-        exported = self._export(model) if model and not self._rounds.slices_left else None
+        exported = self._exporter.export(model) if model and not self._rounds.slices_left else None
         return exported and replace(exported, stamp=self._published_at, repeated=True)
-
-    def _export(self, model: Model, references: dict[str, Reference] | None = None) -> ExportedPredictor | None:
-        classes, memory, layout = self._answerable(model), self._state.memory, model.network.layout
-        if not set(classes) <= set(model.network.classes):
-            return None  # a class was declared during the round, and the round that this demands will publish
-        rows = memory.since(memory.count - PROBE_FRAMES) + memory.kept[spread_out(len(memory.kept), PROBE_FRAMES)]
-        probe = layout.take(rows.values, memory.layout)
-        chosen = examples.choose(memory, layout, classes, self._state.roles.present, model.lines)
-        twins = {line.new: line.old for line in model.lines if line.trusted and line.proven}
-        self._familiar.inherit_context(memory.layout, twins, self._state.roles.newcomers)
-        if references is None:
-            references = self._familiar.references(memory, self._state.watched(model), self._state.healthy)
-        self._references = references
-        correction = self._corrections.of(layout)
-        exported = predictor.export(
-            model.ensemble(), classes, probe, correction, chosen, memory.usual, references, model.lines
-        )
-        borrowed = tuple(compress(memory.classes, memory.borrowed_labels()))
-        only_borrowed = tuple(name for name in borrowed if memory.own_frequency[memory.classes.index(name)] < PROOF)
-        exported = replace(exported, borrowed=borrowed, only_borrowed=only_borrowed)
-        return replace(exported, known=model.known, withdrawn=self._state.withdrawn())
-
-    def _answerable(self, model: Model) -> tuple[str, ...]:
-        """The classes of a predictor. It includes those that have left the map, or their frames would get another."""
-        return tuple(dict.fromkeys([*self._state.classes, *model.known]))
 
     def _examine(self) -> bool:
         """Test the model on frames before it is trained on them, and return whether it got a labelled one wrong.
@@ -356,7 +304,7 @@ class Old3s(Learner):
             notice = self._corrections.answer(jump, memory, state.options.correct_units)
             self._updates.append(notice)
             if notice.details["corrected"]:
-                state.schedule.demand(REFRESH)  # the predictor that follows has the correction built in
+                state.schedule.demand(REFRESH_STEPS)  # the predictor that follows has the correction built in
             else:  # said once; a corrected sensor, though, may jump back at any time
                 self._jumps.mute(jump.sensor, memory.count)
 
@@ -397,6 +345,7 @@ class Old3s(Learner):
         if model:
             teacher = float(model.expert_hedge.weights[0]) if model.teacher else 0.0
             report["experts"], report["depths"] = {"old": teacher, "new": 1 - teacher}, list(model.depths)
+            report["discriminant"] = model.discriminants.share
         return report
 
     def handover(self) -> Handover | None:
@@ -436,7 +385,7 @@ class Old3s(Learner):
         ended = self._corrections.take_back(memory, self._state.options.correct_units)
         for notice in ended:
             self._jumps.mute(str(notice.sensor), memory.count)
-            self._state.schedule.demand(REFIT, rationed=False)
+            self._state.schedule.demand(REFIT_STEPS, rationed=False)
         self._updates += ended
         never_published = self._published_at is None and not self._rounds.slices_left
         if model and (ended or never_published):

@@ -13,7 +13,7 @@ from trainer.interface import Notice
 from trainer.layout import rearranged
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
 from trainer.numerics.correlation import Doubles
-from trainer.old3s.schedule import REFIT
+from trainer.old3s.schedule import REFIT_STEPS
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
 
@@ -111,7 +111,7 @@ def _inherit(state: LearnerState, name: str, original: str) -> None:
     memory.discard(np.flatnonzero(memory.reported([name]) & (memory.kept.label == NO_LABEL)))
     memory.stand_in(name, original)
     state.end_teaching_of(name)
-    state.schedule.demand(REFIT, rationed=False)
+    state.schedule.demand(REFIT_STEPS, rationed=False)
 
 
 def _columns(memory: Memory, name: str) -> list[str]:

@@ -21,14 +21,14 @@ from trainer.network.vae import Network
 from trainer.numerics.arrays import spread_out
 from trainer.numerics.scaling import statistics
 from trainer.old3s.model import Model
-from trainer.old3s.schedule import REFRESH
+from trainer.old3s.schedule import REFRESH_STEPS
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
 from trainer.saving import Unsaved
 
 log = logging.getLogger(__name__)
 
-STALE = 1.5  # growth of the frames to train on, after which scaling or translation is renewed
+STALE_GROWTH = 1.5  # growth of the frames to train on, after which scaling or translation is renewed
 FEW_LABELS = 64
 SCALING_FRAMES, ARRAY_SCALING_FRAMES = 2048, 128
 SETTLED_MULTIPLE = 4  # the newest frames are left out of the scaling only where so many times more remain
@@ -68,16 +68,21 @@ class Rounds:
         self.steps += steps
 
     def begin(self) -> None:
-        """Prepare a round. `slices_left` stays 0 if there is nothing to train the present sensors on."""
+        """Prepare a round. `slices_left` stays 0 if there is nothing to train the present sensors on.
+
+        One that interrupts another has at least the steps that were left of that.
+        """
         state, memory, present = self._state, self._state.memory, self._state.roles.present
+        interrupted, was_urgent = self.slices_left, self.urgent and self.slices_left > 0
         self.abandon()
         targets, labels = memory.targets_by_sensor(), memory.labels_by_sensor()
         least_labels, least_targets = (min((n[name] for name in present), default=0) for n in (labels, targets))
         scaled = {name: self.scaled_at.get(name, 0) for name in present}
-        if any(0 < STALE * count <= labels[name] and count < FEW_LABELS for name, count in scaled.items()):
+        if any(0 < STALE_GROWTH * count <= labels[name] and count < FEW_LABELS for name, count in scaled.items()):
             state.schedule.owe_as_for_a_new_class()  # A scaling from so few frames moves far when it is renewed.
         labelled = dict(zip(memory.classes, memory.frequency.tolist(), strict=True))
         steps, self.urgent = state.schedule.start(memory.count, least_labels, least_targets, labelled)
+        self.urgent |= was_urgent
         if state.teacher_is_outgrown(labels):
             state.want_teacher()
         # While even the best known sensor has little to train on, any labelled sensor is worth reading.
@@ -87,7 +92,7 @@ class Rounds:
             return
         lineup = sorted(usable.intersection(present))
         if self._carry(frozenset(lineup) - state.teacher_inputs, targets):
-            steps = max(steps, REFRESH)
+            steps = max(steps, REFRESH_STEPS)
         model = self._shape(memory.layout.only(usable | state.teacher_inputs), targets)
         self.fitted = [*[other for other in self.fitted if other != lineup][-EARLIER_LINEUPS:], lineup]
         known = self._known(model, lineup)
@@ -97,10 +102,35 @@ class Rounds:
         model.know(known)
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
-        self.fit_discriminants(model, has_new_class=bool(new_classes))
-        self.slices_left = max(1, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
+        self._fit_discriminants(model, has_new_class=bool(new_classes))
+        self.slices_left = max(1, interrupted, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
 
-    def fit_discriminants(self, model: Model, has_new_class: bool = False) -> None:
+    def follows_labels_closely(self) -> bool:
+        """Whether the newest labels are to be examined now, and not only before the next round."""
+        schedule = self._state.schedule
+        return schedule.unexamined >= schedule.unexamined_due and self._classes_last() and self._is_idle()
+
+    def refresh_discriminants(self, model: Model, is_mistaken: bool) -> bool:
+        """Between rounds, fit them again after a mistake, or to end their lead. Returns whether it did."""
+        wanted = model.discriminants.has_led_too_long(self._since_label()) or (is_mistaken and self._classes_last())
+        if not (wanted and self._is_idle()):
+            return False
+        self._state.file()
+        self._fit_discriminants(model)
+        return True
+
+    def _classes_last(self) -> bool:
+        """Whether the next frames are likely to be like those just labelled. A new class is taken to last."""
+        model = self._state.model
+        return bool(model and model.discriminants.served and (model.persistence or self._state.schedule.owed))
+
+    def _is_idle(self) -> bool:
+        return not (self.slices_left or self._state.schedule.expects_round(self._state.memory.count))
+
+    def _since_label(self) -> int:
+        return self._state.memory.count - self._state.schedule.last_label
+
+    def _fit_discriminants(self, model: Model, has_new_class: bool = False) -> None:
         """For the sensors of the last round."""
         state, lineup = self._state, frozenset(self.fitted[-1])
         remaining = state.roles.remaining(state.memory.layout) & lineup if state.teaching else lineup
@@ -108,8 +138,7 @@ class Rounds:
         self._weigh_discriminant(model, has_new_class)
 
     def _weigh_discriminant(self, model: Model, has_new_class: bool = False) -> None:
-        schedule = self._state.schedule
-        model.discriminants.weigh(self._state.memory.count - schedule.last_label, has_new_class or schedule.owed > 0)
+        model.discriminants.weigh(self._since_label(), has_new_class or self._state.schedule.owed > 0)
 
     def train(self, model: Model) -> bool:
         """Take one slice of steps. True if that ended the round, and left a model that is fit to serve."""
@@ -170,7 +199,7 @@ class Rounds:
             table = np.full((max(bins, 1) + 3, layout.width), np.nan, np.float32)
         self.scaled_at = {name: self.scaled_at.get(name, 0) for name in layout.sensors}
         for name, span in layout.slices.items():
-            grown = targets[name] >= STALE * self.scaled_at[name]
+            grown = targets[name] >= STALE_GROWTH * self.scaled_at[name]
             news = self.urgent and targets[name] and name in state.roles.present
             if grown or news or np.isnan(table[:, span]).any():
                 table[:, span] = statistics(self._scaling_sample(name), bins, FEW_LABELS)
@@ -196,7 +225,7 @@ class Rounds:
         total = sum(targets[name] for name in sensors)
         if not (model and state.recipe.translated and state.teacher_inputs and sensors):
             return False
-        due, lines = self.urgent or not self.translated_at <= total < STALE * self.translated_at, model.lines
+        due, lines = self.urgent or not self.translated_at <= total < STALE_GROWTH * self.translated_at, model.lines
         if state.recipe.twins and (due or state.teaching):
             since = {name: state.paired_since.get(name, 0) for name in sensors}
             lines = checked(twins.find(memory, since, state.teacher_inputs), memory, since, state.teacher_answers)

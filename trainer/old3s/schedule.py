@@ -5,23 +5,27 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-GROWTH = 0.2  # A round is due when what a sensor can be taught from has grown by this share.
+# When a round is due
+ROUND_GROWTH = 0.2  # of the frames that a sensor can be taught from. So rounds get rarer as the model settles.
 SHORTEST_GAP, LONGEST_GAP = 4, 2000  # new frames between two rounds
-#: Between rounds, a mistake refits the discriminants once the labels have grown by this share. That costs little.
-QUICK_GROWTH = 0.005
-PACE = 6.0  # steps of a round, times the square root of its new frames
-LONGEST_ROUND = 120  # and at most
-QUIET = 30  # frames after the last of some labels, when they are learned however few they are
-SCARCE = 40  # steps for those
-NEW_CLASS = 300  # steps that a class has had, at the least, by the time that its first labels pause
-CATCH_UP, MOST_CATCH_UP = 28.0, 600  # by the pace and growth above, n labels one by one get 28 √n steps
-REFIT, REFRESH = 500, 150  # steps after a sensor is lost or regained, and after lesser news
-# A step costs its dispatch more than its size, and a round costs more the more frames are kept. So with many labels,
-PLENTY, STREAMING = 2000, 0.5  # and while this share of the frames still gets one,
-STRIDE = 3  # one step stands for so many,
-PLENTIFUL_GROWTH, PLENTIFUL_GAP = 0.5, 64  # and the rounds are further apart.
-RARE = 100  # labels, under which a class does not wait for those rounds
-CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # ration those steps, so that flapping sensors cannot keep the trainer busy
+QUIET_FRAMES = 30  # after the last of some labels, when they are learned however few they are
+QUICK_GROWTH = 0.005  # of the labels, after which a mistake refits just the discriminants. That takes no steps.
+
+# How long it is
+STEPS_PER_ROOT_FRAME = 6.0  # times the square root of its new frames, as each further frame teaches less
+LONGEST_ROUND = 120  # steps, at that pace
+SCARCE_LABEL_STEPS = 40  # for labels that are learned because they paused
+NEW_CLASS_STEPS = 300  # that a class has had, at the least, by the time that its first labels pause
+#: A span gets what its labels would have got one by one, by the pace and the growth above.
+SPAN_STEPS_PER_ROOT_FRAME, MOST_SPAN_STEPS = 28.0, 600
+REFIT_STEPS, REFRESH_STEPS = 500, 150  # after a sensor is lost or regained, and after lesser news
+CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # These ration those steps, so flapping sensors cannot keep the trainer busy.
+
+# With many labels. A step costs its dispatch more than its size, and a round costs more the more frames are kept.
+PLENTIFUL_LABELS, STREAMING_SHARE = 2000, 0.5  # This applies from so many, while this share of the frames gets one.
+PLENTIFUL_STRIDE = 3  # One larger step then stands for so many.
+PLENTIFUL_GROWTH, PLENTIFUL_GAP = 0.5, 64  # These take the place of the round's growth and the shortest gap.
+RARE_CLASS_LABELS = 100  # A class with fewer does not wait for those rounds.
 
 
 @dataclass
@@ -68,7 +72,7 @@ class Schedule:
         self.unexamined, self.unexamined_due = 0, max(SHORTEST_GAP, int(QUICK_GROWTH * known_labels))
 
     def owe_as_for_a_new_class(self) -> None:
-        self.owed = NEW_CLASS
+        self.owed = NEW_CLASS_STEPS
 
     def demand(self, steps: int, rationed: bool = True) -> None:
         self.demanded = max(self.demanded, steps)
@@ -76,7 +80,7 @@ class Schedule:
             self.credit = max(self.credit, self.demanded)
 
     def _wanted(self, frame: int) -> int:
-        return max(self.demanded, REFIT if self.refit_at is not None and frame >= self.refit_at else 0)
+        return max(self.demanded, REFIT_STEPS if self.refit_at is not None and frame >= self.refit_at else 0)
 
     def _credit(self, frame: int) -> int:
         return min(MOST_CREDIT, self.credit + CREDIT_PER_FRAME * (frame - self.spent_at))
@@ -101,7 +105,7 @@ class Schedule:
 
     def _has_waited(self, frame: int) -> bool:
         """Whether the labels have paused for long enough. A rare class does not wait for a common one to pause."""
-        return frame - (self.last_label if self.outgrown_at is None else self.outgrown_at) >= QUIET
+        return frame - (self.last_label if self.outgrown_at is None else self.outgrown_at) >= QUIET_FRAMES
 
     def start(
         self, frame: int, known_labels: int, known_targets: int, labelled: dict[str, float]
@@ -111,27 +115,32 @@ class Schedule:
         `labelled` has the number of labels of each class so far.
         """
         classes = sum(count > 0 for count in labelled.values())
-        steps, urgent = min(LONGEST_ROUND, PACE * math.sqrt(max(self.labels, self.taught))), self.urgent(frame)
+        steps, urgent = (
+            min(LONGEST_ROUND, STEPS_PER_ROOT_FRAME * math.sqrt(max(self.labels, self.taught))),
+            self.urgent(frame),
+        )
         if classes > self.classes:
-            self.owed = NEW_CLASS
+            self.owed = NEW_CLASS_STEPS
         if self._has_waited(frame):
-            steps = max(steps, SCARCE if self.labels else 0, self.owed)
+            steps = max(steps, SCARCE_LABEL_STEPS if self.labels else 0, self.owed)
         if self.labels > self.labels_due:  # a span, which is worth as much as the same labels one by one
             before = max(known_labels - self.labels, 0)
             growth = math.sqrt(before + self.labels) - math.sqrt(before)
-            steps = max(steps, SCARCE, min(MOST_CATCH_UP, CATCH_UP * growth), self.owed)
+            steps = max(steps, SCARCE_LABEL_STEPS, min(MOST_SPAN_STEPS, SPAN_STEPS_PER_ROOT_FRAME * growth), self.owed)
         if urgent:
             wanted = self._wanted(frame)
             steps = max(steps, wanted)
             self.credit, self.spent_at, self.demanded = self._credit(frame) - wanted, frame, 0
-            self.refit_at = None if wanted == REFIT else self.refit_at
-        many = sum(labelled.values()) >= PLENTY
-        plentiful = many and self.labels >= STREAMING * max(frame - self.started_at, 1)
-        self.room = {name: PLENTIFUL_GROWTH * n if n < RARE else None for name, n in labelled.items() if many}
+            self.refit_at = None if wanted == REFIT_STEPS else self.refit_at
+        many = sum(labelled.values()) >= PLENTIFUL_LABELS
+        plentiful = many and self.labels >= STREAMING_SHARE * max(frame - self.started_at, 1)
+        self.room = {
+            name: PLENTIFUL_GROWTH * n if n < RARE_CLASS_LABELS else None for name, n in labelled.items() if many
+        }
         self.outgrown_at, self.has_new_class = None, False
         settled = plentiful and not self.owed
-        self.started_at, self.stride = frame, STRIDE if settled else 1
-        growth, gap = (PLENTIFUL_GROWTH, PLENTIFUL_GAP) if settled else (GROWTH, SHORTEST_GAP)
+        self.started_at, self.stride = frame, PLENTIFUL_STRIDE if settled else 1
+        growth, gap = (PLENTIFUL_GROWTH, PLENTIFUL_GAP) if settled else (ROUND_GROWTH, SHORTEST_GAP)
         self.labels = self.taught = 0
         self.classes, self.owed = classes, max(self.owed - steps, 0)
         self.labels_due = min(LONGEST_GAP, max(gap, int(growth * known_labels)))

@@ -8,7 +8,7 @@ from trainer.interface import Frame
 from trainer.layout import Layout
 from trainer.memory.store import NO_LABEL
 from trainer.old3s.replacements import Replacements
-from trainer.old3s.schedule import REFIT, REFRESH
+from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
 
@@ -62,7 +62,7 @@ def _enrol(state: LearnerState, names: frozenset[str], frame: Frame, stayed: boo
 
 def _ask_for_teacher(state: LearnerState) -> None:
     state.want_teacher()
-    state.schedule.demand(REFRESH)
+    state.schedule.demand(REFRESH_STEPS)
 
 
 def graduate(state: LearnerState) -> None:
@@ -74,7 +74,7 @@ def graduate(state: LearnerState) -> None:
         _ask_for_teacher(state)
     elif state.teacher_inputs <= set(roles.present):  # sensors were added, and none removed
         state.model.weigh_teacher(state.recipe.old_expert)
-        state.schedule.demand(REFIT)
+        state.schedule.demand(REFIT_STEPS)
 
 
 def retire(state: LearnerState, replacements: Replacements) -> None:

@@ -20,7 +20,7 @@ from trainer.numerics.scaling import SPREAD
 from trainer.numerics.seeds import Seeds
 from trainer.old3s.model import Model, SavedModel
 from trainer.old3s.model_backups import Backup, ModelBackups
-from trainer.old3s.schedule import REFIT, REFRESH, Schedule
+from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS, Schedule
 from trainer.old3s.sensor_roles import SensorRoles
 from trainer.recipe import Recipe
 from trainer.saving import Unsaved
@@ -77,7 +77,7 @@ class LearnerState:
                 self.teacher_wanted = bool(self.roles.students)
         for backup, model in zip(self.backups.kept, earlier, strict=True):
             backup.model = model.saved()
-        self.schedule.demand(REFIT if merging else REFRESH, rationed=False)
+        self.schedule.demand(REFIT_STEPS if merging else REFRESH_STEPS, rationed=False)
 
     def withdrawn(self) -> tuple[str, ...]:
         """The classes whose last labels were withdrawn or corrected."""
@@ -98,7 +98,7 @@ class LearnerState:
         kept, gone = self.memory.kept, [self.memory.classes.index(name) for name in self.withdrawn()]
         guessed = kept.useful & (kept.label == NO_LABEL)
         self.memory.discard(np.flatnonzero(guessed & np.isin(kept.taught.argmax(axis=1), gone)))
-        self.schedule.demand(REFIT, rationed=False)
+        self.schedule.demand(REFIT_STEPS, rationed=False)
         if self.teaching:  # the teacher is not trained, and would pass on what it knew before
             self.want_teacher()
 
@@ -135,6 +135,10 @@ class LearnerState:
     def teacher_inputs(self) -> frozenset[str]:
         """The sensors that the teacher reads, whether they are still there or not."""
         return self.model.teacher.network.layout.names if self.model and self.model.teacher else frozenset()
+
+    def answerable(self, model: Model) -> tuple[str, ...]:
+        """The classes of a predictor. It includes those that have left the map, or their frames would get another."""
+        return tuple(dict.fromkeys([*self.classes, *model.known]))
 
     def watched(self, model: Model) -> Watched:
         """The sensors to judge novelty by. A newcomer is one once an old sensor has gone, or if it has many labels."""

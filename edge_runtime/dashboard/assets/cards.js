@@ -81,7 +81,7 @@ function accuracyCard(status) {
 }
 
 function modelCard(status, history) {
-  const { experts = {}, depths = [], kept_labels: kept = {}, steps, device } = status.learner;
+  const { experts = {}, depths = [], discriminant, kept_labels: kept = {}, steps, device } = status.learner;
   const group = (title, bars) => bars.length > 0 && el("div.stack", null, el("h3", null, title), el("div.bars", null, bars));
   const weights = (pairs) => pairs.map(([name, weight]) => bar(name, weight, el("span", null, percent(weight))));
   const most = Math.max(1, ...Object.values(kept));
@@ -93,6 +93,7 @@ function modelCard(status, history) {
     el("p", null, `${serving} ${trainer}`),
     el("div.pair", null,
       group("Weight of each classifier", weights(Object.entries(experts))),
+      group("Parts of the new classifier", weights(discriminant ? [["network", 1 - discriminant], ["linear", discriminant]] : [])),
       group("Weight of each depth", weights(depths.map((weight, index) => [`depth ${index + 1}`, weight]))),
       learned.length > 0 && el("div", { id: "learned" }, group("Labelled frames kept", learned)),
       versions.length > 0 && el("div.stack", null, el("h3", null, "Recent versions"), el("div", null, versions)),
