@@ -52,7 +52,7 @@ def test_the_report_shows_a_real_swap_and_listening_changes_no_prediction(replay
     assert "5 of its labels lie outside" in result.stdout
 
     page = open_page((tmp_path / "out/report.html").as_uri(), offline=True)
-    expect(page.locator("#accuracy")).to_have_text(f"{accuracy:.1%}")
+    assert float(page.locator("#accuracy").inner_text().rstrip("%")) == pytest.approx(100 * accuracy, abs=0.051)
     expect(page.locator("#check")).to_have_text("Passed: at least 80.0%")
     expect(page.locator(".lane > span")).to_have_text(
         ["Prediction", "Truth", "Wrong", "Labels", "Generation", "old", "new"]

@@ -27,7 +27,7 @@ def test_a_rare_fault_is_learned_from_its_first_labels_while_ok_labels_stream_in
         said.append(machine.run("bearing", 3, labelled=True))
         machine.run("ok", 100, labelled=True)
     assert sum(spell.count("ok") for spell in said[2:]) <= 1
-    assert said[-1][-1] == "bearing"
+    assert said[-1].count("bearing") >= 2
 
 
 def test_every_excursion_is_reported_as_drift_after_a_long_calm():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.trainer.machine import Machine
-from tests.trainer.plant import Plant, commissioned, session
+from tests.trainer.plant import CENTRES, Plant, commissioned, session
 from trainer.interface import ExportedPredictor, Frame
 from trainer.methods import create
 
@@ -97,3 +97,36 @@ def test_the_discriminants_of_an_overlap_outlast_a_restart():
     for names in ("ab", "b"):
         features = plant.features(names, "dry")
         np.testing.assert_array_equal(restored.predict(features), plant.learner.predict(features))
+
+
+def with_a_known_fault():
+    machine = Machine({"ok": levels(), "worn": levels(c0=2.5)}, SENSORS, learner={"effort": 1})
+    for name, frames in [("ok", 300), ("worn", 60), ("ok", 600)]:
+        machine.run(name, frames, labelled=True)
+    return machine
+
+
+def test_a_healthy_label_that_runs_on_into_a_fault_does_not_make_the_fault_healthy():
+    machine = with_a_known_fault()
+    healthy, machine.levels["ok"] = machine.levels["ok"], machine.levels["worn"]
+    machine.run("ok", 25, labelled=True)
+    machine.levels["ok"] = healthy
+    assert machine.run("worn", 100).count("ok") <= 15
+
+
+def test_a_second_form_of_a_fault_does_not_push_out_the_first():
+    machine = with_a_known_fault()
+    first, machine.levels["worn"] = machine.levels["worn"], levels(c0=-2.5)
+    machine.run("worn", 80, labelled=True)
+    machine.run("ok", 40)
+    machine.levels["worn"] = first
+    assert machine.run("worn", 100).count("worn") >= 90
+
+
+def test_shuffled_classes_that_change_are_learned_again_long_before_the_next_round(monkeypatch):
+    plant, both = Plant(names="a", classes=["ok", "worn"]), {"labelled": True, "conditions": ["ok", "worn"]}
+    plant.run("a", 3000, **both)
+    monkeypatch.setitem(CENTRES, "worn", [-1, 1.5, 0])
+    assert plant.run("a", 30, **both) < 0.7
+    plant.run("a", 150, **both)
+    assert plant.run("a", 150, **both) > 0.9

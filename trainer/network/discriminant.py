@@ -32,6 +32,7 @@ PRIOR_FRAMES = 0.1  # with the spread of all classes together, so that one frame
 UNRELIABLE_SHARE = 0.2
 #: Neither are the classes Gaussian nor the frames independent, so the plain fit is too sure by about this factor.
 TEMPERATURE = 1.5
+MOST_MISSED = 0.03  # of a fault's frames may be called healthy, as its labels often begin a little early
 NO_FRAMES = -1e4  # the logit of a class that it has no frame of
 
 
@@ -54,8 +55,11 @@ class Discriminant(NamedTuple):
         return self._replace(weights=weights, bias=bias)
 
 
-def fit(memory: Memory, network: Network, lineup: Collection[str]) -> Discriminant | None:
-    """From the kept frames, for these sensors. None if they are too wide, or have frames of only one class."""
+def fit(memory: Memory, network: Network, lineup: Collection[str], healthy: Collection[str]) -> Discriminant | None:
+    """From the kept frames, for these sensors. None if they are too wide, or have frames of only one class.
+
+    It is also None if it calls a known fault healthy. A fault may have two forms, and the newest labels may be wrong.
+    """
     layout, kept = network.layout, memory.kept
     if not network.recipe.discriminant or not 0 < layout.mask(lineup).sum() <= MOST_FEATURES:
         return None
@@ -76,6 +80,10 @@ def fit(memory: Memory, network: Network, lineup: Collection[str]) -> Discrimina
     weights = np.zeros((layout.width, len(members)), np.float32)
     shares = np.eye(len(members))[classes] * odds[:, None] / odds.sum()
     weights[needs], bias = _solve(scaled[:, needs], shares, wandering(memory, layout)[needs])
+    is_healthy = np.isin(network.classes, list(healthy))
+    missed = ~is_healthy[classes] & is_healthy[(np.nan_to_num(scaled) @ weights + bias).argmax(axis=1)]
+    if np.any(np.bincount(classes, missed) > MOST_MISSED * np.bincount(classes)):
+        return None
     return Discriminant(needs, weights, bias.astype(np.float32))
 
 

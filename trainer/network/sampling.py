@@ -197,6 +197,11 @@ def _own_frames_first(
     """Factors for the odds, under which each class keeps its weight.
 
     Twins differ a little, and drift apart. So a twin's history of a class gives way as the newcomer sees that class.
+    Here it has seen the first class 60 times, and the second never:
+
+    >>> targets, own = np.eye(2)[np.repeat([0, 0, 1], 60)], np.arange(180) < 60
+    >>> _own_frames_first(np.ones(180), targets, ~own, own)[::60].round(2).tolist()
+    [1.33, 0.67, 1.0]
     """
     shown, history = (odds * own) @ targets, (odds * carried) @ targets
     kept = OWN_FRAMES / (OWN_FRAMES + own @ targets)

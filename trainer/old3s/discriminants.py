@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,9 +32,10 @@ def _hedge(share: float = USUAL_SHARE) -> Hedge:
 
 @dataclass
 class Discriminants:
-    """One is for the present sensors, and in an overlap a second is for those that will remain."""
+    """Each field has one or none."""
 
-    served: tuple[Discriminant, ...] = ()
+    served: tuple[Discriminant, ...] = ()  # for the present sensors
+    next: tuple[Discriminant, ...] = ()  # in an overlap, for those that will remain
     hedge: Unsaved[Hedge] = field(default_factory=_hedge)
 
     @property
@@ -49,23 +51,26 @@ class Discriminants:
     def has_led_too_long(self, since_label: int) -> bool:
         return self.share > USUAL_SHARE and since_label >= LEAD_FRAMES
 
-    def fit(self, memory: Memory, network: Network, present: frozenset[str], remaining: frozenset[str]) -> None:
-        """The second has the share that it will start with, so that the handover test tries what will be served."""
-        self.served = self.alone(memory, network, present)
-        if self.served and remaining != present:
-            self.served += self.alone(memory, network, remaining)
-
-    def alone(self, memory: Memory, network: Network, sensors: frozenset[str]) -> tuple[Discriminant, ...]:
+    def fitted(
+        self, memory: Memory, network: Network, sensors: frozenset[str], healthy: Collection[str]
+    ) -> tuple[Discriminant, ...]:
         """The one for these sensors, if there can be one."""
-        fitted = discriminant.fit(memory, network, sensors)
-        return (fitted._replace(share=self.passed_on),) if fitted else ()
+        own = discriminant.fit(memory, network, sensors, healthy)
+        return (own._replace(share=self.passed_on),) if own else ()
+
+    def fit(
+        self, memory: Memory, network: Network, present: frozenset[str], remaining: frozenset[str], healthy: list[str]
+    ) -> None:
+        """The next one has the share that it will start with, so that the handover test tries what will be served."""
+        self.served = self.fitted(memory, network, present, healthy)
+        self.next = self.fitted(memory, network, remaining, healthy) if remaining != present else ()
 
     def weigh(self, since_label: int, has_head_start: bool) -> None:
-        """Give the first its share, so many frames after the last label."""
+        """Give the served one its share, so many frames after the last label."""
         if self.served:
             won = float(self.hedge.weights_after([0, HEAD_START * has_head_start])[0])
             share = won if since_label < LEAD_FRAMES else self.passed_on
-            self.served = (self.served[0]._replace(share=share), *self.served[1:])
+            self.served = (self.served[0]._replace(share=share),)
 
     def examine(self, answers: Ints, network_answers: Ints, truth: Ints) -> None:
         """Count each side's mistakes on labelled frames that neither has learned."""

@@ -48,6 +48,7 @@ from trainer.old3s.replacements import Replacements
 from trainer.old3s.rounds import Rounds
 from trainer.old3s.schedule import QUIET_FRAMES, REFIT_STEPS, REFRESH_STEPS
 from trainer.old3s.state import LearnerState
+from trainer.old3s.surprise import SurpriseTest
 from trainer.recipe import Recipe
 from trainer.saving import rebuild, restore, snapshot
 
@@ -68,8 +69,8 @@ class _Saved:
 class Old3s(Learner):
     """Lian et al., "Online Learning from Evolving Feature Spaces with Deep Variational Models", from kept frames.
 
-    The handover test, the drift watch and the jump detector only give verdicts. This class asks them at the right
-    moments, and acts on what they say.
+    The handover test, the drift watch, the jump detector and the surprise test only give verdicts. This class asks
+    them at the right moments, and acts on what they say.
 
     >>> learner = Old3s(Options(device="cpu"))
     >>> learner.declare(["cold", "warm"], [Sensor("probe", ("probe.temp",))])
@@ -86,6 +87,7 @@ class Old3s(Learner):
     _state: LearnerState
     _handover: HandoverTest
     _drift: DriftWatch
+    _surprise: SurpriseTest
     _jumps: JumpDetector
     _corrections: Corrections
     _rounds: Rounds
@@ -97,7 +99,7 @@ class Old3s(Learner):
 
     def __init__(self, options: Options | None = None, recipe: Recipe | None = None) -> None:
         self._state = LearnerState(options or Options(), recipe or Recipe())
-        self._handover, self._drift = HandoverTest(), DriftWatch()
+        self._handover, self._drift, self._surprise = HandoverTest(), DriftWatch(), SurpriseTest()
         self._jumps, self._corrections = JumpDetector(), Corrections()
         self._rounds = Rounds(self._state, self._jumps.thresholds.latest, self._handover.thresholds.class_frames)
         self._additions, self._replacements, self._familiar = Additions(), Replacements(), Familiar()
@@ -282,13 +284,15 @@ class Old3s(Learner):
         rows = rows[rows.label < len(model.network.classes)]
         values = model.network.layout.take(rows.values, memory.layout)
         labelled = (rows.label != NO_LABEL) & ~np.isnan(values).all(axis=1)
-        is_mistaken = bool(labelled.any()) and model.examine(values[labelled], rows.label[labelled], memory.seen) > 0
+        error_rate = model.examine(values[labelled], rows.label[labelled], memory.seen) if labelled.any() else 0.0
+        if self._surprise.update(error_rate, int(labelled.sum())):
+            state.schedule.demand(REFRESH_STEPS)
         if state.roles.newcomers and (examined := handover_evidence.examine(state, model, self._handover, rows)):
             model.rehearse_handover(examined.answers, examined.truth)
             self._handover.answers.add(examined.said)
             self._handover.answers.reconsider(*examined.hindsight)
             self._judge_handover(model)
-        return is_mistaken
+        return error_rate > 0
 
     def _judge_handover(self, model: Model) -> None:
         memory, test = self._state.memory, self._handover

@@ -87,7 +87,7 @@ class Model:
 
     def replace(self, network: Network) -> None:
         if (network.layout, len(network.classes)) != (self.network.layout, len(self.network.classes)):
-            self.discriminants.served = ()
+            self.discriminants.served = self.discriminants.next = ()
         self.network, self.fitter = network, Fitter(network)
         if self.teacher is not None and self.teacher.network.classes != network.classes:
             teacher = self.teacher.network
@@ -146,10 +146,10 @@ class Model:
     def weigh_teacher(self, weight: float) -> None:
         self.expert_hedge = Hedge([weight, 1 - weight], EXPERT_RATE, EXPERT_FLOOR)
 
-    def appoint_teacher(self, memory: Memory, sensors: frozenset[str], weight: float) -> None:
+    def appoint_teacher(self, memory: Memory, sensors: frozenset[str], healthy: list[str], weight: float) -> None:
         """The teacher becomes a copy of the classifier that reads only these sensors."""
         network = self.network.copy(sensors)
-        self.teacher = Expert(network, self.depths, self.discriminants.alone(memory, network, sensors))
+        self.teacher = Expert(network, self.depths, self.discriminants.fitted(memory, network, sensors, healthy))
         self.weigh_teacher(weight)
 
     def rehearse_handover(self, answers: Floats, truth: Ints) -> None:
@@ -180,7 +180,8 @@ class Model:
 
     def ensemble(self) -> Ensemble:
         sharpness = self.calibration.sharpness if self.recipe.calibrate else 1.0
-        new, weight = Expert(self.network, self.depths, self.discriminants.served), float(self.expert_hedge.weights[0])
+        own = self.discriminants.served + self.discriminants.next
+        new, weight = Expert(self.network, self.depths, own), float(self.expert_hedge.weights[0])
         return Ensemble(new, self.teacher, weight, self.guard, sharpness, self.persistence)
 
     def examine(self, values: Floats, truth: Ints, seen: NDArray[np.bool_]) -> float:
@@ -198,7 +199,7 @@ class Model:
         losses = -np.log(probabilities[:, np.arange(len(truth)), truth] + TINY).clip(-WORST_LOSS, 0).mean(axis=1)
         self.depth_hedge.update(losses[:-3], len(truth))
         self.expert_hedge.update(losses[-3:-1], len(truth))
-        for first in self.discriminants.served[:1]:
+        for first in self.discriminants.served:
             network, scaled = ensemble.new.blend(answers[:-3]), self.network.scaling.scaled(frames).nan_to_num_(0)
             alone = first._replace(share=1.0).blend(frames, scaled, network, network)
             self.discriminants.examine(alone.argmax(1).cpu().numpy(), network.argmax(1).cpu().numpy(), truth)

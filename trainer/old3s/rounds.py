@@ -134,7 +134,7 @@ class Rounds:
         """For the sensors of the last round."""
         state, lineup = self._state, frozenset(self.fitted[-1])
         remaining = state.roles.remaining(state.memory.layout) & lineup if state.teaching else lineup
-        model.discriminants.fit(state.memory, model.network, lineup, remaining)
+        model.discriminants.fit(state.memory, model.network, lineup, remaining, state.healthy)
         self._weigh_discriminant(model, has_new_class)
 
     def _weigh_discriminant(self, model: Model, has_new_class: bool = False) -> None:

@@ -185,7 +185,7 @@ class LearnerState:
         """After a round: if a teacher was wanted, copy what the network knows of the teacher sensors."""
         sensors = self.roles.teachers & model.network.layout.names
         if self.teacher_wanted and sensors and self.roles.students:
-            model.appoint_teacher(self.memory, sensors, TEACHER_WEIGHT)
+            model.appoint_teacher(self.memory, sensors, self.healthy, TEACHER_WEIGHT)
             labels = self.memory.labels_by_sensor()
             self.teacher_labels = max(labels.get(name, 0) for name in sensors)
         self.teacher_wanted = False

@@ -60,6 +60,7 @@ def _old3s(old: State) -> _Part:
         "state": shared,
         "handover": _handover_test(old, memory),
         "drift": meta["watch"],
+        "surprise": _only(progress, "error_rate"),
         "jumps": _only(corrections, "back_at", "jumped_at", "checked_at"),
         "corrections": {"affine": corrections["affine"], "began": began},
         "rounds": _only(progress, "steps", "slices_left", "urgent", "scaled_at", "translated_at", "fitted", "untested"),
