@@ -28,7 +28,8 @@ FRESH_WEIGHT, MOST_BOOST = 9.0, 100.0  # that extra weight against all frames, a
 #: For each feature per frame, so much of the covariance gives way to its diagonal. Few frames show no relations.
 SHRINKAGE = 0.05
 PRIOR_FRAMES = 0.1  # with the spread of all classes together, so that one frame of each class is enough for a fit
-#: A fault may come without its strongest sign. So this share of a feature's variance between classes counts as noise.
+#: A fault may come without its strongest sign, and must not then pass as healthy. So where a class is healthy, this
+#: share of a feature's variance between the classes counts as noise. It costs some accuracy.
 UNRELIABLE_SHARE = 0.2
 #: Neither are the classes Gaussian nor the frames independent, so the plain fit is too sure by about this factor.
 TEMPERATURE = 1.5
@@ -77,10 +78,10 @@ def fit(memory: Memory, network: Network, lineup: Collection[str], healthy: Coll
     needs = layout.mask(lineup) & (odds @ given >= USUALLY_GIVEN * odds.sum())
     if not needs.any():
         return None
-    weights = np.zeros((layout.width, len(members)), np.float32)
+    weights, is_healthy = np.zeros((layout.width, len(members)), np.float32), np.isin(network.classes, list(healthy))
     shares = np.eye(len(members))[classes] * odds[:, None] / odds.sum()
-    weights[needs], bias = _solve(scaled[:, needs], shares, wandering(memory, layout)[needs])
-    is_healthy = np.isin(network.classes, list(healthy))
+    unreliable = UNRELIABLE_SHARE if is_healthy.any() else 0.0
+    weights[needs], bias = _solve(scaled[:, needs], shares, wandering(memory, layout)[needs], unreliable)
     missed = ~is_healthy[classes] & is_healthy[(np.nan_to_num(scaled) @ weights + bias).argmax(axis=1)]
     if np.any(np.bincount(classes, missed) > MOST_MISSED * np.bincount(classes)):
         return None
@@ -88,7 +89,7 @@ def fit(memory: Memory, network: Network, lineup: Collection[str], healthy: Coll
 
 
 def _solve(
-    scaled: NDArray[np.float64], shares: NDArray[np.float64], wandering: Floats
+    scaled: NDArray[np.float64], shares: NDArray[np.float64], wandering: Floats, unreliable: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The weights and the bias. `shares` has each frame's weight in the column of its class, and sums to 1."""
     given, weight, prior = ~np.isnan(scaled), shares.sum(axis=1), shares.sum(axis=0)
@@ -100,7 +101,7 @@ def _solve(
     covariance, frames = rest.T @ rest, 1 / (weight @ weight)
     shrinkage = min(SHRINKAGE * len(covariance) / frames, 0.9)
     within, between = np.diag(covariance), prior @ (means - overall) ** 2
-    own = shrinkage * within + PRIOR_FRAMES / frames + UNRELIABLE_SHARE * between
+    own = shrinkage * within + PRIOR_FRAMES / frames + unreliable * between
     own += wandering / (1 - wandering) * (between + within)  # as if so many of its values were from other frames
     weights = np.linalg.solve((1 - shrinkage) * covariance + np.diag(own), (means - overall).T)
     bias = -0.5 * ((means + overall).T * weights).sum(axis=0) + 0.5 * np.log(np.maximum(prior, 1e-300))
