@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 # When a round is due
 ROUND_GROWTH = 0.2  # of the frames that a sensor can be taught from. So rounds get rarer as the model settles.
 SHORTEST_GAP, LONGEST_GAP = 4, 2000  # new frames between two rounds
+YOUNG_OVERLAP = 200  # So many of its frames count half, as the verdict flaps if the newcomer is trained too seldom.
 QUIET_FRAMES = 30  # after the last of some labels, when they are learned however few they are
 QUICK_GROWTH = 0.005  # of the labels, after which a mistake refits just the discriminants. That takes no steps.
 
@@ -144,5 +145,6 @@ class Schedule:
         self.labels = self.taught = 0
         self.classes, self.owed = classes, max(self.owed - steps, 0)
         self.labels_due = min(LONGEST_GAP, max(gap, int(growth * known_labels)))
-        self.taught_due = min(LONGEST_GAP, max(gap, int(growth * known_targets)))
+        counted = max(known_targets / 2, known_targets - YOUNG_OVERLAP)
+        self.taught_due = min(LONGEST_GAP, max(gap, int(growth * counted)))
         return steps, urgent
