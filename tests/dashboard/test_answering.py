@@ -139,7 +139,8 @@ def test_a_second_tap_undoes_nothing_more_and_a_past_span_takes_a_new_name(open_
 @pytest.mark.slow
 def test_in_a_long_view_a_small_drag_asks_first_and_blips_stay_low(open_page, gateway_for, device):
     gateway, values = gateway_for(page_map(device)), noise(60_000)
-    values[::150, 0] = values[30_000:30_100, 0] = 99  # a blip in each step of the week, and a quarter of an hour
+    # A quarter of an hour, and a blip in each whole step of the week. The steps at its ends may have few frames.
+    values[30_000:30_100, 0] = values[300:-300:150, 0] = 99
     gateway.state_dir.mkdir()
     history = filled(gateway.state_dir / "history.sqlite", values, every=10, start=int(time.time()) - 600_100)
     history.write()

@@ -26,7 +26,7 @@ def plant(tmp_path_factory):
     machine, gateway = Machine(device), Gateway(folder, page_map(device))
     try:
         machine.teach(gateway.start())
-        gateway.wait_prediction("worn")
+        wait_until(lambda: "alarm_raised" in [each["event"] for each in gateway.records("event")])
         yield gateway
     finally:
         gateway.kill()
@@ -46,7 +46,8 @@ def test_the_status_history_and_events_tell_what_the_service_did(plant, client):
     history = wait_until(lambda: (each := client.get("/api/history"))["predictions"][-1][1] == "worn" and each)
     assert (history["to"] - history["from"], history["step"]) == (300, 1)
     assert [name for _, _, name in history["labels"]][:2] == ["ok", "worn"]
-    [online] = client.get("/api/events")["events"]
+    online, alarm = sorted(client.get("/api/events")["events"], key=lambda each: each["time"])
+    assert (alarm["event"], alarm["cause"]) == ("alarm_raised", "worn")
     assert (online["event"], online["text"]) == ("sensor_online", "old came online.")
     assert history["sensors"] == {"old": [[to_time(online["time"]), history["to"]]]}
     assert client.get("/api/history?span=604800")["step"] == 2016

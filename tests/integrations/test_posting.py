@@ -140,13 +140,17 @@ def test_a_running_service_posts_all_it_says_and_the_rest_at_its_stop(gateway_fo
     gateway = gateway_for(sensor_map, env={"KEY": "k1"}).start()
     machine.teach(gateway)
     assert "secret" not in json.dumps(gateway.wait_prediction("worn")) + gateway.log
-    [event] = wait_until(lambda: receiver.bodies("/hook"))
+    wait_until(lambda: "alarm_raised" in "".join(receiver.bodies("/hook")))
     assert gateway.stop() == 0
 
+    (online, alarm), posted = gateway.records("event"), [*map(json.loads, receiver.bodies("/hook"))]
     extra = {"task": "pump", "host": socket.gethostname(), "text": "pump: old came online."}
-    assert [json.loads(event)] == [{**each, **extra} for each in gateway.records("event")]
-    first, *rest = "".join(receiver.bodies("/write?db=x")).splitlines()
+    assert len(posted) == 2 and posted[0] == online | extra and posted[1].items() > alarm.items()
+    lines = "".join(receiver.bodies("/write?db=x")).splitlines()
+    first, second = events = [line for line in lines if line.startswith("edge_runtime_event,")]
     assert first.startswith("edge_runtime_event,event=sensor_online,host=g1,sensor=old,task=pump ")
+    assert "event=alarm_raised" in second
+    rest = [line for line in lines if line not in events]
     assert [line.split('"')[1] for line in rest] == [each["prediction"] for each in gateway.records("prediction")]
     assert {headers["Authorization"] for _, headers, _ in receiver.posts} == {"Bearer abc", "Token k1"}
 

@@ -13,7 +13,6 @@ from tests.support import run_command
 from tests.trainer.machine import Machine
 from trainer.interface import Sensor
 from trainer.layout import Layout
-from trainer.novelty.familiar import Familiar
 
 pytestmark = pytest.mark.torch
 
@@ -362,6 +361,8 @@ def test_a_twin_that_saturates_just_above_the_healthy_range_hides_no_fault():
 
 
 def test_a_newcomer_is_watched_again_once_it_no_longer_follows_the_context():
+    from trainer.novelty.familiar import Familiar
+
     layout = Layout([Sensor("drive", ("drive.load",)), Sensor("new", ("new.load",))])
     familiar = Familiar(context=["drive.load"])
     familiar.inherit_context(layout, {"new.load": "drive.load"}, ["new"])
