@@ -145,7 +145,7 @@ def test_a_running_service_posts_all_it_says_and_the_rest_at_its_stop(gateway_fo
 
     (online, alarm), posted = gateway.records("event"), [*map(json.loads, receiver.bodies("/hook"))]
     extra = {"task": "pump", "host": socket.gethostname(), "text": "pump: old came online."}
-    assert len(posted) == 2 and posted[0] == online | extra and posted[1].items() > alarm.items()
+    assert posted == [online | extra, alarm | extra | {"text": posted[-1]["text"]}]
     lines = "".join(receiver.bodies("/write?db=x")).splitlines()
     first, second = events = [line for line in lines if line.startswith("edge_runtime_event,")]
     assert first.startswith("edge_runtime_event,event=sensor_online,host=g1,sensor=old,task=pump ")

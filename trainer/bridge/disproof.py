@@ -7,13 +7,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from trainer.bridge.lines import Bridge, Line
-from trainer.bridge.series import ranges
+from trainer.bridge.pairs import typical_by_class
 from trainer.channels import channels_of
 from trainer.memory.store import FrameRows, Memory
+from trainer.series import CHANGING_SHARE, width
 
-RUN = 4  # frames in a row, since one sensor may be a little slower than the other
-MISSED, NOISE = 0.5, 8.0  # a miss is more than this share of the way between classes, and so many median misses
-FROZEN, CHANGING = 24, 0.5  # frames with no change, of a sensor that changed in this share of those before
+MISSES_IN_A_ROW = 4  # frames, since one sensor may be a little slower than the other
+#: A miss is more than this share of the way between the classes, and more than so many median misses.
+MISSED_SHARE, MEDIAN_MISSES = 0.5, 8.0
+FROZEN_FRAMES = 24  # with no change, of a sensor that usually changed
 
 
 def contradicted(lines: Sequence[Line], memory: Memory, rows: FrameRows) -> bool:
@@ -25,14 +27,15 @@ def contradicted(lines: Sequence[Line], memory: Memory, rows: FrameRows) -> bool
         values = rows.values[rows.real[:, layout.flags([source, name])].all(axis=1)]
         old, new = (np.nan_to_num(values[:, each]).astype(np.float64) for each in (bridge.start, bridge.end))
         live = (np.diff(old, axis=0, prepend=old[:1]) != 0).any(axis=1)  # an unplugged sensor's reading is repeated
-        if live.sum() < 2 * FROZEN:
+        if live.sum() < 2 * FROZEN_FRAMES:
             continue
         changed = (np.diff(new[live], axis=0) != 0).any(axis=1)
         misses = np.nan_to_num(np.abs(bridge(values).astype(np.float64) - values[:, bridge.end]))[live]
-        extent = np.abs(bridge.gain) * ranges(memory, source)[bridge.start - layout.slices[source].start]
-        missed = misses > np.maximum(MISSED * extent, NOISE * np.median(misses, axis=0))
-        if np.lib.stride_tricks.sliding_window_view(missed, RUN, axis=0).all(axis=2).any():
+        by_class = typical_by_class(memory, source)[:, bridge.start - layout.slices[source].start]
+        extent = np.abs(bridge.gain) * [width(each) for each in by_class.T]
+        missed = misses > np.maximum(MISSED_SHARE * extent, MEDIAN_MISSES * np.median(misses, axis=0))
+        if np.lib.stride_tricks.sliding_window_view(missed, MISSES_IN_A_ROW, axis=0).all(axis=2).any():
             return True
-        if changed[:-FROZEN].mean() > CHANGING and not changed[-FROZEN:].any():
+        if changed[:-FROZEN_FRAMES].mean() > CHANGING_SHARE and not changed[-FROZEN_FRAMES:].any():
             return True
     return False

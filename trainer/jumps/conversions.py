@@ -8,22 +8,23 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trainer import series
 from trainer.channels import Affine, Channel, Conversion, by_feature, in_decibels
 from trainer.interface import Floats
 from trainer.numerics.scaling import KNOTS, SPREAD
+from trainer.series import Series
 
 # Powers of ten, g and m/s², degrees and radians, inches, feet, psi and bar or kPa, km/h and m/s, minutes, Fahrenheit
 FACTORS = (10, 100, 1e3, 1e5, 1e6, 9.80665, 180 / math.pi, 25.4, 3.28084, 14.5038, 6.89476, 3.6, 60, 1.8)
 KNOWN = [Conversion(factor, 0.0) for factor in FACTORS] + [Conversion(1.8, 32.0), Conversion(1.0, 273.15)]
 KNOWN += [Conversion(1 / gain, -offset / gain + 0.0) for gain, offset in KNOWN]
-EXACT = 1.15  # a known conversion is preferred to a fitted one that matches this much better
-REFINEMENTS = 4
-MARGIN = 0.05  # of a feature's usual range, by which a reading may pass it and still be inside
+KNOWN_PREFERENCE = 1.15  # a known conversion is preferred to a fitted one that matches this much better
+REFINEMENTS = 4  # times that a conversion is fitted again, to the kept frames that its result is nearest to
+RANGE_MARGIN = 0.05  # of a feature's usual range, by which a reading may pass it and still be inside
 STRAY_SHARE = 0.15  # of a feature's readings are outside, if its channel needs converting
 CONVERTED_STRAY_SHARE = 0.1  # and at most this share once they are converted
 PLAIN_PREFERENCE = 0.7  # a channel that stayed inside is converted only if that cuts its misfit to this share
 SAME_NOISE, LIKE_NOISE = 1.3, 3.0  # ratios. The first is less than halfway to the smallest of the factors.
-FEWEST_STEPS, STEPS_KEPT = 8, 0.9  # that noise is measured by. The largest are left out, as changes of class.
 
 
 class Match(NamedTuple):
@@ -41,7 +42,7 @@ class Fit(NamedTuple):
 
 
 def outside(values: np.ndarray, low: Floats, high: Floats) -> np.ndarray:
-    slack = MARGIN * np.subtract(high, low, dtype=np.float64)
+    slack = RANGE_MARGIN * np.subtract(high, low, dtype=np.float64)
     return np.asarray((values < low - slack) | (values > high + slack))
 
 
@@ -63,17 +64,17 @@ def fit(
 
     `table` has the sensor's scaling statistics.
     """
-    before, after = (np.where(np.isnan(side), _median(side), side).astype(np.float64) for side in (before, after))
+    before, after = (np.where(np.isnan(side), np.nan_to_num(series.typical(side)), side) for side in (before, after))
     out = outside(after, table[KNOTS], table[-1]).mean(axis=0) > STRAY_SHARE
     strays = [channel for channel in channels if out[channel.columns].any()]
     options = [(conversions, 1.0) for conversions in _known(channels, strays, before, after, table)]
     for scaled in {False, any_gain}:
-        conversions = _moments(strays, after, before, scaled)  # it most likely went on where it had left off
+        conversions = _fitted(strays, after, before, scaled)  # it most likely went on where it had left off
         for _ in range(REFINEMENTS):
             gain, offset = by_feature(channels, conversions)
             twins = match((gain, offset)).values
-            conversions = _moments(strays, after, np.where(np.isnan(twins), after * gain + offset, twins), scaled)
-        options.append((conversions, EXACT ** (1 + scaled)))
+            conversions = _fitted(strays, after, np.where(np.isnan(twins), after * gain + offset, twins), scaled)
+        options.append((conversions, KNOWN_PREFERENCE ** (1 + scaled)))
     ranked = []
     for conversions, handicap in options:
         columns = [column for channel in channels if channel.name in conversions for column in channel.columns]
@@ -86,28 +87,14 @@ def fit(
 
 def _noise_ratio(before: np.ndarray, after: np.ndarray) -> float:
     """At least 1, and infinite where there is too little noise to say."""
-    old, new = (np.array([_noise(column) for column in side.T]) for side in (before, after))
+    old, new = (np.array([series.noise(column) for column in side.T]) for side in (before, after))
     measured = (old > 0) & (new > 0)
     return math.exp(abs(np.median(np.log(new[measured] / old[measured])))) if measured.any() else math.inf
 
 
-def _noise(values: np.ndarray) -> float:
-    steps = np.sort(np.abs(np.diff(values)))
-    steps = steps[steps > 0]  # a slow sensor repeats its reading
-    return float(steps[: round(STEPS_KEPT * len(steps))].mean()) if len(steps) >= FEWEST_STEPS else 0.0
-
-
-def _median(values: np.ndarray) -> np.ndarray:
-    return np.asarray(np.nanmedian(np.where(np.isnan(values).all(axis=0), 0, values), axis=0))
-
-
-def _moments(channels: list[Channel], source: np.ndarray, target: np.ndarray, scaled: bool) -> dict[str, Conversion]:
-    conversions = {}
-    for channel in channels:
-        ours, theirs = source[:, channel.level], target[:, channel.level]
-        gain = float(theirs.std() / ours.std()) if scaled and ours.std() > 0 and theirs.std() > 0 else 1.0
-        conversions[channel.name] = Conversion(gain, float(theirs.mean() - gain * ours.mean()))
-    return conversions
+def _fitted(channels: list[Channel], source: np.ndarray, target: np.ndarray, scaled: bool) -> dict[str, Conversion]:
+    gain = None if scaled else 1.0
+    return {each.name: series.fit(Series.of(each, source), Series.of(each, target), gain) for each in channels}
 
 
 def _known(

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from trainer.bridge.likeness import differing, extents, level_and_spread, moved
-from trainer.channels import channels_of
+from trainer.channels import Channel, channels_of
 from trainer.interface import Notice
 from trainer.layout import rearranged
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
@@ -16,8 +15,10 @@ from trainer.numerics.correlation import Doubles
 from trainer.old3s.schedule import REFIT_STEPS
 from trainer.old3s.sensor_roles import USABLE
 from trainer.old3s.state import LearnerState
+from trainer.series import Series, Tolerance, reads_like, typical
 
-RECENT = 64  # frames
+RECENT_FRAMES = 64  # of the old sensor, which show how it read at the end
+NEVER_SIDE_BY_SIDE = Tolerance(0.5, 0.1)  # The load or the weather may have changed in between.
 
 
 def _waiting_to_inherit(state: LearnerState) -> dict[str, str]:
@@ -61,7 +62,7 @@ class Replacements:
         self.unchecked = {name: old for name, old in self.unchecked.items() if name in state.roles.members}
         self.reported = [name for name in self.reported if name in waiting]
         for name, original in (waiting | self.unchecked).items():
-            rows = memory.since(memory.count - 2 * RECENT)
+            rows = memory.since(memory.count - 2 * RECENT_FRAMES)
             new = rows.values[rows.real[:, memory.layout.flags([name])][:, 0], memory.layout.slices[name]]
             new = new[:USABLE] if name in self.unchecked else new[-USABLE:]
             if len(new) < USABLE:
@@ -87,17 +88,25 @@ def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[No
     known = [kept.values[classes == number, memory.layout.slices[original]].astype(np.float64) for number in numbers]
     if not known or sensor.shape is not None:
         return None, True
-    extent = extents(known)
-    last = _readings(memory, memory.since(0), original)[-RECENT:]
-    usual = [moved(known[0], last), known[0]] if len(last) >= USABLE else known[:1]
-    channels = channels_of(sensor)
-    unlike = [list(differing(channels, new, old, extent)) for old in (*usual, *known[1:])]
+    channels, by_class = channels_of(sensor), np.array([typical(each) for each in known])
+    last = _readings(memory, memory.since(0), original)[-RECENT_FRAMES:]
+    # The last frames may be too few or too mixed to show a range, so the commonest class is moved to where they lie.
+    usual = [known[0] + np.nan_to_num(typical(last) - by_class[0]), known[0]] if len(last) >= USABLE else known[:1]
+
+    def unlike_channels(old: Doubles) -> list[Channel]:
+        return [
+            each
+            for each in channels
+            if not reads_like(Series.of(each, new), Series.of(each, old), Series.of(each, by_class), NEVER_SIDE_BY_SIDE)
+        ]
+
+    unlike = [unlike_channels(old) for old in (*usual, *known[1:])]
     if not all(unlike[: len(usual)]):
         return None, True
     readings = {
-        each.name: {"level": ours[0], "spread": ours[1], "old_level": theirs[0], "old_spread": theirs[1]}
-        for each in unlike[0]
-        if (ours := level_and_spread(each, new)) and (theirs := level_and_spread(each, usual[0]))
+        each.name: {"level": ours.mean, "spread": ours.deviation, "old_level": old.mean, "old_spread": old.deviation}
+        for each, ours, old in ((each, Series.of(each, new), Series.of(each, usual[0])) for each in unlike[0])
+        if np.isfinite(ours.level).any()
     }
     features = [name + _columns(memory, original)[each.level] for each in unlike[0]]
     details = {"features": features, "corrected": False, "changes": {}, "channels": {}}
