@@ -130,3 +130,27 @@ def test_shuffled_classes_that_change_are_learned_again_long_before_the_next_rou
     assert plant.run("a", 30, **both) < 0.7
     plant.run("a", 150, **both)
     assert plant.run("a", 150, **both) > 0.9
+
+
+def test_a_lead_that_was_won_on_wrong_labels_ends_when_they_are_undone():
+    machine = Machine({"idle": levels(), "busy": levels(c0=4)}, SENSORS, smooth=False)
+    for name in ["idle", "busy"] * 4:
+        machine.run(name, 100, labelled=True)
+    machine.levels["busy"], first = levels(c1=4), machine.time + 1
+    machine.run("busy", 30, labelled=True)
+    assert machine.learner.report()["discriminant"] > 0.5
+    machine.learner.label(None, first, machine.time)
+    machine.learner.learn()
+    assert machine.learner.report()["discriminant"] == pytest.approx(1 / 3, abs=0.02)
+
+
+def test_a_discriminant_that_mixes_up_two_classes_is_dropped_when_one_is_declared_healthy():
+    plant, random = Plant(names="a", classes=["inner", "outer"], effort=0.2), np.random.default_rng(0)
+    for stamp in range(300):
+        values = random.normal(size=4).astype(np.float32)
+        plant.learner.observe(Frame(stamp, {"a": values}))
+        plant.learner.label("inner" if abs(values[0]) < 0.7 else "outer", stamp, stamp)
+        plant.learner.learn()
+    assert plant.learner.report()["discriminant"] > 0
+    plant.learner.declare_healthy(["inner"])
+    assert plant.learner.report()["discriminant"] == 0

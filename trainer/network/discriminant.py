@@ -12,8 +12,8 @@ from torch import Tensor
 
 from trainer.interface import Floats
 from trainer.layout import Bools, rearranged
-from trainer.memory.store import NO_LABEL, Memory
-from trainer.network.sampling import lineup_odds
+from trainer.memory.store import Memory
+from trainer.network.sampling import freshness, lineup_odds
 from trainer.network.vae import Network
 from trainer.network.wandering import wandering
 from trainer.numerics.arrays import spread_out, tensor
@@ -45,21 +45,26 @@ class Discriminant(NamedTuple):
     bias: Floats
     share: float = 0.0  # of the joint answer, beside the network
 
-    def blend(self, values: Tensor, scaled: Tensor, fallback: Tensor, network: Tensor) -> Tensor:
-        """Its answer together with the `network`'s, and the `fallback` for a frame that it cannot answer."""
-        own = torch.addmm(values.new_tensor(self.bias), scaled, values.new_tensor(self.weights)).softmax(-1)
-        lacking = values[:, torch.as_tensor(self.needs, device=values.device)].isnan().any(1, keepdim=True)
-        return torch.where(lacking, fallback, network.lerp(own, self.share))
+    def probabilities(self, scaled: Tensor) -> Tensor:
+        return torch.addmm(scaled.new_tensor(self.bias), scaled.nan_to_num(0), scaled.new_tensor(self.weights)).softmax(
+            -1
+        )
+
+    def can_answer(self, scaled: Tensor) -> Tensor:
+        return ~scaled[:, torch.as_tensor(self.needs, device=scaled.device)].isnan().any(1, keepdim=True)
 
     def widened(self, known: Sequence[str], classes: Sequence[str]) -> Discriminant:
         weights, bias = rearranged(self.weights, known, classes, 0), rearranged(self.bias, known, classes, NO_FRAMES)
         return self._replace(weights=weights, bias=bias)
 
 
-def fit(memory: Memory, network: Network, lineup: Collection[str], healthy: Collection[str]) -> Discriminant | None:
+def fit(
+    memory: Memory, network: Network, lineup: Collection[str], healthy: Collection[str], is_frozen: bool = False
+) -> Discriminant | None:
     """From the kept frames, for these sensors. None if they are too wide, or have frames of only one class.
 
     It is also None if it calls a known fault healthy. A fault may have two forms, and the newest labels may be wrong.
+    One that `is_frozen` will not follow later labels, and must know all classes as well as the newest.
     """
     layout, kept = network.layout, memory.kept
     if not network.recipe.discriminant or not 0 < layout.mask(lineup).sum() <= MOST_FEATURES:
@@ -68,8 +73,9 @@ def fit(memory: Memory, network: Network, lineup: Collection[str], healthy: Coll
     members = [np.flatnonzero((classes == number) & (odds > 0)) for number in range(len(network.classes))]
     if sum(len(own) > 0 for own in members) < 2:
         return None
-    fresh = odds * (kept.label != NO_LABEL) * np.exp((kept.serial - memory.count) / FRESH_FRAMES)
-    odds = odds + fresh * min(FRESH_WEIGHT * odds.sum() / max(fresh.sum(), 1e-12), MOST_BOOST)
+    if not is_frozen:
+        fresh = odds * freshness(memory, FRESH_FRAMES)
+        odds = odds + fresh * min(FRESH_WEIGHT * odds.sum() / max(fresh.sum(), 1e-12), MOST_BOOST)
     rows = np.concatenate([own[spread_out(len(own), MOST_FRAMES_OF_A_CLASS)] for own in members])
     values = layout.take(kept.values[rows], memory.layout)
     scaled = Scaling(network.scaling.table).scaled(tensor(values)).numpy().astype(np.float64)

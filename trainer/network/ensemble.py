@@ -39,8 +39,9 @@ class Expert(NamedTuple):
     def answer(self, values: Tensor, codes: Tensor | None = None) -> Tensor:
         """Of the network and the discriminants together."""
         answer = alone = self.probabilities(self.codes(values) if codes is None else codes)
+        scaled = self.network.scaling.scaled(values) if self.discriminants else values
         for each in reversed(self.discriminants):
-            answer = each.blend(values, self.network.scaling.scaled(values).nan_to_num_(0), answer, alone)
+            answer = torch.where(each.can_answer(scaled), alone.lerp(each.probabilities(scaled), each.share), answer)
         return answer
 
     def ask(self, values: Floats) -> Floats:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from trainer.channels import channel_numbers
-from trainer.layout import rearranged
+from trainer.layout import Bools, rearranged
 from trainer.memory.store import NO_LABEL, Memory
 from trainer.network.telling import most_noise
 from trainer.network.vae import Network
@@ -67,7 +67,8 @@ class Table:
         real &= present
         balance, shift = _balance(memory, targets)
         flags = np.array([layout.flags(lineup) for lineup in lineups])
-        odds = [_odds(memory, lineup, balance * emphasis, network) for lineup in lineups]
+        given = memory.layout.present(rows.values)
+        odds = [_odds(memory, given, lineup, balance * emphasis, network) for lineup in lineups]
         odds = [share * o / max(o.sum(), 1e-12) for share, o in zip(lineups.values(), odds, strict=True)]
         cumulative = np.concatenate(odds).cumsum()
         self.empty = not cumulative[-1:].any()
@@ -154,8 +155,9 @@ class Table:
 
 def lineup_odds(memory: Memory, network: Network, lineup: Collection[str]) -> NDArray[np.float64]:
     """How much each kept frame counts for these sensors. 0 unless it has values for all of them."""
-    complete = memory.layout.present(memory.kept.values)[:, memory.layout.flags(lineup)].all(axis=1)
-    return np.asarray(_odds(memory, lineup, _balance(memory, memory.kept.targets)[0], network) * complete)
+    given = memory.layout.present(memory.kept.values)
+    odds = _odds(memory, given, lineup, _balance(memory, memory.kept.targets)[0], network)
+    return np.asarray(odds * given[:, memory.layout.flags(lineup)].all(axis=1))
 
 
 def _separation(network: Network, values: NDArray[np.floating], targets: NDArray[np.float32]) -> float:
@@ -175,20 +177,25 @@ def _balance(memory: Memory, targets: NDArray[np.float32]) -> tuple[NDArray[np.f
 
 
 def _odds(
-    memory: Memory, lineup: Collection[str], balance: NDArray[np.float64], network: Network
+    memory: Memory, given: Bools, lineup: Collection[str], balance: NDArray[np.float64], network: Network
 ) -> NDArray[np.float64]:
-    """How often each frame is drawn for one lineup."""
+    """How often each frame is drawn for one lineup. `given` says which sensors it has values for."""
     recipe, rows, flags = network.recipe, memory.kept, memory.layout.flags(lineup)
-    present = memory.layout.present(rows.values)[:, flags]
+    present = given[:, flags]
     cover, true = present.mean(axis=1), (rows.witnesses[:, flags] & present).mean(axis=1)
     translated = (cover - true) * 0.5**rows.hops
     odds = cover * (true + translated * min(1, recipe.translated / max(translated.sum(), 1))) * balance
     if (carried := (rows.carried & ~rows.real)[:, flags].any(axis=1)).any():
         odds = odds * _own_frames_first(odds, rows.targets, np.asarray(carried), np.all(rows.real[:, flags], axis=1))
     # A few fresh labels say more about the present than their number suggests.
-    fresh = (rows.label != NO_LABEL) * np.exp((rows.serial - memory.count) / FRESH_FRAMES) * odds * true
+    fresh = freshness(memory, FRESH_FRAMES) * odds * true
     wanted = recipe.recent_share * odds.sum() / max(fresh.sum(), 1e-12)
     return np.asarray(odds + fresh * np.clip(wanted - 1, 0, MOST_FRESH_BOOST))
+
+
+def freshness(memory: Memory, fading_frames: int) -> NDArray[np.float64]:
+    """For each kept frame: 1 if it has only just been labelled, less the older it is, and 0 without a label."""
+    return np.asarray((memory.kept.label != NO_LABEL) * np.exp((memory.kept.serial - memory.count) / fading_frames))
 
 
 def _own_frames_first(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -32,11 +31,14 @@ def _hedge(share: float = USUAL_SHARE) -> Hedge:
 
 @dataclass
 class Discriminants:
-    """Each field has one or none."""
-
-    served: tuple[Discriminant, ...] = ()  # for the present sensors
-    next: tuple[Discriminant, ...] = ()  # in an overlap, for those that will remain
+    served: Discriminant | None = None  # for the present sensors
+    next: Discriminant | None = None  # in an overlap, for those that will remain
     hedge: Unsaved[Hedge] = field(default_factory=_hedge)
+
+    @property
+    def in_order(self) -> tuple[Discriminant, ...]:
+        """The first that can answer a frame does so."""
+        return tuple(filter(None, (self.served, self.next)))
 
     @property
     def passed_on(self) -> float:
@@ -46,31 +48,34 @@ class Discriminants:
     @property
     def share(self) -> float:
         """For the present sensors."""
-        return self.served[0].share if self.served else 0.0
+        return self.served.share if self.served else 0.0
 
     def has_led_too_long(self, since_label: int) -> bool:
         return self.share > USUAL_SHARE and since_label >= LEAD_FRAMES
 
-    def fitted(
-        self, memory: Memory, network: Network, sensors: frozenset[str], healthy: Collection[str]
+    def for_a_teacher(
+        self, memory: Memory, network: Network, sensors: frozenset[str], healthy: list[str]
     ) -> tuple[Discriminant, ...]:
-        """The one for these sensors, if there can be one."""
-        own = discriminant.fit(memory, network, sensors, healthy)
-        return (own._replace(share=self.passed_on),) if own else ()
+        own = self._with_share(discriminant.fit(memory, network, sensors, healthy, is_frozen=True))
+        return (own,) if own else ()
 
     def fit(
         self, memory: Memory, network: Network, present: frozenset[str], remaining: frozenset[str], healthy: list[str]
     ) -> None:
         """The next one has the share that it will start with, so that the handover test tries what will be served."""
-        self.served = self.fitted(memory, network, present, healthy)
-        self.next = self.fitted(memory, network, remaining, healthy) if remaining != present else ()
+        self.served, self.next = self._with_share(discriminant.fit(memory, network, present, healthy)), None
+        if remaining != present:
+            self.next = self._with_share(discriminant.fit(memory, network, remaining, healthy))
+
+    def _with_share(self, fitted: Discriminant | None) -> Discriminant | None:
+        return fitted._replace(share=self.passed_on) if fitted else None
 
     def weigh(self, since_label: int, has_head_start: bool) -> None:
         """Give the served one its share, so many frames after the last label."""
         if self.served:
             won = float(self.hedge.weights_after([0, HEAD_START * has_head_start])[0])
             share = won if since_label < LEAD_FRAMES else self.passed_on
-            self.served = (self.served[0]._replace(share=share),)
+            self.served = self.served._replace(share=share)
 
     def examine(self, answers: Ints, network_answers: Ints, truth: Ints) -> None:
         """Count each side's mistakes on labelled frames that neither has learned."""
@@ -78,5 +83,6 @@ class Discriminants:
         handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (RATE * self.hedge.memory)
         self.hedge.update([np.mean(answers != truth) + handicap, np.mean(network_answers != truth)], len(truth))
 
-    def hand_over(self) -> None:
+    def forget_lead(self) -> None:
+        """The sensors or the labels that it was won on are gone."""
         self.hedge = _hedge(self.passed_on)

@@ -121,6 +121,8 @@ class Old3s(Learner):
         state, familiar = self._state, self._familiar
         if (sorted(classes), list(context), list(baseline)) != (state.healthy, familiar.context, familiar.baseline):
             state.healthy, familiar.context, familiar.baseline = sorted(classes), list(context), list(baseline)
+            if state.model and state.model.discriminants.in_order:  # It must not call any of the faults healthy.
+                self._rounds.fit_discriminants(state.model)
             if state.model and not self._rounds.slices_left:
                 self._publish(state.model)
 
@@ -200,6 +202,8 @@ class Old3s(Learner):
             state.follow_lesson(first, changed > 0, withdrawn=name is None)
         if unlearned:
             state.schedule.demand(REFIT_STEPS if unlearned > SLICE else REFRESH_STEPS)
+            if state.model:
+                state.model.discriminants.forget_lead()
         return found
 
     def recall(self, frames: Sequence[Frame]) -> None:

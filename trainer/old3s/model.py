@@ -87,7 +87,7 @@ class Model:
 
     def replace(self, network: Network) -> None:
         if (network.layout, len(network.classes)) != (self.network.layout, len(self.network.classes)):
-            self.discriminants.served = self.discriminants.next = ()
+            self.discriminants.served = self.discriminants.next = None
         self.network, self.fitter = network, Fitter(network)
         if self.teacher is not None and self.teacher.network.classes != network.classes:
             teacher = self.teacher.network
@@ -149,7 +149,7 @@ class Model:
     def appoint_teacher(self, memory: Memory, sensors: frozenset[str], healthy: list[str], weight: float) -> None:
         """The teacher becomes a copy of the classifier that reads only these sensors."""
         network = self.network.copy(sensors)
-        self.teacher = Expert(network, self.depths, self.discriminants.fitted(memory, network, sensors, healthy))
+        self.teacher = Expert(network, self.depths, self.discriminants.for_a_teacher(memory, network, sensors, healthy))
         self.weigh_teacher(weight)
 
     def rehearse_handover(self, answers: Floats, truth: Ints) -> None:
@@ -159,7 +159,7 @@ class Model:
     def hand_over(self) -> None:
         """A sensor of the teacher's is gone, so the students answer from now on."""
         self.weigh_teacher(self.recipe.old_expert)
-        self.discriminants.hand_over()
+        self.discriminants.forget_lead()
         self.calibration, self.next_calibration = self.next_calibration, Calibration()
 
     def set_lines(self, lines: Iterable[Line]) -> None:
@@ -180,7 +180,7 @@ class Model:
 
     def ensemble(self) -> Ensemble:
         sharpness = self.calibration.sharpness if self.recipe.calibrate else 1.0
-        own = self.discriminants.served + self.discriminants.next
+        own = self.discriminants.in_order
         new, weight = Expert(self.network, self.depths, own), float(self.expert_hedge.weights[0])
         return Ensemble(new, self.teacher, weight, self.guard, sharpness, self.persistence)
 
@@ -199,9 +199,9 @@ class Model:
         losses = -np.log(probabilities[:, np.arange(len(truth)), truth] + TINY).clip(-WORST_LOSS, 0).mean(axis=1)
         self.depth_hedge.update(losses[:-3], len(truth))
         self.expert_hedge.update(losses[-3:-1], len(truth))
-        for first in self.discriminants.served:
-            network, scaled = ensemble.new.blend(answers[:-3]), self.network.scaling.scaled(frames).nan_to_num_(0)
-            alone = first._replace(share=1.0).blend(frames, scaled, network, network)
+        if served := self.discriminants.served:
+            network, scaled = ensemble.new.blend(answers[:-3]), self.network.scaling.scaled(frames)
+            alone = torch.where(served.can_answer(scaled), served.probabilities(scaled), network)
             self.discriminants.examine(alone.argmax(1).cpu().numpy(), network.argmax(1).cpu().numpy(), truth)
         self.calibration.update(probabilities[-1, seen[truth]], truth[seen[truth]])
         return float((probabilities[-1].argmax(axis=1) != truth).mean())

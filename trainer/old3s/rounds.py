@@ -102,7 +102,7 @@ class Rounds:
         model.know(known)
         model.learn_spells(memory.kept)
         model.set_guard(self._guard(lineup))
-        self._fit_discriminants(model, has_new_class=bool(new_classes))
+        self.fit_discriminants(model, has_head_start=bool(new_classes))
         self.slices_left = max(1, interrupted, round(steps * state.options.effort / (SLICE * state.schedule.stride)))
 
     def follows_labels_closely(self) -> bool:
@@ -116,7 +116,7 @@ class Rounds:
         if not (wanted and self._is_idle()):
             return False
         self._state.file()
-        self._fit_discriminants(model)
+        self.fit_discriminants(model)
         return True
 
     def _classes_last(self) -> bool:
@@ -130,15 +130,15 @@ class Rounds:
     def _since_label(self) -> int:
         return self._state.memory.count - self._state.schedule.last_label
 
-    def _fit_discriminants(self, model: Model, has_new_class: bool = False) -> None:
+    def fit_discriminants(self, model: Model, has_head_start: bool = False) -> None:
         """For the sensors of the last round."""
         state, lineup = self._state, frozenset(self.fitted[-1])
         remaining = state.roles.remaining(state.memory.layout) & lineup if state.teaching else lineup
         model.discriminants.fit(state.memory, model.network, lineup, remaining, state.healthy)
-        self._weigh_discriminant(model, has_new_class)
+        self._weigh_discriminant(model, has_head_start)
 
-    def _weigh_discriminant(self, model: Model, has_new_class: bool = False) -> None:
-        model.discriminants.weigh(self._since_label(), has_new_class or self._state.schedule.owed > 0)
+    def _weigh_discriminant(self, model: Model, has_head_start: bool = False) -> None:
+        model.discriminants.weigh(self._since_label(), has_head_start or self._state.schedule.owed > 0)
 
     def train(self, model: Model) -> bool:
         """Take one slice of steps. True if that ended the round, and left a model that is fit to serve."""
