@@ -13,13 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from benchmarks.ablations import PARTS, without
 from benchmarks.machines.stories import STORIES, play
 
 
-def stored(work: Path, seed: int) -> dict[str, Any]:
-    path = work / f"{seed}.json"
+def stored(work: Path, parts: list[str], seed: int) -> dict[str, Any]:
+    path = work / f"{'+'.join([str(seed), *parts])}.json"
     if not path.exists():
-        path.write_text(json.dumps(play(seed)))
+        with without(*parts):
+            path.write_text(json.dumps(play(seed)))
     return json.loads(path.read_text())
 
 
@@ -39,13 +41,14 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=1000, help="the first seed. The defaults were chosen below 1000")
     parser.add_argument("--machines", type=int, default=506)
     parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--without", nargs="+", default=[], choices=PARTS, help="parts of the learner to switch off")
     parser.add_argument("--work", type=Path, default=Path("build/machines"), help="delete it to measure afresh")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.ERROR)
     arguments.work.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(arguments.jobs) as pool:
         seeds = range(arguments.first, arguments.first + arguments.machines)
-        runs = list(pool.map(partial(stored, arguments.work), seeds))
+        runs = list(pool.map(partial(stored, arguments.work, arguments.without), seeds))
     print("| what happens | machines | wrong healthy | needless unknown | false faults | faults missed | wrong safe |")
     print("|---|---|---|---|---|---|---|")
     for story in STORIES:

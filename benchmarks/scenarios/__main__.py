@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.ablations import PARTS, without
 from benchmarks.scenarios.cuts import OTHER_CUTS, SCENARIOS
 from benchmarks.scenarios.field import FIELD, OTHER_FIELD
 from benchmarks.scenarios.measuring import Asking, measure, score
@@ -25,22 +26,9 @@ from trainer.interface import Learner, Options
 from trainer.methods import create
 
 MAIN = [name for name in SCENARIOS if not name.startswith("paper-")]
-UNLABELLED = ["activity-blind", "gas-blind", "robot-blind", "room-night"]
-ABLATIONS = {
-    "no translated history": {"translated": 0},
-    "no quantile bins": {"bins": 0},
-    "no noise or blends": {"swap_noise": 0, "blend": 0},
-    "no reconstruction or alignment": {"reconstruction": 0, "alignment": 0},
-    "no discriminant": {"discriminant": False},
-    "no guard on untested classes": {"guard_untested": False},
-    "no EDM challenger": {"challenger": False},
-}
+UNLABELLED = ["activity-blind", "gas-blind", "robot-blind"]
+QUICK = ["activity-few", "bearing", "office-downgrade", "robot-blind", "room-night", "rig-leak", "rig-accumulator"]
 TWINNED = ["pump-twin", "pump-moved", "gas-twins", "activity-mirror"]
-BRIDGE_ABLATIONS = {
-    "no twins": {"twins": False},
-    "no reconstruction or alignment": ABLATIONS["no reconstruction or alignment"],
-    "no use of time": {"spells": False},
-}
 ASK_EVERY = 50
 
 
@@ -68,11 +56,14 @@ class Bench:
     def runs(self, name: str, variant: str = "default", make: Callable[[Options], Learner] | None = None) -> list[dict]:
         def run(seed: int) -> dict[str, Any]:
             options = Options(seed=seed, device=self.device)
-            changes = (ABLATIONS | BRIDGE_ABLATIONS).get(variant, {})
-            learner = make(options) if make else create("old3s-l", options, **changes)
+            learner = make(options) if make else create("old3s-l", options)
             return measure(self.scenario(name), self.work / "logs" / name, learner)
 
         return [self.stored(f"{variant}/{name}-{seed}", lambda seed=seed: run(seed)) for seed in self.seeds]
+
+    def recall_without(self, name: str, *parts: str) -> float:
+        with without(*parts):
+            return mean(self.runs(name, "+".join(parts) or "default"), "recall")
 
     def baselines(self, name: str) -> dict[str, float]:
         def run() -> dict[str, float]:
@@ -150,9 +141,8 @@ def classes(bench: Bench) -> None:
 
 
 def bridge(bench: Bench) -> None:
-    variants = ["default", *BRIDGE_ABLATIONS]
-    scores = {variant: [mean(bench.runs(name, variant), "recall") for name in TWINNED] for variant in variants}
-    show(["", *TWINNED, "mean"], [[variant, *row, np.mean(row)] for variant, row in scores.items()])
+    rows = [[" ".join(parts), *(bench.recall_without(name, *parts) for name in TWINNED)] for parts in ([], ["twins"])]
+    show(["without", *TWINNED, "mean"], [[*row, np.mean(row[1:])] for row in rows])
 
 
 def swaps(bench: Bench) -> None:
@@ -171,8 +161,11 @@ def swaps(bench: Bench) -> None:
 
 
 def ablations(bench: Bench) -> None:
-    scores = {variant: [mean(bench.runs(name, variant)) for name in UNLABELLED] for variant in ["default", *ABLATIONS]}
-    show(["", *UNLABELLED, "mean"], [[variant, *row, np.mean(row)] for variant, row in scores.items()])
+    """Novelty is left out of every row. It takes a quarter of the time, and does not change the classifier."""
+    rows = [
+        [part, *(bench.recall_without(name, *dict.fromkeys(["novelty", part])) for name in QUICK)] for part in PARTS
+    ]
+    show(["without", *QUICK, "mean"], [[*row, np.mean(row[1:])] for row in rows])
 
 
 def requests(bench: Bench) -> None:
@@ -182,7 +175,7 @@ def requests(bench: Bench) -> None:
 
         return mean(bench.runs(name, "requested" if doubtful else "random", make))
 
-    rows = [[name, mean(bench.runs(name)), asked(name, False), asked(name, True)] for name in UNLABELLED[:3]]
+    rows = [[name, mean(bench.runs(name)), asked(name, False), asked(name, True)] for name in UNLABELLED]
     show(["scenario", "no labels", f"1 in {ASK_EVERY} at random", f"1 in {ASK_EVERY} as requested"], rows)
 
 
