@@ -15,13 +15,13 @@ from trainer.layout import Ints
 Beliefs = NDArray[np.float64]
 
 PERSISTENCES = 1 - np.geomspace(1, 0.02, 40)  # a larger one would only delay the notice of a change
-SIGNIFICANT = 10.0  # log likelihood, beyond that of shuffled classes
+SIGNIFICANT_LIKELIHOOD = 10.0  # log likelihood, beyond that of shuffled classes
 NEWEST_LABELS = 4096
 #: The power of a frame's own probabilities. Neighbours share their errors, so they count for less than it does.
-WEIGHT = 2.5
-SUPPORTED = 0.65  # the mean answer for a spell. Below it the teacher only guesses, and must not become sure.
-BRIEF = 3  # frames, that the labelled spells of a brief class do not reach on average
-SHORTEST = 0.2  # of a usual spell. In hindsight, less is a false alarm.
+EVIDENCE_POWER = 2.5
+SUPPORTED_ANSWER = 0.65  # the mean answer for a spell. Below it the teacher only guesses, and must not become sure.
+BRIEF_FRAMES = 3  # frames, that the labelled spells of a brief class do not reach on average
+SHORTEST_SHARE = 0.2  # of a usual spell. In hindsight, less is a false alarm.
 
 
 def persistences(serials: Ints, labels: Ints, classes: int) -> Beliefs:
@@ -40,10 +40,10 @@ def persistences(serials: Ints, labels: Ints, classes: int) -> Beliefs:
     drawn = (np.bincount(labels) / len(labels))[labels[1:]]
     stays = PERSISTENCES[:, None] ** gaps
     likelihoods = np.log(stays * (labels[1:] == labels[:-1]) + (1 - stays) * drawn).sum(axis=1)
-    stay = PERSISTENCES[likelihoods.argmax()] if likelihoods.max() > likelihoods[0] + SIGNIFICANT else 0.0
+    stay = PERSISTENCES[likelihoods.argmax()] if likelihoods.max() > likelihoods[0] + SIGNIFICANT_LIKELIHOOD else 0.0
     followed, same = gaps == 1, labels[1:] == labels[:-1]
     ended, went_on = (np.bincount(labels[:-1][followed & each], minlength=classes) for each in (~same, same))
-    return np.where(went_on < (BRIEF - 1) * ended, 0.0, stay)
+    return np.where(went_on < (BRIEF_FRAMES - 1) * ended, 0.0, stay)
 
 
 def believed(before: Sequence[float], probabilities: Sequence[float], stay: float) -> list[float]:
@@ -55,14 +55,16 @@ def believed(before: Sequence[float], probabilities: Sequence[float], stay: floa
     [0, 1]
     """
     kept, fresh = stay / (sum(before) or 1), (1 - stay) / len(before)
-    return [(kept * before[at] + fresh) * (own + 1e-9) ** WEIGHT for at, own in enumerate(probabilities)]
+    return [(kept * before[at] + fresh) * (own + 1e-9) ** EVIDENCE_POWER for at, own in enumerate(probabilities)]
 
 
 def smoothed(probabilities: Floats, stays: Beliefs) -> Floats:
     """Of consecutive frames: each one's class, given those before and after it. A row of zeros says nothing."""
     lasting, stay, classes = stays[probabilities.argmax(axis=1)] > 0, stays.max(), len(stays)
     evidence = _evidence(probabilities[lasting])
-    weakest = ((1 - stay) / classes) ** (2 / max(SHORTEST / (1 - stay), 1))  # it takes several frames to make a spell
+    weakest = ((1 - stay) / classes) ** (
+        2 / max(SHORTEST_SHARE / (1 - stay), 1)
+    )  # it takes several frames to make a spell
     evidence = np.maximum(evidence / evidence.max(axis=1, keepdims=True), weakest)
 
     def follow(rows: Beliefs) -> Beliefs:
@@ -72,7 +74,7 @@ def smoothed(probabilities: Floats, stays: Beliefs) -> Floats:
     both, likeliest, result = both / both.sum(axis=1, keepdims=True), both.argmax(axis=1), probabilities.copy()
     spells = np.cumsum(np.diff(likeliest, prepend=likeliest[:1]) != 0)
     support = np.bincount(spells, probabilities[lasting, likeliest]) / np.maximum(np.bincount(spells), 1)
-    result[lasting] = np.where(support[spells, None] >= SUPPORTED, both, probabilities[lasting])
+    result[lasting] = np.where(support[spells, None] >= SUPPORTED_ANSWER, both, probabilities[lasting])
     return result
 
 
@@ -82,4 +84,4 @@ def _next(before: Beliefs, evidence: Beliefs, stay: float) -> Beliefs:
 
 
 def _evidence(probabilities: Floats) -> Beliefs:
-    return np.asarray((probabilities.astype(np.float64) + 1e-9) ** WEIGHT)
+    return np.asarray((probabilities.astype(np.float64) + 1e-9) ** EVIDENCE_POWER)

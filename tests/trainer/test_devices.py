@@ -79,7 +79,7 @@ def test_an_array_sensor_is_learned_and_handed_over(place):
 @needs_gpu
 @pytest.mark.parametrize("case", check.CASES)
 def test_cuda_trains_as_the_cpu_does(case):
-    assert check.check(case).difference <= check.TOLERANCE
+    assert check.check(case).difference <= check.PROBABILITY_TOLERANCE
 
 
 @needs_gpu

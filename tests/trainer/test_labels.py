@@ -95,7 +95,7 @@ def test_a_fault_of_one_in_a_hundred_is_learned():
 
 
 def test_the_store_thins_out_the_common_class_only(monkeypatch):
-    monkeypatch.setattr("trainer.memory.store.KEPT", 300)
+    monkeypatch.setattr("trainer.memory.store.KEPT_FRAMES", 300)
     plant = Plant(effort=0.05)
     plant.run("a", 1500, labelled=True, conditions=["ok"] * 49 + ["dry"])
     plant.run("a", 40)
@@ -146,7 +146,7 @@ def test_recalled_frames_can_be_labelled_and_saying_it_all_again_changes_nothing
 
 
 def test_recalling_without_end_takes_bounded_memory(monkeypatch):
-    monkeypatch.setattr("trainer.memory.store.KEPT", 300)
+    monkeypatch.setattr("trainer.memory.store.KEPT_FRAMES", 300)
     plant = commissioned(frames=30)
     for start in range(-2000, 0, 100):
         plant.learner.recall([Frame(start + n, plant.features("a", "ok")) for n in range(100)])

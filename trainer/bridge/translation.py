@@ -17,7 +17,7 @@ from trainer.numerics.arrays import spread_out, tensor
 from trainer.numerics.kernel_ridge import MOST_FITTED_FRAMES, Regression
 from trainer.numerics.scaling import Scaling, statistics
 
-BINS = 8
+RANK_BINS = 8
 FEWEST_PAIRED = 16  # frames in which both sides reported
 MOST_RANKED = 2048  # frames that the quantiles are taken from
 MOST_FITS = 16  # more newcomers than this are translated in groups
@@ -29,8 +29,8 @@ def ranks(scaling: Scaling, values: Tensor) -> Tensor:
 
 
 def _from_ranks(scaling: Scaling, quantiles: Tensor) -> Tensor:
-    place = ((quantiles + 0.5) * BINS).clamp(0, BINS)
-    whole = place.long().clamp(max=BINS - 1)
+    place = ((quantiles + 0.5) * RANK_BINS).clamp(0, RANK_BINS)
+    whole = place.long().clamp(max=RANK_BINS - 1)
     return scaling.restored(scaling.starts.gather(0, whole) + (place - whole) * scaling.widths.gather(0, whole))
 
 
@@ -43,7 +43,7 @@ def translate(
     if not readable.any():
         return
     values = rows.values[:, known]
-    inputs = ranks(Scaling(statistics(values[spread_out(len(values), MOST_RANKED)], BINS)), tensor(values))
+    inputs = ranks(Scaling(statistics(values[spread_out(len(values), MOST_RANKED)], RANK_BINS)), tensor(values))
     # One draw a row for all sensors, so that what they have in common beyond the sources stays together.
     draws = random.random(len(rows))
     for group in np.array_split(sorted(targets), min(len(targets), MOST_FITS)):
@@ -54,7 +54,7 @@ def translate(
             continue
         paired, columns = paired[spread_out(len(paired), MOST_FITTED_FRAMES)], layout.mask(group)
         outputs = rows.values[np.ix_(paired, columns)]
-        scaling = Scaling(statistics(outputs, BINS))
+        scaling = Scaling(statistics(outputs, RANK_BINS))
         levels = _levels(scaling, tensor(outputs))
         regression = Regression(inputs[paired], levels)
         # The residuals keep the translated readings as noisy as real ones, and no more telling.
@@ -67,4 +67,4 @@ def _levels(scaling: Scaling, values: Tensor) -> Tensor:
     """Ranks that `_from_ranks` inverts: a value on tied knots takes the middle of the empty bins between them."""
     empty, reduced = scaling.widths == 0, scaling.reduced(values)[:, None]
     tied = ((reduced > scaling.starts) & empty).sum(1) + 0.5 * ((reduced == scaling.starts) & empty).sum(1)
-    return ranks(scaling, values) + tied / BINS
+    return ranks(scaling, values) + tied / RANK_BINS

@@ -16,8 +16,10 @@ from trainer.network.step import SLICE, Fitter
 from trainer.recipe import Recipe
 
 CLASSES = ("a", "b", "c", "d")
-TOLERANCE = 0.02  # of a probability, on average; rounding differs between devices, and training magnifies it
-SLICES = 3  # the first runs eagerly, the others as a CUDA graph
+PROBABILITY_TOLERANCE = (
+    0.02  # of a probability, on average; rounding differs between devices, and training magnifies it
+)
+CHECKED_SLICES = 3  # the first runs eagerly, the others as a CUDA graph
 
 
 def _sensors(count: int, channels: int, shape: tuple[int, ...] | None = None) -> Layout:
@@ -39,7 +41,7 @@ class Check(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        return self.difference is None or self.difference <= TOLERANCE
+        return self.difference is None or self.difference <= PROBABILITY_TOLERANCE
 
 
 def check(case: str) -> Check:
@@ -47,7 +49,7 @@ def check(case: str) -> Check:
     depths = (1 / recipe.depth,) * recipe.depth
     trainers = [timing.made_up(layout, CLASSES, recipe, place) for place in devices]
     source = trainers[0][1]
-    for seed in range(SLICES):
+    for seed in range(CHECKED_SLICES):
         batches = source.draw(SLICE, torch.Generator().manual_seed(seed))
         for place, (fitter, table) in zip(devices, trainers, strict=True):
             fitter.run(TrainingBatch(*(part.to(place) for part in batches)), depths, table.shift, table.aligned)

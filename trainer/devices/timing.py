@@ -20,13 +20,13 @@ from trainer.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
-FRAMES = 256
+TIMED_FRAMES = 256
 WARM_UP = 3  # slices
 
 
 def made_up(layout: Layout, classes: Sequence[str], recipe: Recipe, device: torch.device) -> tuple[Fitter, Table]:
     """A new network and frames to train it on, the same on every device."""
-    values = np.random.default_rng(0).standard_normal((FRAMES, layout.width), dtype=np.float32)
+    values = np.random.default_rng(0).standard_normal((TIMED_FRAMES, layout.width), dtype=np.float32)
     memory = Memory()
     memory.add_classes(classes)
     memory.change_layout(layout)

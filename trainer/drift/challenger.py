@@ -24,20 +24,21 @@ from trainer.numerics.neighbours import nearest
 from trainer.numerics.seeds import Seeds
 
 CHECKED_FRAMES, WEIGHED_FRAMES = 1024, 2048  # of the kept ones
-HELD_OUT, STRETCH = 4, 16  # one stretch of frames in so many is kept from the challenger, to judge it on
-STEPS, RATE = 80, 1e-3
-ADVERSARY_RATE, REVERSAL = 0.05, 0.1
+HELD_OUT_EVERY, STRETCH_FRAMES = 4, 16  # one stretch of frames in so many is kept from the challenger, to judge it on
+ADAPTING_STEPS, LEARNING_RATE = 80, 1e-3  # few and small, since there are no labels to correct them
+#: EDM's adversary learns fast, so that it keeps up. It pushes back gently, so that the classes stay apart.
+ADVERSARY_RATE, REVERSAL_STRENGTH = 0.05, 0.1
 # Weight of the term that moves class borders to where frames are few. It harms classes that hinge on a threshold,
 # so it is used only where classes form clusters, or under drift, when the borders are known to be out of place.
-CLARITY = 1.0
-CLUSTERED = 0.6
+CLARITY_WEIGHT = 1.0
+CLUSTERED_SEPARATION = 0.6
 FEATURE_NOISE = 0.15  # the share of features taken from another frame
 NOISY_COPIES = 4  # of each frame that steadiness is measured on
 
 # What a challenger may cost
 ACCURACY_LOSS = 0.02  # on the kept frames
 CLASS_LOSS, CLASS_LOSS_FRAMES = 0.1, 2  # on those of any one class: the larger of a share and a number
-FLICKER_GROWTH, FLICKER_SLACK = 1.1, 0.005
+FLICKER_GROWTH, FLICKER_SLACK = 1.1, 0.005  # more answers that noise changes: a factor, and a share on top
 MOST_CHANGED = 0.25  # of the answers
 
 
@@ -70,12 +71,12 @@ class Challenge:
     def run(self, effort: float) -> ChallengeResult:
         recent, complete = self.drift.recent, self.drift.complete
         known = self.memory.kept[complete[spread_out(len(complete), CHECKED_FRAMES)]]
-        held_out = np.arange(len(recent))[::-1] // STRETCH % HELD_OUT == 0
+        held_out = np.arange(len(recent))[::-1] // STRETCH_FRAMES % HELD_OUT_EVERY == 0
         generator, noise = self.seeds.for_torch(self.champion.network.device), self.seeds.draw()
         before = self._evidence(self.champion, held_out, known, noise)
         if before.steadiness == 1:  # No challenger can be steadier. That is always so with one class.
             return ChallengeResult(None, 0)
-        slices = math.ceil(STEPS * effort / SLICE)
+        slices = math.ceil(ADAPTING_STEPS * effort / SLICE)
         network = self._adapt(self._values(recent[~held_out]), self._values(known), slices, generator)
         after = self._evidence(Expert(network, self.champion.depths), held_out, known, noise)
         won = wins(before, after, torch.as_tensor(known.targets.argmax(axis=1)))
@@ -100,11 +101,11 @@ class Challenge:
         """Step 2: minimise the weighted risk and the evolving discrepancy, against an auxiliary classifier."""
         challenger = self.champion.network.copy()
         displacement = _displacement(challenger, frames, known) if self.drift.drifting else None
-        optimiser, table = Optimiser(challenger, RATE), self.table(self._emphasis(frames), displacement)
+        optimiser, table = Optimiser(challenger, LEARNING_RATE), self.table(self._emphasis(frames), displacement)
         network, size = optimiser.trained, challenger.recipe.batch
         depths = frames.new_tensor(self.champion.depths)
         adversary, bias = challenger.weights["class"].clone().requires_grad_(), challenger.weights["class.bias"]
-        clarify = self.drift.drifting or table.separation >= CLUSTERED
+        clarify = self.drift.drifting or table.separation >= CLUSTERED_SEPARATION
         mix = self._class_mix(frames)
         for _ in range(slices):
             picks = torch.randint(len(frames), (SLICE * size,), generator=generator, device=frames.device)
@@ -113,11 +114,11 @@ class Challenge:
                 batch = TrainingBatch(*parts)
                 codes = network.encode(Inputs(torch.cat([batch.flat, flat]), torch.cat([batch.cells, cells]))).mean
                 source, target = network.classify(codes).chunk(2, dim=1)
-                opposed = torch.baddbmm(bias, edm.reverse_gradient(codes, REVERSAL), adversary)
+                opposed = torch.baddbmm(bias, edm.reverse_gradient(codes, REVERSAL_STRENGTH), adversary)
                 on_source, on_target = opposed.chunk(2, dim=1)
                 loss = depth_losses(network, batch, table.shift, table.aligned) @ depths
                 loss = loss + edm.discrepancy_loss(source, on_source, target, on_target)
-                optimiser.step(loss + CLARITY * _vagueness(target, mix) if clarify else loss)
+                optimiser.step(loss + CLARITY_WEIGHT * _vagueness(target, mix) if clarify else loss)
                 assert adversary.grad is not None
                 adversary.data.sub_(adversary.grad, alpha=ADVERSARY_RATE)
                 adversary.grad = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from trainer.export.graph import Graph, integers
 from trainer.novelty.metric import Gauge
-from trainer.novelty.reference import FURTHEST, LARGEST, LEAST_AMBIGUITY, SOFT_LIMIT, ContextPath, Reference
+from trainer.novelty.reference import LARGEST, LARGEST_SCALED, LEAST_AMBIGUITY, SOFT_LIMIT, ContextPath, Reference
 
 
 def compared(graph: Graph, reference: Reference, values: str) -> dict[str, tuple[str, int]]:
@@ -15,7 +15,7 @@ def compared(graph: Graph, reference: Reference, values: str) -> dict[str, tuple
     given = graph.op("Where", missing, 0.0, 1.0)
     complete, gauges = graph.op("ReduceMin", given, axes=[1]), reference.rules.complete_and_not
     scaled = graph.op("Div", graph.op("Sub", values, reference.centre), reference.scale)
-    left = own = graph.op("Where", missing, 0.0, graph.op("Clip", scaled, -FURTHEST, FURTHEST))
+    left = own = graph.op("Where", missing, 0.0, graph.op("Clip", scaled, -LARGEST_SCALED, LARGEST_SCALED))
     if reference.path:
         context = graph.op("Gather", own, reference.rules.context.columns, axis=1)
         mean, factor = _along(graph, reference.path, context)

@@ -16,7 +16,7 @@ from trainer.numerics.kernel_ridge import MOST_FITTED_FRAMES, Regression
 from trainer.numerics.scaling import Scaling
 
 FEWEST_SHARED = 24  # frames in which the dead and the live sensors both reported
-STRETCHES = 20  # every fifth is left out to measure the error, whole, since neighbouring frames are alike
+TESTED_STRETCHES = 20  # every fifth is left out to measure the error, whole, since neighbouring frames are alike
 
 
 def fit(
@@ -40,7 +40,7 @@ def fit(
     truth = target.reduced(tensor(dead.take(rows.values, memory.layout)))
     outputs = truth.clamp(target.starts[0], target.starts[0] + target.widths.sum(0)) - target.centre
     outputs = (outputs / target.spread).nan_to_num_(0, 0, 0)
-    left_out = torch.arange(len(rows)) * STRETCHES // len(rows) % 5 == 2
+    left_out = torch.arange(len(rows)) * TESTED_STRETCHES // len(rows) % 5 == 2
     guess = Regression(inputs[~left_out], outputs[~left_out])(inputs[left_out]) * target.spread + target.centre
     errors = (guess - truth[left_out]).double().square().nanmean(0).sqrt()
     errors = target.restored(torch.where(errors.isfinite(), errors, target.spread))

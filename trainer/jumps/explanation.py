@@ -16,11 +16,14 @@ from trainer.numerics.neighbours import nearest, usual_distance
 from trainer.numerics.scaling import Scaling
 
 FEWEST_COMPARED, MOST_COMPARED = 32, 512  # kept frames from before the jump
-FAMILIAR, LEAST_DISTANCE = 2.0, 0.1  # times the usual distance between frames, and the least that this is taken to be
-CONTRADICTED = 0.4  # the share of the labels since the jump that may differ from those frames' classes
+FAMILIAR_DISTANCES, LEAST_DISTANCE = (
+    2.0,
+    0.1,
+)  # times the usual distance between frames, and the least that this is taken to be
+CONTRADICTED_SHARE = 0.4  # the share of the labels since the jump that may differ from those frames' classes
 SETTLED_FRAMES, SETTLED_SPREAD = 16, 2.0  # a window has left the jump behind at so many times the newest spreads
 FEWEST_OF_CLASS, NEWEST_OF_CLASS = 8, 32  # frames, on each side of the jump
-SEAM = 0.75  # of a class's own spread, by which its readings may differ across the jump
+MOST_STEP = 0.75  # of a class's own spread, by which its readings may differ across the jump
 BEYOND_MACHINES = 100  # a fault can multiply a vibration or a current by less than this, noise and all
 
 
@@ -59,8 +62,8 @@ def explain(jump: Jump, memory: Memory) -> Explanation:
     frames = converted(by_feature(channels, fit.conversions))
     found = compare(frames)
     contradicted = (classes[found.twins] != later.label)[later.label != NO_LABEL]
-    strange = found.distance > FAMILIAR * max(usual_distance(scaled), LEAST_DISTANCE)
-    if strange or contradicted.sum() > CONTRADICTED * len(contradicted):
+    strange = found.distance > FAMILIAR_DISTANCES * max(usual_distance(scaled), LEAST_DISTANCE)
+    if strange or contradicted.sum() > CONTRADICTED_SHARE * len(contradicted):
         return Explanation({})
     if not fit.known or fit.noise > conversions.SAME_NOISE:
         return Explanation(fit.conversions)
@@ -70,7 +73,7 @@ def explain(jump: Jump, memory: Memory) -> Explanation:
     shown = [seam for seam in seams if seam is not None]
     gain, offset = next(iter(fit.conversions.values()))
     unlike_a_fault = jump.was_away or len(shown) > 1 or offset != 0 or max(gain, 1 / gain) >= BEYOND_MACHINES
-    return Explanation(fit.conversions, bool(shown and np.mean(shown) <= SEAM and unlike_a_fault))
+    return Explanation(fit.conversions, bool(shown and np.mean(shown) <= MOST_STEP and unlike_a_fault))
 
 
 def _settled(values: Floats, channels: list[Channel]) -> int:

@@ -24,7 +24,7 @@ from trainer.memory.store import FrameRows, Memory
 log = logging.getLogger(__name__)
 
 MOST_ARCHIVED = 2048  # frames of one sensor
-CHECKSUM = 4  # bytes of CRC-32 after the safetensors data
+CHECKSUM_BYTES = 4  # bytes of CRC-32 after the safetensors data
 
 
 class Archive:
@@ -104,9 +104,9 @@ def _write(path: Path, arrays: dict[str, np.ndarray], names: dict[str, Any]) -> 
 
 def _read(path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     data = path.read_bytes()
-    if _checksum(data[:-CHECKSUM]) != data[-CHECKSUM:]:
+    if _checksum(data[:-CHECKSUM_BYTES]) != data[-CHECKSUM_BYTES:]:
         raise ValueError("its checksum is wrong")
-    arrays = safetensors.load(data[:-CHECKSUM])
+    arrays = safetensors.load(data[:-CHECKSUM_BYTES])
     return arrays, json.loads(arrays.pop("names").tobytes())
 
 
@@ -115,7 +115,7 @@ def _key(name: str) -> str:
 
 
 def _checksum(data: bytes) -> bytes:
-    return zlib.crc32(data).to_bytes(CHECKSUM, "little")
+    return zlib.crc32(data).to_bytes(CHECKSUM_BYTES, "little")
 
 
 def _balanced(classes: np.ndarray) -> np.ndarray:

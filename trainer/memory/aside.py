@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from trainer.layout import Bools, Layout, rearranged, shared
-from trainer.memory.store import KEPT, NO_LABEL, VALUES_PER_FRAME, FrameRows, Memory
+from trainer.memory.store import KEPT_FRAMES, NO_LABEL, VALUES_PER_FRAME, FrameRows, Memory
 from trainer.saving import Unsaved
 
 MOST_PIECES = 16
-MOST_VALUES = KEPT * VALUES_PER_FRAME  # in all but the newest piece
+MOST_VALUES = KEPT_FRAMES * VALUES_PER_FRAME  # in all but the newest piece
 
 
 @dataclass

@@ -14,11 +14,11 @@ from trainer.layout import Bools, Ints, Layout, rearranged
 
 NO_LABEL = -1
 NO_FRAME = -1  # the serial of an empty place in a ring
-RECENT, SPARE, KEPT = 4096, 4096, 12288  # frames, while they are narrow
+RECENT_FRAMES, SPARE_FRAMES, KEPT_FRAMES = 4096, 4096, 12288  # frames, while they are narrow
 VALUES_PER_FRAME = 1024  # wider frames make the buffers shorter in proportion
 SHORTEST_BUFFER = 256
-SPARE_STRIDE = 32
-MOST_HOPS = 2
+SPARE_STRIDE = 32  # One frame in so many is kept for longer, in case a label comes late.
+MOST_HOPS = 2  # translations from one generation to the next. Each loses something, so a frame with more is dropped.
 
 
 @dataclass
@@ -114,7 +114,7 @@ class Memory:
         self.classes: tuple[str, ...] = ()
         self.count = 0  # frames observed
         self.recalled = 0  # frames taken in again
-        self.recent, self.spare = Ring(RECENT, 0), Ring(SPARE, 0)
+        self.recent, self.spare = Ring(RECENT_FRAMES, 0), Ring(SPARE_FRAMES, 0)
         self.kept = self.rows(self.recent, np.arange(0))
         self.withdrawn_classes: set[str] = set()  # classes that a correction or a withdrawal has taken labels from
         self.evicted = np.zeros(0)  # labels of each class that have left the store
@@ -247,8 +247,8 @@ class Memory:
         self._resize_rings(self.layout)
 
     def _resize_rings(self, source: Layout) -> None:
-        self.recent = self.recent.resized(self._size(RECENT), 1, source, self.layout)
-        self.spare = self.spare.resized(self._size(SPARE), SPARE_STRIDE, source, self.layout)
+        self.recent = self.recent.resized(self._size(RECENT_FRAMES), 1, source, self.layout)
+        self.spare = self.spare.resized(self._size(SPARE_FRAMES), SPARE_STRIDE, source, self.layout)
 
     def add(self, stamp: float, features: Features, wanted: bool) -> None:
         self._write(self.recent, self.count, stamp, features, wanted)
@@ -323,7 +323,7 @@ class Memory:
 
     @property
     def overfull(self) -> bool:
-        return len(self.kept) > self._size(KEPT)
+        return len(self.kept) > self._size(KEPT_FRAMES)
 
     def rewrite(self, name: str, start: int, gain: NDArray[Any], offset: NDArray[Any]) -> None:
         """Convert a sensor's values in the frames from number `start` on."""
@@ -409,4 +409,4 @@ class Memory:
         order = np.lexsort((age, group))
         order = order[useful[order]]
         rank = np.arange(len(order)) - np.searchsorted(group[order], group[order])
-        self._keep(np.sort(order[np.argsort(rank, kind="stable")[: self._size(KEPT)]]))
+        self._keep(np.sort(order[np.argsort(rank, kind="stable")[: self._size(KEPT_FRAMES)]]))

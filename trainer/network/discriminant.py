@@ -26,7 +26,7 @@ USUALLY_GIVEN = 0.9  # The share of the frames that must have a feature, since a
 FRESH_FRAMES = 150
 FRESH_WEIGHT, MOST_BOOST = 9.0, 100.0  # that extra weight against all frames, and at most against one frame's own
 #: For each feature per frame, so much of the covariance gives way to its diagonal. Few frames show no relations.
-SHRINKAGE = 0.05
+SHRINKAGE_PER_FEATURE = 0.05
 PRIOR_FRAMES = 0.1  # with the spread of all classes together, so that one frame of each class is enough for a fit
 #: A fault may come without its strongest sign, and must not then pass as healthy. So where a class is healthy, this
 #: share of a feature's variance between the classes counts as noise. It costs some accuracy.
@@ -105,7 +105,7 @@ def _solve(
     means = np.where(counts > 0, shares.T @ values / np.maximum(counts, 1e-300), overall)
     rest = (values - means[shares.argmax(axis=1)]) * given * np.sqrt(weight)[:, None]
     covariance, frames = rest.T @ rest, 1 / (weight @ weight)
-    shrinkage = min(SHRINKAGE * len(covariance) / frames, 0.9)
+    shrinkage = min(SHRINKAGE_PER_FEATURE * len(covariance) / frames, 0.9)
     within, between = np.diag(covariance), prior @ (means - overall) ** 2
     own = shrinkage * within + PRIOR_FRAMES / frames + unreliable * between
     own += wandering / (1 - wandering) * (between + within)  # as if so many of its values were from other frames

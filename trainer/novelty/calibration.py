@@ -12,12 +12,12 @@ from trainer.numerics.arrays import spread_out
 
 MOST_LOADINGS = 4096  # numbers in a metric. Up to 64 features have all their relations in it.
 FEWEST_DIRECTIONS = 4
-DECIMALS = 4  # of the loadings, which travel as text
+LOADING_DECIMALS = 4  # of the loadings, which travel as text
 #: The shares of each feature's variance that may be taken as its own noise. The held-out frames choose one.
 SHRINKAGES = np.array([0.003, 0.03, 0.1, 0.3, 0.9])
-OUTLIER = 3.0  # times the upper quartile of the distances. Such frames are faults or stops, and set no level.
+OUTLIER_DISTANCE = 3.0  # times the upper quartile of the distances. Such frames are faults or stops, and set no level.
 QUANTILE, NORMAL_QUANTILE = 0.99, 2.58  # and that quantile of the size of one normal variable
-MARGIN = 0.5  # The level lies beyond that quantile by so many times the way from the median to it.
+LEVEL_MARGIN = 0.5  # The level lies beyond that quantile by so many times the way from the median to it.
 OWN_MARGIN = 1.75  # The level of a single feature is this multiple of that quantile.
 FEW_FRAMES = 36  # at which the levels are doubled. What is added falls with the square root of the frames.
 
@@ -63,13 +63,15 @@ class _Shape(NamedTuple):
     def metric(self, spread: Doubles, shrinkage: float) -> Metric:
         noise = (1 - shrinkage) * self.rest + shrinkage
         loadings = self.directions * np.sqrt((1 - shrinkage) * (self.variances - self.rest) / noise)
-        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(DECIMALS), 1.0, np.ones((2, len(spread))))
+        return Metric(1 / (spread * np.sqrt(noise)), loadings.round(LOADING_DECIMALS), 1.0, np.ones((2, len(spread))))
 
 
 def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles, ambiguity: Doubles) -> Calibrated:
     """A deviation is 0 where it is not `given`. Each stretch is left out in turn. No spread is under `least`."""
     rough = np.maximum(np.quantile(np.abs(deviations), 0.75, axis=0), least)
-    typical = _typical(np.linalg.norm(deviations / np.maximum(rough, _spread(deviations, given) / OUTLIER), axis=1))
+    typical = _typical(
+        np.linalg.norm(deviations / np.maximum(rough, _spread(deviations, given) / OUTLIER_DISTANCE), axis=1)
+    )
     metric, spread, distances, own = _fit(deviations, given, stretches, least, typical)
     if np.any((better := _typical(distances)) != typical):
         typical = better
@@ -77,7 +79,7 @@ def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles
     distances, own = (distances * ambiguity)[typical], own[typical]
     caution = 1 + np.sqrt(FEW_FRAMES / len(deviations))
     middle, high = np.quantile(distances, [0.5, QUANTILE])
-    level = max(high + MARGIN * (high - middle), OWN_MARGIN * NORMAL_QUANTILE * np.median(ambiguity))
+    level = max(high + LEVEL_MARGIN * (high - middle), OWN_MARGIN * NORMAL_QUANTILE * np.median(ambiguity))
     largest = np.quantile(np.abs(own).max(axis=1) * ambiguity[typical], QUANTILE)
     own_level = OWN_MARGIN * max(largest, NORMAL_QUANTILE * np.median(ambiguity))
     metric = metric._replace(level=float(level * caution), own_levels=np.full((2, len(spread)), own_level * caution))
@@ -85,7 +87,7 @@ def calibrate(deviations: Doubles, given: Bools, stretches: Ints, least: Doubles
 
 
 def _typical(distances: Doubles) -> Bools:
-    return np.asarray(distances <= OUTLIER * max(float(np.quantile(distances, 0.75)), 1))
+    return np.asarray(distances <= OUTLIER_DISTANCE * max(float(np.quantile(distances, 0.75)), 1))
 
 
 def _spread(deviations: Doubles, given: Bools) -> Doubles:

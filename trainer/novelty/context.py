@@ -10,15 +10,15 @@ from trainer.layout import Bools, Ints
 from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import ContextPath
 
-CENTRES = 32
-EDGE = 0.005  # the share of the frames that lies beyond each edge of the bumps
-REACH = 2.0  # of a bump, as a squared distance for each feature of the context
-NEARBY = 2.0  # times the mean squared distance of a frame from its centre
-PENALTIES = (1e-3, 0.1, 10.0, 1e3)  # on the bumps. The held-out frames choose one for each feature.
+BUMP_COUNT = 32
+EDGE_SHARE = 0.005  # the share of the frames that lies beyond each edge of the bumps
+BUMP_REACH = 2.0  # of a bump, as a squared distance for each feature of the context
+NEARBY_DISTANCE = 2.0  # times the mean squared distance of a frame from its centre
+BUMP_PENALTIES = (1e-3, 0.1, 10.0, 1e3)  # on the bumps. The held-out frames choose one for each feature.
 #: A slope within so many standard errors is dropped. Two channels that both drift would otherwise explain each other.
-SIGNIFICANT = 3.0
-OUTLIER = 2.5  # times the median frame's error, from which a frame counts for less
-WILD = 5.0  # the same for a scaled value
+SIGNIFICANT_ERRORS = 3.0
+OUTLIER_ERROR = 2.5  # times the median frame's error, from which a frame counts for less
+WILD_VALUE = 5.0  # the same for a scaled value
 PRIOR_FRAMES = 10  # A centre's variance is drawn towards the overall one, as if by so many frames.
 
 
@@ -30,15 +30,15 @@ class Fitted(NamedTuple):
 
 def fit_path(context: Doubles, values: Doubles, groups: Ints, stretches: Ints, least: Doubles) -> Fitted:
     """Both are scaled, and `values` has NaN where it is missing. Each group has a level of its own."""
-    (low, high), width = np.quantile(context, [EDGE, 1 - EDGE], axis=0), context.shape[1]
-    path = ContextPath(low, high, _centres(context.clip(low, high)), REACH * width, values[:0], values[:0], 1.0)
-    path = path._replace(nearby=NEARBY * (float(path.squares(context).min(axis=1).mean()) + 1e-3))
+    (low, high), width = np.quantile(context, [EDGE_SHARE, 1 - EDGE_SHARE], axis=0), context.shape[1]
+    path = ContextPath(low, high, _centres(context.clip(low, high)), BUMP_REACH * width, values[:0], values[:0], 1.0)
+    path = path._replace(nearby=NEARBY_DISTANCE * (float(path.squares(context).min(axis=1).mean()) + 1e-3))
     levels = (np.unique(groups)[:, None] == groups).T
     basis, given = np.hstack([levels, path.basis(context)]), ~np.isnan(values)
     coefficients, slopes = np.zeros((basis.shape[1], values.shape[1])), np.zeros((width, values.shape[1]))
     errors, alike = np.zeros_like(values), _missing_alike(given)
     # A wild value would spoil the first fit so far that it could not be told from the others.
-    weights = 1 / np.maximum(np.fmax.reduce(np.abs(np.hstack([context, values])), axis=1) / WILD, 1) ** 2
+    weights = 1 / np.maximum(np.fmax.reduce(np.abs(np.hstack([context, values])), axis=1) / WILD_VALUE, 1) ** 2
     for _ in range(2):
         for columns in alike:
             rows = given[:, columns[0]]
@@ -47,7 +47,7 @@ def fit_path(context: Doubles, values: Doubles, groups: Ints, stretches: Ints, l
                 levels.shape[1], width
             )
         lengths = np.linalg.norm(errors / np.maximum(np.median(np.abs(errors), axis=0), least), axis=1)
-        weights = 1 / np.maximum(lengths / (OUTLIER * np.median(lengths) + 1e-9), 1) ** 2
+        weights = 1 / np.maximum(lengths / (OUTLIER_ERROR * np.median(lengths) + 1e-9), 1) ** 2
     overall = np.maximum(weights @ errors**2 / (weights @ given), least**2)
     shares = path.shares(context).T * weights
     variances = (shares @ errors**2 + PRIOR_FRAMES * overall) / (shares @ given + PRIOR_FRAMES)
@@ -81,11 +81,11 @@ class _Problem(NamedTuple):
         lines[:, levels:line] = np.linalg.solve(grams[:, :line, :line] + ridge, targets[:, :line])[:, levels:]
         doubt = lines[:-1].var(axis=0) * (len(parts) - 1)
         slopes = np.hypot(lines[-1], np.sqrt(doubt))[levels:line]
-        lines *= (1 - SIGNIFICANT**2 * doubt / (lines[-1] ** 2 + 1e-12)).clip(0)
+        lines *= (1 - SIGNIFICANT_ERRORS**2 * doubt / (lines[-1] ** 2 + 1e-12)).clip(0)
         rest = np.r_[:levels, line : len(weighted)]
         best, least = lines[-1].copy(), np.full(self.values.shape[1], np.inf)
         errors, own = np.zeros_like(self.values), np.zeros_like(self.values)
-        for penalty in PENALTIES:
+        for penalty in BUMP_PENALTIES:
             ridge, whole = np.diag(np.where(rest < levels, 1e-6, penalty)), lines.copy()
             whole[:, rest] = np.linalg.solve(grams[:, rest][:, :, rest] + ridge, (targets - grams @ lines)[:, rest])
             for part, each in zip(parts, whole, strict=False):
@@ -106,7 +106,7 @@ def _missing_alike(given: Bools) -> list[Ints]:
 def _centres(context: Doubles) -> Doubles:
     """K-means, started from frames that are far apart, so that a rare load has a centre too."""
     places, squares = [0], np.square(context - context[0]).sum(axis=1)
-    while len(places) < CENTRES and squares.max() > 0:
+    while len(places) < BUMP_COUNT and squares.max() > 0:
         places.append(int(squares.argmax()))
         squares = np.minimum(squares, np.square(context - context[places[-1]]).sum(axis=1))
     centres = context[places]

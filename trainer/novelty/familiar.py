@@ -17,12 +17,12 @@ from trainer.novelty.learned import Learned
 from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import HEALTHY, LEARNED, NEWCOMERS_LEVEL, OVERLAP, Reference
 
-FEWEST, MOST = 4, 4096  # frames that a reference is made from
-VALUES, RUN = 1 << 18, 128  # in those frames, as far as that leaves two runs of so many neighbours
-ENOUGH = 30  # measured frames of a class
+FEWEST_FRAMES, MOST_FRAMES = 4, 4096  # frames that a reference is made from
+MOST_VALUES, RUN_FRAMES = 1 << 18, 128  # in those frames, as far as that leaves two runs of so many neighbours
+ENOUGH_OF_A_CLASS = 30  # measured frames of a class
 #: The novelty from which a taught frame is left out, if it is taught as healthy and if as a fault.
-STRANGE = (1.0, 3.0)
-BESIDE, LOOK_BACK = 5, 30  # frames that go with such a one, on each side; and that are checked once more
+STRANGE_NOVELTY = (1.0, 3.0)
+NEIGHBOURING_FRAMES, LOOK_BACK = 5, 30  # frames that go with such a one, on each side; and that are checked once more
 
 
 class Watched(NamedTuple):
@@ -122,7 +122,7 @@ class Familiar:
     def _fit_overlap(self, memory: Memory, watched: Watched, allowed: Bools) -> Reference | None:
         newcomers = watched.with_newcomers.names - watched.sensors.names
         allowed = allowed & memory.kept.useful & memory.witnessed(newcomers)
-        return self._fit(memory, watched.with_newcomers, allowed) if allowed.sum() >= ENOUGH else None
+        return self._fit(memory, watched.with_newcomers, allowed) if allowed.sum() >= ENOUGH_OF_A_CLASS else None
 
     def _fit(self, memory: Memory, layout: Layout, allowed: Bools, has_faults: bool = False) -> Reference | None:
         kept = memory.kept
@@ -132,24 +132,27 @@ class Familiar:
             allowed & memory.layout.present(kept.values)[:, memory.layout.flags(layout.names)].any(1)
         )
         places = places[np.argsort(kept.serial[places], kind="stable")]
-        if len(places) < FEWEST:
+        if len(places) < FEWEST_FRAMES:
             return None
         classes, witnessed = kept.targets[places].argmax(axis=1), _witnessed(memory, layout, places)
         # Estimates come from all taught frames, the strange ones too. So they give way where there is enough else.
-        hidden = ~witnessed & (np.bincount(classes, witnessed.all(axis=1))[classes] >= ENOUGH)[:, None]
+        hidden = ~witnessed & (np.bincount(classes, witnessed.all(axis=1))[classes] >= ENOUGH_OF_A_CLASS)[:, None]
         chosen = np.flatnonzero(~hidden.all(axis=1))
         first, last = self.baseline or (np.inf, np.inf)
         vouched = (kept.label != NO_LABEL) & ((kept.stamp < first) | (kept.stamp > last))
-        count, most = _count(kept.serial[places[chosen]]), int(np.clip(VALUES // layout.width, 2 * RUN, MOST))
+        count, most = (
+            _count(kept.serial[places[chosen]]),
+            int(np.clip(MOST_VALUES // layout.width, 2 * RUN_FRAMES, MOST_FRAMES)),
+        )
         chosen = chosen[_thinned((2 * classes + vouched[places])[chosen], most)]
         places, classes, measured = places[chosen], classes[chosen], witnessed[chosen].all(axis=1)
-        measured |= measured.sum() < FEWEST
+        measured |= measured.sum() < FEWEST_FRAMES
         values = layout.take(kept.values[places], memory.layout)
         for columns, rows in zip(layout.slices.values(), hidden[chosen].T, strict=True):
             values[rows, columns] = np.nan
         roles = np.array([self._role(name) for name in layout.features], object)
         for column in np.flatnonzero(roles == "cause"):  # Frames that lack a cause say nothing of its effects.
-            if np.count_nonzero((has := ~np.isnan(values[:, column])) & measured) < ENOUGH:
+            if np.count_nonzero((has := ~np.isnan(values[:, column])) & measured) < ENOUGH_OF_A_CLASS:
                 roles[column] = "left out"
             else:
                 values, places, classes, measured = values[has], places[has], classes[has], measured[has]
@@ -177,9 +180,9 @@ def _witnessed(memory: Memory, layout: Layout, places: Ints) -> Bools:
 def _thinned(groups: Ints, most: int) -> Ints:
     """As many frames of each group, in runs of neighbours, which show how long a deviation lasts."""
     members = [np.flatnonzero(groups == number) for number in np.unique(groups)]
-    each, chosen = max(most // len(members), RUN // 2), []
+    each, chosen = max(most // len(members), RUN_FRAMES // 2), []
     for own in members:
-        run = min(RUN, each // 8)
+        run = min(RUN_FRAMES, each // 8)
         starts = np.linspace(0, len(own) - run, each // run).astype(np.int64)
         chosen.append(own if len(own) <= each else own[np.unique(starts[:, None] + np.arange(run))])
     return np.sort(np.concatenate(chosen))
@@ -193,7 +196,9 @@ def _strange(memory: Memory, references: dict[str, Reference], rows: FrameRows, 
         novelty = _novelty(memory, learned, rows)
         own = references.get(HEALTHY, learned)
         as_healthy = novelty if own is learned else _novelty(memory, own, rows)
-        novel = np.where(calm[rows.taught.argmax(axis=1)], as_healthy >= STRANGE[0], novelty >= STRANGE[1])
+        novel = np.where(
+            calm[rows.taught.argmax(axis=1)], as_healthy >= STRANGE_NOVELTY[0], novelty >= STRANGE_NOVELTY[1]
+        )
     return _with_neighbours(rows, novel)
 
 
@@ -218,4 +223,6 @@ def _novelty(memory: Memory, reference: Reference, rows: FrameRows) -> Doubles:
 
 def _with_neighbours(rows: FrameRows, novel: Bools) -> Ints:
     """The numbers of the novel frames and their neighbours. One missed frame would make its whole fault familiar."""
-    return np.intersect1d(rows.serial, rows.serial[novel][:, None] + np.arange(-BESIDE, BESIDE + 1))
+    return np.intersect1d(
+        rows.serial, rows.serial[novel][:, None] + np.arange(-NEIGHBOURING_FRAMES, NEIGHBOURING_FRAMES + 1)
+    )

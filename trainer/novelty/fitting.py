@@ -20,16 +20,16 @@ from trainer.novelty.rules import Context, Rules, bins
 from trainer.novelty.solving import Left, solve
 from trainer.novelty.states import divide, with_unexplained
 
-WILD = 0.005  # the share of a feature's values at each end that does not count for its scale
-WIDEST = 2.0  # the scale of a feature, at the most, against the range of four fifths of its values
+WILD_SHARE = 0.005  # the share of a feature's values at each end that does not count for its scale
+WIDEST_SCALE = 2.0  # the scale of a feature, at the most, against the range of four fifths of its values
 UNSEEN_CHANGE = 0.02  # of a feature that never changed: its step, as a share of its value
 LEAST_NOISE = 1e-3  # as a share of a feature's scale
 #: The least spreads of a coarse sensor, in its steps: in one frame, and in a mean. It may rest one step further on.
-COARSE, COARSE_LASTING = 0.3, 0.2
+COARSE_SPREAD, LASTING_COARSE_SPREAD = 0.3, 0.2
 RARE_CONTEXT = 0.01  # the share of the frames, under which a value of the context has not been learned
-HINTED = 3.2  # standard deviations between two groups of frames, from which the context is fitted to each by itself
+HINTED_GAP = 3.2  # standard deviations between two groups of frames, from which the context is fitted to each by itself
 #: A fault is never quite the same twice. Among faults, a spread is at least this share of that between the classes.
-BETWEEN = 0.4
+BETWEEN_CLASSES_SHARE = 0.4
 
 
 def fit(
@@ -42,7 +42,7 @@ def fit(
     path, left, known = _without_context(scaled(learned.values, centre, scale), columns, learned, step)
     membership = divide(left.filled(classes), classes, learned.vouched, left.least)
     if has_faults:
-        least = np.maximum(left.least, BETWEEN * left.means(classes, classes.max() + 1).std(axis=0))
+        least = np.maximum(left.least, BETWEEN_CLASSES_SHARE * left.means(classes, classes.max() + 1).std(axis=0))
         left = left._replace(least=least, least_lasting=np.maximum(left.least_lasting, least / 3))
     solution = solve(left, membership, learned, has_faults)
     if (more := with_unexplained(membership, solution.novel, classes, learned.vouched)) is not None:
@@ -67,14 +67,15 @@ def _scaling(values: Doubles, measured: Bools) -> tuple[Floats, Floats, Doubles]
     ordered, columns = np.sort(values[measured], axis=0), np.arange(values.shape[1])
     last, steps = np.count_nonzero(~np.isnan(ordered), axis=0) - 1, np.diff(ordered, axis=0)
     lowest, low, centre, high, highest = (
-        ordered[np.rint(last * share).astype(np.int64), columns] for share in (WILD, 0.1, 0.5, 0.9, 1 - WILD)
+        ordered[np.rint(last * share).astype(np.int64), columns]
+        for share in (WILD_SHARE, 0.1, 0.5, 0.9, 1 - WILD_SHARE)
     )
     spread = np.nanstd(ordered.clip(lowest, highest) - centre, axis=0)
-    spread = np.where(high > low, np.minimum(spread, WIDEST * (high - low)), spread)
+    spread = np.where(high > low, np.minimum(spread, WIDEST_SCALE * (high - low)), spread)
     step = np.nan_to_num(np.where(steps > 0, steps, np.inf).min(axis=0, initial=np.inf), posinf=0)
     step = np.where(step > 0, step, np.maximum(UNSEEN_CHANGE * np.abs(centre), 1e-3))
     limits = np.finfo(np.float32)
-    scale = np.maximum(spread, COARSE * step).clip(limits.tiny, limits.max).astype(np.float32)
+    scale = np.maximum(spread, COARSE_SPREAD * step).clip(limits.tiny, limits.max).astype(np.float32)
     return centre.astype(np.float32), scale, step / scale
 
 
@@ -82,8 +83,8 @@ def _without_context(
     values: Doubles, columns: Ints, learned: Learned, step: Doubles
 ) -> tuple[ContextPath | None, Left, Context]:
     """The values are scaled."""
-    given, least, context = ~np.isnan(values), np.maximum(COARSE * step, LEAST_NOISE), values[:, columns]
-    floors, classes = (least, np.maximum(COARSE_LASTING * step, least / 3)), learned.classes
+    given, least, context = ~np.isnan(values), np.maximum(COARSE_SPREAD * step, LEAST_NOISE), values[:, columns]
+    floors, classes = (least, np.maximum(LASTING_COARSE_SPREAD * step, least / 3)), learned.classes
     if not len(columns):
         left = Left(np.nan_to_num(values), given, np.zeros_like(values), np.ones(1), *floors)
         return None, left, Context(columns, values[:0], [])
@@ -100,7 +101,7 @@ def _without_context(
     # The bumps would take up a part of a second state, and hide it. So one that is hinted at gets its own level.
     plain = result = fitted(2 * classes + learned.vouched)
     for _ in range(2):
-        hinted = divide(result[1].filled(classes) + result[1].optimism, classes, learned.vouched, least, HINTED)
+        hinted = divide(result[1].filled(classes) + result[1].optimism, classes, learned.vouched, least, HINTED_GAP)
         if hinted.max() == classes.max():
             break
         result = fitted(hinted)

@@ -17,11 +17,13 @@ from trainer.novelty.reference import Compared
 from trainer.novelty.rules import Rules, bins
 from trainer.saving import Unsaved
 
-FAR = 2.5  # Slow change is unfamiliar from so many times the change that would be so if it came at once.
+SLOW_CHANGE_LIMIT = 2.5  # Slow change is unfamiliar from so many times the change that would be so if it came at once.
 MOST_UNFAMILIAR = 0.3  # of a batch. With more, the slow level stands still, so that it never follows a fault.
-RELEASE = 0.8  # Until it moves again, a frame counts as unfamiliar for that from this novelty on.
-HOMEWARD = 3.0  # The slow level goes back towards 0 so many times as fast as it goes away.
-UNKNOWN = 2.0  # standard deviations, by which a missing feature of the context is taken to be beyond the known
+RELEASE_NOVELTY = 0.8  # Until it moves again, a frame counts as unfamiliar for that from this novelty on.
+HOMEWARD_SPEED = 3.0  # The slow level goes back towards 0 so many times as fast as it goes away.
+MISSING_CONTEXT_DEVIATIONS = (
+    2.0  # standard deviations, by which a missing feature of the context is taken to be beyond the known
+)
 PROOF_NOVELTY = 0.7  # A frame with less shows that the machine reads as expected in its context.
 
 JUDGED, OUTSIDE, DRIFTED = range(3)  # whether a frame that is not unfamiliar is familiar, or why that cannot be told
@@ -47,7 +49,7 @@ class View(NamedTuple):
 
     def slow(self, level: Doubles) -> tuple[float, float]:
         """How far a slow level has gone in the settled features, and in all. 1 is too far."""
-        own = level[None] * self.rules.caution / FAR
+        own = level[None] * self.rules.caution / SLOW_CHANGE_LIMIT
         return float(self.settled.sizes(own)[0]), float(self.lasting.sizes(own)[0])
 
     def sizes(self, deviations: Doubles, means: Doubles) -> Doubles:
@@ -157,7 +159,9 @@ class Follower:
             is_doubtful = is_odd & ~is_back & (novelties < 1)
             doubts = np.where(is_doubtful, np.where(fast.strict >= 1, OUTSIDE, DRIFTED), JUDGED).tolist()
             novelties, followed = np.where(is_back, plain, novelties), left[is_back | (fast.strict < 1)]
-            self._unfamiliar += int(np.count_nonzero((fast.novelties >= (RELEASE if self._is_held else 1)) & ~is_back))
+            self._unfamiliar += int(
+                np.count_nonzero((fast.novelties >= (RELEASE_NOVELTY if self._is_held else 1)) & ~is_back)
+            )
         self._frames += len(left)
         self._deviations += np.add.reduce(deviations)
         self._given += len(left) * view.given
@@ -172,7 +176,7 @@ class Follower:
         context, rate = view.rules.context, view.rules.rate
         if len(context.columns):
             places = bins(deviations.take(context.columns, axis=1))
-            distances = np.where(view.unknown, UNKNOWN, self._known.distances(places))
+            distances = np.where(view.unknown, MISSING_CONTEXT_DEVIATIONS, self._known.distances(places))
         if not len(context.columns) or not np.count_nonzero(distances):
             self._excused = self._excused * (1 - rate) ** len(left)
             novelties, means = self._novelties(left, factors, view)
@@ -198,7 +202,7 @@ class Follower:
         deviation, given, left = (each / self._frames for each in (self._deviations, self._given, self._left))
         self._is_held = self._unfamiliar > MOST_UNFAMILIAR * self._frames
         if not self._is_held:
-            pace = rules.pace * np.where(left * self.level < 0, HOMEWARD, 1)
+            pace = rules.pace * np.where(left * self.level < 0, HOMEWARD_SPEED, 1)
             self.level = self.level + np.minimum(pace, 0.5) * left
         self._known.review()
         self._deviations, self._given, self._left = np.zeros((3, len(left)))

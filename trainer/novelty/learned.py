@@ -9,7 +9,7 @@ import numpy as np
 from trainer.interface import Floats
 from trainer.layout import Bools, Ints
 
-STRETCHES = 5  # of the frames, each left out whole in its turn, since neighbouring frames are alike
+HELD_OUT_STRETCHES = 5  # of the frames, each left out whole in its turn, since neighbouring frames are alike
 #: The newest frame's share of the lasting mean is this over the square root of the learned frames, within bounds.
 RATE_FACTOR, LOWEST_RATE, HIGHEST_RATE = 6.0, 0.08, 0.18
 
@@ -39,5 +39,5 @@ def stretches_of(groups: Ints) -> Ints:
     """Each frame's stretch within its group."""
     stretches = np.zeros(len(groups), np.int64)
     for own in (groups == each for each in np.unique(groups)):
-        stretches[own] = np.arange(size := np.count_nonzero(own)) * STRETCHES // size
+        stretches[own] = np.arange(size := np.count_nonzero(own)) * HELD_OUT_STRETCHES // size
     return stretches

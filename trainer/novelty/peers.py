@@ -9,9 +9,9 @@ import numpy as np
 from trainer.interface import Floats
 from trainer.numerics.arrays import spread_out
 
-CORRELATION = 0.9
+PEER_CORRELATION = 0.9
 SAME_GAIN = 1.25  # the ratio of two spreads, up to which two channels with different names have the same unit
-FEWEST = 3  # With two, nothing says which of them is wrong.
+FEWEST_PEERS = 3  # With two, nothing says which of them is wrong.
 MOST_FRAMES, MOST_CHANNELS = 512, 512
 
 
@@ -25,11 +25,11 @@ def peers(features: Sequence[str], values: Floats) -> list[list[int]]:
     level = np.nansum(own, axis=0) / counts
     centred = np.nan_to_num(own - level)
     spread = np.sqrt(np.square(centred).sum(axis=0) / counts) + 1e-150
-    correlated = (centred / spread).T @ (centred / spread) >= CORRELATION * np.sqrt(np.outer(counts, counts))
+    correlated = (centred / spread).T @ (centred / spread) >= PEER_CORRELATION * np.sqrt(np.outer(counts, counts))
     channels = np.array([names[each].rpartition(".")[2] for each in columns])
     same_unit = (spread[:, None] <= SAME_GAIN * spread) & (
         np.abs(level[:, None] - level) <= 0.25 * np.abs(level) + spread
     )
     alike = correlated & ((channels[:, None] == channels) | (same_unit & same_unit.T))
-    groups = {tuple(columns[row].tolist()) for row in alike if row.sum() >= FEWEST}
+    groups = {tuple(columns[row].tolist()) for row in alike if row.sum() >= FEWEST_PEERS}
     return sorted(map(list, groups))

@@ -11,9 +11,9 @@ from trainer.layout import Bools, Ints
 from trainer.novelty.metric import Doubles
 from trainer.novelty.rules import Rules
 
-FURTHEST = 1e4  # scaled values are cut off here, so that their squares fit a float32
+LARGEST_SCALED = 1e4  # scaled values are cut off here, so that their squares fit a float32
 SOFT_LIMIT = 30.0  # spreads from a state, beyond which the distance grows slowly. That keeps float32 exact enough.
-LEAST_AMBIGUITY = 0.2
+LEAST_AMBIGUITY = 0.2  # so that a frame far from every class is unfamiliar, however clearly one of them is nearest
 LARGEST = float(np.finfo(np.float32).max)
 
 # A predictor can have three references. Each has its own outputs and metadata, whose names begin with these.
@@ -116,7 +116,7 @@ class Reference(NamedTuple):
 
 def scaled(values: Floats, centre: Floats, scale: Floats) -> Doubles:
     with np.errstate(over="ignore"):
-        return np.asarray(((values - centre) / scale).clip(-FURTHEST, FURTHEST), np.float64)
+        return np.asarray(((values - centre) / scale).clip(-LARGEST_SCALED, LARGEST_SCALED), np.float64)
 
 
 def softened(differences: Doubles) -> Doubles:

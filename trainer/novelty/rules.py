@@ -9,7 +9,7 @@ import numpy as np
 from trainer.layout import Bools, Ints
 from trainer.novelty.metric import Doubles, Gauge, Metric
 
-BIN, BINS = 0.25, 1024  # of a context's values: the width of one in standard deviations, and their number
+BIN_WIDTH, BIN_COUNT = 0.25, 1024  # of a context's values: the width of one in standard deviations, and their number
 
 
 class Context(NamedTuple):
@@ -59,7 +59,7 @@ class Rules(NamedTuple):
 
 def bins(context: Doubles) -> Ints:
     """Of scaled values."""
-    return np.asarray(np.rint(context / BIN + BINS // 2).clip(0, BINS - 1), np.int64)
+    return np.asarray(np.rint(context / BIN_WIDTH + BIN_COUNT // 2).clip(0, BIN_COUNT - 1), np.int64)
 
 
 def _plain(value: Any) -> Any:

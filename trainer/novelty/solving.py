@@ -13,8 +13,8 @@ from trainer.novelty.learned import Learned, stretches_of
 from trainer.novelty.metric import Doubles
 from trainer.novelty.reference import States, ambiguities, softened
 
-WILD = 5.0  # times the upper quartile of the distances from a state's median, from which a value moves no mean
-WIDER = 1.5  # A state keeps the common spread of a feature, unless its own is more than so many times that.
+WILD_DISTANCE = 5.0  # times the upper quartile of the distances from a state's median, from which a value moves no mean
+WIDER_SPREAD = 1.5  # A state keeps the common spread of a feature, unless its own is more than so many times that.
 
 
 class Left(NamedTuple):
@@ -92,7 +92,7 @@ def _without_wild_values(left: Left, membership: Ints, classes: Ints) -> Left:
     filled, given = left.filled(classes), left.given.copy()
     for own in (membership == each for each in range(membership.max() + 1)):
         distances = np.abs(filled[own] - np.median(filled[own], axis=0))
-        given[own] &= distances <= WILD * np.maximum(np.quantile(distances, 0.75, axis=0), left.least)
+        given[own] &= distances <= WILD_DISTANCE * np.maximum(np.quantile(distances, 0.75, axis=0), left.least)
     return left._replace(given=given)
 
 
@@ -101,7 +101,7 @@ def _wider_spreads(squares: Left, membership: Ints, count: int) -> Doubles:
     spreads = np.sqrt(squares.means(membership, count))
     frames = np.bincount(membership[membership >= 0], minlength=count)
     common = np.maximum(np.median(np.repeat(spreads, frames, axis=0), axis=0), squares.least)
-    return np.asarray(np.where(spreads > WIDER * common, spreads / common, 1))
+    return np.asarray(np.where(spreads > WIDER_SPREAD * common, spreads / common, 1))
 
 
 def _as_noisy_as_the_twins(deviations: Doubles, given: Bools, carried: Bools) -> Doubles:

@@ -8,19 +8,19 @@ from trainer.layout import Bools, Ints
 from trainer.novelty.metric import Doubles
 from trainer.numerics.arrays import spread_out
 
-APART = 6.0  # standard deviations between two states. The halves of an even spread are 3.5 apart.
+APART_DEVIATIONS = 6.0  # standard deviations between two states. The halves of an even spread are 3.5 apart.
 FEWEST_FRAMES = 5  # of a state
 MOST_OF_A_CLASS = 8
 MOST_FEATURES = 3  # that part so many. With more, as where many pumps go on and off, the class is better taken as one.
 MOST_ADDED = 16  # states for labelled frames that would be unfamiliar without
-SEARCHED = 512  # frames of a state, in which a split is looked for
+SEARCHED_FRAMES = 512  # frames of a state, in which a split is looked for
 #: A state that nobody has vouched for may be a fault. It needs this share of its class,
 USUAL_SHARE = 0.08
-PIECES = 8  # or to come back in each of so many pieces of the class's frames.
+RETURNING_PIECES = 8  # or to come back in each of so many pieces of the class's frames.
 LABELLED_SHARE = 0.02  # of a class, from which single labelled frames that are unlike the rest are no glitches
 
 
-def divide(values: Doubles, classes: Ints, vouched: Bools, least: Doubles, apart: float = APART) -> Ints:
+def divide(values: Doubles, classes: Ints, vouched: Bools, least: Doubles, apart: float = APART_DEVIATIONS) -> Ints:
     """Each frame's state, or -1 for a rare one. The frames are in time order, and no spread is under `least`."""
     states = np.full(len(classes), -1)
     for number in np.unique(classes):
@@ -61,7 +61,7 @@ def with_unexplained(states: Ints, novel: Bools, classes: Ints, vouched: Bools) 
 
 
 def _recurs(own: Ints, members: Ints) -> bool:
-    pieces = np.bincount(np.searchsorted(members, own) * PIECES // len(members), minlength=PIECES)
+    pieces = np.bincount(np.searchsorted(members, own) * RETURNING_PIECES // len(members), minlength=RETURNING_PIECES)
     return bool(pieces.min() >= max(FEWEST_FRAMES, pieces.mean() / 4))
 
 
@@ -72,7 +72,7 @@ def _is_usual(own: Ints, members: Ints, vouched: Bools) -> bool:
 
 def _split(values: Doubles, least: Doubles, least_apart: float) -> tuple[int, Bools] | None:
     """The feature that parts the frames best and those above its cut, if that leaves two distinct groups."""
-    ordered = np.sort(values[spread_out(len(values), SEARCHED)], axis=0)
+    ordered = np.sort(values[spread_out(len(values), SEARCHED_FRAMES)], axis=0)
     count = len(ordered)
     if count < 4 * FEWEST_FRAMES:
         return None

@@ -5,9 +5,9 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-RIDGE = 0.1
+RIDGE_PENALTY = 0.1  # beside a kernel of 1, so that the fit does not follow each frame's noise
 MOST_FITTED_FRAMES = 600  # the cost of a fit grows with the cube of its frames
-CHUNK = 2048
+CHUNK_FRAMES = 2048
 
 
 class Regression:
@@ -18,7 +18,9 @@ class Regression:
         relevance = _correlation(inputs, outputs).square().amax(1) + 1e-3
         self.stretch = (relevance / (2 * relevance * inputs.var(0, correction=0)).sum().clamp(min=1e-6)).sqrt()
         self.points = inputs * self.stretch
-        inverse = torch.cholesky_inverse(torch.linalg.cholesky(self._kernel(inputs) + RIDGE * torch.eye(len(inputs))))
+        inverse = torch.cholesky_inverse(
+            torch.linalg.cholesky(self._kernel(inputs) + RIDGE_PENALTY * torch.eye(len(inputs)))
+        )
         self.coefficients = inverse @ (outputs - self.mean)
         self.residuals = self.coefficients / inverse.diagonal()[:, None]  # of each frame, had it been left out
 
@@ -28,7 +30,7 @@ class Regression:
         return distance.clamp_(0, 30).neg_().exp_()
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self._kernel(part) @ self.coefficients + self.mean for part in inputs.split(CHUNK)])
+        return torch.cat([self._kernel(part) @ self.coefficients + self.mean for part in inputs.split(CHUNK_FRAMES)])
 
 
 def _correlation(left: Tensor, right: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-BLOCKS = 8
+TIME_BLOCKS = 8  # A frame's neighbours in time are always alike, so those of its own block do not count.
 
 
 def nearest(frames: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
@@ -24,7 +24,7 @@ def typical_distance(frames: Tensor, known: Tensor) -> float:
 
 def _twins(known: Tensor) -> tuple[Tensor, Tensor]:
     """The same among the known frames, in time order, leaving out those close in time, which are always alike."""
-    block = torch.arange(len(known), device=known.device) * BLOCKS // len(known)
+    block = torch.arange(len(known), device=known.device) * TIME_BLOCKS // len(known)
     distances, places = torch.cdist(known, known).masked_fill_(block[:, None] == block, torch.inf).min(dim=1)
     return distances, places
 

@@ -8,10 +8,13 @@ from torch import Tensor
 
 from trainer.interface import Floats
 
-TAIL = 0.005  # the share of values on each side that the outer knots ignore
+TAIL_SHARE = 0.005  # the share of values on each side that the outer knots ignore
 SOFT_LIMIT = 6.0  # scaled values approach this and never pass it
 HUGE = 1e18  # features are clipped here, so that no product of scaling overflows
-ORDINARY = (1e-9, 1e15)  # magnitudes. A column of any other is first brought near 1 by a power of two, which is exact.
+ORDINARY_MAGNITUDES = (
+    1e-9,
+    1e15,
+)  # magnitudes. A column of any other is first brought near 1 by a power of two, which is exact.
 LARGEST = float(np.finfo(np.float32).max)
 CENTRE, SPREAD, KNOTS = 0, 1, 2  # rows of a table of statistics
 
@@ -27,7 +30,7 @@ def statistics(values: Floats, bins: int, few: int = 1) -> Floats:
     ordered = np.sort(values.astype(np.float64).clip(-LARGEST, LARGEST), axis=0)  # NaN sorts last
     count = (~np.isnan(ordered)).sum(axis=0)
     last = np.maximum(count - 1, 0)
-    levels = np.r_[0.5, np.linspace(TAIL, 1 - TAIL, max(bins, 1) + 1)]
+    levels = np.r_[0.5, np.linspace(TAIL_SHARE, 1 - TAIL_SHARE, max(bins, 1) + 1)]
     places = np.rint(levels[:, None] * last).astype(np.int64)
     # Among few values the tail is less than one of them, and a lone spike would become a knot.
     places = places.clip(np.where(count > 8, 1, 0), np.where(count > 8, last - 1, last))
@@ -46,7 +49,7 @@ def _deviation(values: np.ndarray, centre: np.ndarray, count: np.ndarray) -> np.
 
 def _factors(table: Floats) -> Floats:
     size = np.nan_to_num(np.abs(table).max(axis=0))
-    exponents = np.where((size < ORDINARY[0]) | (size > ORDINARY[1]), np.frexp(size)[1], 0)
+    exponents = np.where((size < ORDINARY_MAGNITUDES[0]) | (size > ORDINARY_MAGNITUDES[1]), np.frexp(size)[1], 0)
     return np.asarray(np.ldexp(1.0, -exponents.clip(-126, 126)), np.float32)
 
 

@@ -8,9 +8,9 @@ from trainer.interface import Floats
 from trainer.network.ensemble import TINY
 
 POWERS = np.geomspace(1 / 3, 3, 17)
-FADING = 300.0  # frames, over which a loss is forgotten
+FADING_FRAMES = 300.0  # frames, over which a loss is forgotten
 LOSS_BOUND = 8  # stops one wrong label from flattening every confidence
-CAUTION = 3.0  # how much log loss it takes to move away from leaving the probabilities as they are
+CAUTION_LOSS = 3.0  # how much log loss it takes to move away from leaving the probabilities as they are
 
 
 class Calibration:
@@ -22,8 +22,8 @@ class Calibration:
     def update(self, probabilities: Floats, truth: np.ndarray) -> None:
         logits = POWERS[:, None, None] * np.log(np.maximum(probabilities, TINY, dtype=np.float64))
         losses = np.log(np.exp(logits).sum(axis=2)) - logits[:, np.arange(len(truth)), truth]
-        self.risks = self.risks * (1 - 1 / FADING) ** len(truth) + np.minimum(losses, LOSS_BOUND).sum(axis=1)
+        self.risks = self.risks * (1 - 1 / FADING_FRAMES) ** len(truth) + np.minimum(losses, LOSS_BOUND).sum(axis=1)
 
     @property
     def sharpness(self) -> float:
-        return float(POWERS[np.argmin(self.risks + CAUTION * np.log(POWERS) ** 2)])
+        return float(POWERS[np.argmin(self.risks + CAUTION_LOSS * np.log(POWERS) ** 2)])

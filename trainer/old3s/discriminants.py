@@ -17,7 +17,7 @@ from trainer.saving import Unsaved
 #: Its share until labels say otherwise. It then decides where the network doubts, and cannot outvote a sure network.
 USUAL_SHARE = 1 / 3
 #: Of Eq. 6, with mistakes as the loss. Ten fewer than the network's give it about four fifths of the answer.
-RATE, FLOOR = 0.2, 0.1
+HEDGE_RATE, HEDGE_FLOOR = 0.2, 0.1
 #: While the network is still learning a new class, it counts as having made so many more mistakes.
 HEAD_START = 10
 #: It wins more than its usual share on frames that follow labels, and the network copes better with later change.
@@ -26,7 +26,7 @@ LEAD_FRAMES = 300
 
 
 def _hedge(share: float = USUAL_SHARE) -> Hedge:
-    return Hedge([share, 1 - share], RATE, FLOOR)
+    return Hedge([share, 1 - share], HEDGE_RATE, HEDGE_FLOOR)
 
 
 @dataclass
@@ -80,7 +80,7 @@ class Discriminants:
     def examine(self, answers: Ints, network_answers: Ints, truth: Ints) -> None:
         """Count each side's mistakes on labelled frames that neither has learned."""
         # The hedge forgets how it started, so a handicap keeps the usual share where both are equally good.
-        handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (RATE * self.hedge.memory)
+        handicap = np.log((1 - USUAL_SHARE) / USUAL_SHARE) / (HEDGE_RATE * self.hedge.memory)
         self.hedge.update([np.mean(answers != truth) + handicap, np.mean(network_answers != truth)], len(truth))
 
     def forget_lead(self) -> None:

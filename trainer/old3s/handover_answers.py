@@ -12,7 +12,11 @@ from numpy.typing import NDArray
 from trainer.layout import Ints
 
 NONE = -1
-NEWEST, OLDER, STRIDE = 2048, 4096, 32  # of each class the newest frames are kept, and a thin sample of older ones
+NEWEST_FRAMES, OLDER_FRAMES, OLDER_STRIDE = (
+    2048,
+    4096,
+    32,
+)  # of each class the newest frames are kept, and a thin sample of older ones
 STAMP, SERIAL, LABEL, TAUGHT, ANSWERED, UNAIDED = range(6)
 
 
@@ -50,8 +54,8 @@ class OverlapAnswers:
         expected, gone = self._expected(), []
         self.dropped += [0] * (int(expected.max(initial=NONE)) + 1 - len(self.dropped))
         for number in np.unique(expected).tolist():
-            older = np.flatnonzero(expected == number)[:-NEWEST]
-            gone.append(np.setdiff1d(older, older[self.table[older, SERIAL] % STRIDE == 0][-OLDER:]))
+            older = np.flatnonzero(expected == number)[:-NEWEST_FRAMES]
+            gone.append(np.setdiff1d(older, older[self.table[older, SERIAL] % OLDER_STRIDE == 0][-OLDER_FRAMES:]))
             if number != NONE:
                 self.dropped[number] += len(gone[-1])
         self.table = np.delete(self.table, np.concatenate(gone), axis=0)

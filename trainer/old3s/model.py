@@ -27,7 +27,7 @@ from trainer.old3s.hedge import WORST_LOSS, Hedge
 from trainer.recipe import Recipe
 
 DEPTH_RATE, DEPTH_FLOOR = -float(np.log(0.9)), 0.3  # the paper's beta is 0.9
-EXPERT_RATE, EXPERT_FLOOR = 0.2, 0.04
+EXPERT_RATE, EXPERT_FLOOR = 0.2, 0.04  # of Eq. 6. The floor lets a classifier that has lost win again.
 NO_OPINION = -30.0  # the teacher's logit for a class from after its time
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from trainer.old3s.model import SavedModel
 from trainer.old3s.sensor_roles import SensorRoles
 
-MOST = 3
+MOST_BACKUPS = 3
 
 
 @dataclass
@@ -30,7 +30,7 @@ class ModelBackups:
         """After several mistakes in a row, the model from before the first is the one worth having."""
         if not any(set(awaits) <= set(each.awaits) for each in self.kept):
             backup = Backup(model, sorted(awaits), frame, roles.generation, [*roles.present])
-            self.kept = [*self.kept[: MOST - 1], backup]
+            self.kept = [*self.kept[: MOST_BACKUPS - 1], backup]
 
     def take(self, features: Collection[str]) -> Backup | None:
         """The earliest one whose features are all back. The later ones are dropped, as they were made without those."""

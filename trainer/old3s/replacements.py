@@ -13,7 +13,7 @@ from trainer.layout import rearranged
 from trainer.memory.store import NO_LABEL, FrameRows, Memory
 from trainer.numerics.correlation import Doubles
 from trainer.old3s.schedule import REFIT_STEPS
-from trainer.old3s.sensor_roles import USABLE
+from trainer.old3s.sensor_roles import USABLE_FRAMES
 from trainer.old3s.state import LearnerState
 from trainer.series import Series, Tolerance, reads_like, typical
 
@@ -31,7 +31,11 @@ def _waiting_to_inherit(state: LearnerState) -> dict[str, str]:
         own, theirs = (memory.witnessed([each]) & memory.kept.useful for each in (name, original))
         paired = _readings(memory, memory.kept[memory.reported([name])], original)
         same_channels = sorted(_columns(memory, name)) == sorted(_columns(memory, original))
-        if same_channels and 2 * np.count_nonzero(theirs & own) < theirs.sum() + len(paired) and len(paired) < USABLE:
+        if (
+            same_channels
+            and 2 * np.count_nonzero(theirs & own) < theirs.sum() + len(paired)
+            and len(paired) < USABLE_FRAMES
+        ):
             found[name] = original
     return dict(sorted(found.items()))
 
@@ -50,7 +54,9 @@ class Replacements:
     def stand_in(self, state: LearnerState) -> bool:
         """Let the replacements inherit at once, if no other sensor can answer meanwhile. True if any did."""
         targets = state.memory.targets_by_sensor()
-        inheriting = {} if any(targets[name] >= USABLE for name in state.roles.present) else _waiting_to_inherit(state)
+        inheriting = (
+            {} if any(targets[name] >= USABLE_FRAMES for name in state.roles.present) else _waiting_to_inherit(state)
+        )
         for name, original in inheriting.items():
             state.memory.stand_in(name, original)
         self.unchecked |= inheriting
@@ -64,8 +70,8 @@ class Replacements:
         for name, original in (waiting | self.unchecked).items():
             rows = memory.since(memory.count - 2 * RECENT_FRAMES)
             new = rows.values[rows.real[:, memory.layout.flags([name])][:, 0], memory.layout.slices[name]]
-            new = new[:USABLE] if name in self.unchecked else new[-USABLE:]
-            if len(new) < USABLE:
+            new = new[:USABLE_FRAMES] if name in self.unchecked else new[-USABLE_FRAMES:]
+            if len(new) < USABLE_FRAMES:
                 continue
             new = rearranged(new, _columns(memory, name), _columns(memory, original), np.nan)
             notice, familiar = _compare(memory, name, original, new.astype(np.float64))
@@ -91,7 +97,9 @@ def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[No
     channels, by_class = channels_of(sensor), np.array([typical(each) for each in known])
     last = _readings(memory, memory.since(0), original)[-RECENT_FRAMES:]
     # The last frames may be too few or too mixed to show a range, so the commonest class is moved to where they lie.
-    usual = [known[0] + np.nan_to_num(typical(last) - by_class[0]), known[0]] if len(last) >= USABLE else known[:1]
+    usual = (
+        [known[0] + np.nan_to_num(typical(last) - by_class[0]), known[0]] if len(last) >= USABLE_FRAMES else known[:1]
+    )
 
     def unlike_channels(old: Doubles) -> list[Channel]:
         return [

@@ -22,14 +22,14 @@ from trainer.numerics.arrays import spread_out
 from trainer.numerics.scaling import statistics
 from trainer.old3s.model import Model
 from trainer.old3s.schedule import REFRESH_STEPS
-from trainer.old3s.sensor_roles import USABLE
+from trainer.old3s.sensor_roles import USABLE_FRAMES
 from trainer.old3s.state import LearnerState
 from trainer.saving import Unsaved
 
 log = logging.getLogger(__name__)
 
 STALE_GROWTH = 1.5  # growth of the frames to train on, after which scaling or translation is renewed
-FEW_LABELS = 64
+FEW_LABELS = 64  # With fewer, a scaling is still rough.
 SCALING_FRAMES, ARRAY_SCALING_FRAMES = 2048, 128
 SETTLED_MULTIPLE = 4  # the newest frames are left out of the scaling only where so many times more remain
 FEWEST_INTRODUCING, MOST_INTRODUCING = 10, 256  # frames of a new class
@@ -86,8 +86,8 @@ class Rounds:
         if state.teacher_is_outgrown(labels):
             state.want_teacher()
         # While even the best known sensor has little to train on, any labelled sensor is worth reading.
-        few = min(USABLE, max((targets[name] for name in present), default=0) // 2)
-        usable = {name for name, count in targets.items() if count >= (few if labels[name] else USABLE)}
+        few = min(USABLE_FRAMES, max((targets[name] for name in present), default=0) // 2)
+        usable = {name for name, count in targets.items() if count >= (few if labels[name] else USABLE_FRAMES)}
         if usable.isdisjoint(present):
             return
         lineup = sorted(usable.intersection(present))
@@ -245,7 +245,7 @@ class Rounds:
         """The classes that these sensors know. Sensors that took over from others also inherit their classes."""
         memory = self._state.memory
         shared = memory.kept.taught.any(axis=1) | memory.reported(memory.layout.names.difference(lineup))
-        took_over = np.count_nonzero(shared & memory.reported(lineup)) >= USABLE
+        took_over = np.count_nonzero(shared & memory.reported(lineup)) >= USABLE_FRAMES
         inherited = set(model.known).difference(self._state.withdrawn()) if took_over else ()
         return memory.known(lineup).union(inherited)
 

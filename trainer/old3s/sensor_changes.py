@@ -9,7 +9,7 @@ from trainer.layout import Layout
 from trainer.memory.store import NO_LABEL
 from trainer.old3s.replacements import Replacements
 from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS
-from trainer.old3s.sensor_roles import USABLE
+from trainer.old3s.sensor_roles import USABLE_FRAMES
 from trainer.old3s.state import LearnerState
 
 USUAL_REPEATS = 0.95  # the quantile of a sensor's runs of equal readings that counts as usual
@@ -26,7 +26,7 @@ def follow(state: LearnerState, frame: Frame, replacements: Replacements) -> fro
     _enrol(state, unknown, frame, stayed=bool(before & present))
     roles.update(frame)
     stand_ins = replacements.stand_in(state)
-    usable = {name for name, count in state.memory.targets_by_sensor().items() if count >= USABLE}
+    usable = {name for name, count in state.memory.targets_by_sensor().items() if count >= USABLE_FRAMES}
     if model and departed_teachers:
         model.hand_over()
     if roles.students and not had_students and (unknown or not state.teacher_inputs & present):

@@ -11,8 +11,8 @@ from trainer.bridge.lines import Line
 from trainer.interface import Frame, Sensor
 from trainer.layout import Layout
 
-USABLE = 24  # frames with a target, before a network reads a sensor
-TAUGHT = 200  # before it may teach others, once its overlap is over
+USABLE_FRAMES = 24  # frames with a target, before a network reads a sensor
+TEACHING_FRAMES = 200  # before it may teach others, once its overlap is over
 LONG_TAUGHT = 1000  # the same, where no overlap was announced
 
 
@@ -97,7 +97,8 @@ class SensorRoles:
         done = [
             name
             for name in self.students.difference(self.newcomers)
-            if targets[name] >= (USABLE if alone else TAUGHT if self.generation > self.enrolled[name] else LONG_TAUGHT)
+            if targets[name]
+            >= (USABLE_FRAMES if alone else TEACHING_FRAMES if self.generation > self.enrolled[name] else LONG_TAUGHT)
             or 2 * labels[name] > known
         ]
         for name in done:

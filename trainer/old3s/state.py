@@ -26,7 +26,7 @@ from trainer.recipe import Recipe
 from trainer.saving import Unsaved
 
 TEACHER_WEIGHT = 0.9  # in the ensemble, while the teacher's own sensors are still there
-HINDSIGHT = 32  # frames, over which later ones can change what a frame is taught
+HINDSIGHT_FRAMES = 32  # frames, over which later ones can change what a frame is taught
 TEACHER_OUTGROWN = 1.5  # growth of its sensors' labels after which the teacher is renewed
 
 
@@ -215,7 +215,7 @@ class LearnerState:
         Where classes come in spells, each frame is read together with those before and after it.
         """
         persistence = self.model.persistence if self.model else {}
-        margin = HINDSIGHT if persistence else 0
+        margin = HINDSIGHT_FRAMES if persistence else 0
         rows = self.memory.since(since - 2 * margin)
         rows = replace(rows, taught=self.teacher_answers(rows))
         readable = rows.taught.any(axis=1)
