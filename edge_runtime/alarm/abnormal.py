@@ -24,9 +24,8 @@ ENOUGH = 4.5
 #: The weather can hold a healthy channel at the first novelty for hours. The evidence rises to 1 at the second.
 MARGINAL, CLEAR = 1.3, 2.0
 LEAST_EVIDENCE = 0.02  # so that a marginal change is an alarm too, if it stays for some hundreds of frames
-FADING = (
-    0.97  # what a healthy frame leaves of the evidence. One abnormal frame in seven adds up, and rarer ones do not.
-)
+#: What a healthy frame leaves of the evidence. One abnormal frame in seven adds up, and rarer ones do not.
+FADING = 0.97
 GROWN = 3.0  # times the novelty that was last announced
 SETTLING = 40  # abnormal frames. In them the novelty of a step still rises, since it is a running mean.
 RECENT = 9  # frames, whose median novelty counts. A few wild readings do not move it.

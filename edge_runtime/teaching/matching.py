@@ -13,9 +13,8 @@ from trainer.series import USUAL_QUANTILES, Series, is_chance, ratio
 
 Doubles = NDArray[np.float64]
 
-APART_DEVIATIONS = (
-    2.0  # standard deviations of their difference, from which the frames of two classes are seldom mistaken
-)
+#: Standard deviations of their difference, from which the frames of two classes are seldom mistaken.
+APART_DEVIATIONS = 2.0
 NEARER_SHARE = 0.5  # A class that is so much nearer to this machine's own as it was read would raise false alarms.
 
 

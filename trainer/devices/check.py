@@ -16,9 +16,8 @@ from trainer.network.step import SLICE, Fitter
 from trainer.recipe import Recipe
 
 CLASSES = ("a", "b", "c", "d")
-PROBABILITY_TOLERANCE = (
-    0.02  # of a probability, on average; rounding differs between devices, and training magnifies it
-)
+#: Of a probability, on average; rounding differs between devices, and training magnifies it.
+PROBABILITY_TOLERANCE = 0.02
 CHECKED_SLICES = 3  # the first runs eagerly, the others as a CUDA graph
 
 

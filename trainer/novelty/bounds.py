@@ -9,12 +9,10 @@ from trainer.novelty.metric import Doubles, Metric
 from trainer.novelty.slow_change import is_settled
 
 FEWEST_FRAMES = 200  # that show an edge
-SHORT_SIDE_SHARE = (
-    0.33  # the length of one side of a range against the other, under which its edge is known even if it wandered
-)
-SHARP_EDGE_DEVIATIONS = (
-    3.2  # standard deviations, within which the level beyond a sharp edge lies. A normal distribution has 5.5.
-)
+#: The length of one side of a range against the other, under which its edge is known even if it wandered.
+SHORT_SIDE_SHARE = 0.33
+#: Standard deviations, within which the level beyond a sharp edge lies. A normal distribution has 5.5.
+SHARP_EDGE_DEVIATIONS = 3.2
 #: The level is beyond the edge by so many times the way from the ninth decile to it: in one frame, and in a mean,
 TAIL_MARGIN, LASTING_TAIL_MARGIN = 3.0, 0.5
 LEAST_SPREADS = 5.0  # and by so many of the least spreads, which is more than a coarse sensor's step.

@@ -21,9 +21,8 @@ SLOW_CHANGE_LIMIT = 2.5  # Slow change is unfamiliar from so many times the chan
 MOST_UNFAMILIAR = 0.3  # of a batch. With more, the slow level stands still, so that it never follows a fault.
 RELEASE_NOVELTY = 0.8  # Until it moves again, a frame counts as unfamiliar for that from this novelty on.
 HOMEWARD_SPEED = 3.0  # The slow level goes back towards 0 so many times as fast as it goes away.
-MISSING_CONTEXT_DEVIATIONS = (
-    2.0  # standard deviations, by which a missing feature of the context is taken to be beyond the known
-)
+#: So many standard deviations beyond the known, a missing feature of the context is taken to be.
+MISSING_CONTEXT_DEVIATIONS = 2.0
 PROOF_NOVELTY = 0.7  # A frame with less shows that the machine reads as expected in its context.
 
 JUDGED, OUTSIDE, DRIFTED = range(3)  # whether a frame that is not unfamiliar is familiar, or why that cannot be told
