@@ -27,7 +27,7 @@ from trainer.methods import create
 
 MAIN = [name for name in SCENARIOS if not name.startswith("paper-")]
 UNLABELLED = ["activity-blind", "gas-blind", "robot-blind"]
-QUICK = ["activity-few", "bearing", "office-downgrade", "robot-blind", "room-night", "rig-leak", "rig-accumulator"]
+QUICK = ["activity-few", "bearing", "office-downgrade", "robot-blind", "room-night", "rig-leak", "rig-valve"]
 TWINNED = ["pump-twin", "pump-moved", "gas-twins", "activity-mirror"]
 ASK_EVERY = 50
 

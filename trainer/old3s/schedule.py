@@ -20,6 +20,7 @@ NEW_CLASS_STEPS = 300  # that a class has had, at the least, by the time that it
 #: A span gets what its labels would have got one by one, by the pace and the growth above.
 SPAN_STEPS_PER_ROOT_FRAME, MOST_SPAN_STEPS = 28.0, 600
 REFIT_STEPS, REFRESH_STEPS = 500, 150  # after a sensor is lost or regained, and after lesser news
+TEACHER_STEPS = 400  # before a newcomer's teacher is copied. What it is unsure of, the newcomer never learns.
 CREDIT_PER_FRAME, MOST_CREDIT = 5, 2500  # These ration those steps, so flapping sensors cannot keep the trainer busy.
 
 # With many labels. A step costs its dispatch more than its size, and a round costs more the more frames are kept.

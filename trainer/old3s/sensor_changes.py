@@ -8,7 +8,7 @@ from trainer.interface import Frame
 from trainer.layout import Layout
 from trainer.memory.store import NO_LABEL
 from trainer.old3s.replacements import Replacements
-from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS
+from trainer.old3s.schedule import REFIT_STEPS, REFRESH_STEPS, TEACHER_STEPS
 from trainer.old3s.sensor_roles import USABLE_FRAMES
 from trainer.old3s.state import LearnerState
 
@@ -30,7 +30,7 @@ def follow(state: LearnerState, frame: Frame, replacements: Replacements) -> fro
     if model and departed_teachers:
         model.hand_over()
     if roles.students and not had_students and (unknown or not state.teacher_inputs & present):
-        _ask_for_teacher(state)
+        _ask_for_teacher(state, TEACHER_STEPS)
     graduate(state)
     return present & usable if model and ((before ^ present) & usable or stand_ins) else None
 
@@ -60,9 +60,9 @@ def _enrol(state: LearnerState, names: frozenset[str], frame: Frame, stayed: boo
             state.roles.enrol(name, frame.generation)
 
 
-def _ask_for_teacher(state: LearnerState) -> None:
+def _ask_for_teacher(state: LearnerState, steps: int) -> None:
     state.want_teacher()
-    state.schedule.demand(REFRESH_STEPS)
+    state.schedule.demand(steps)
 
 
 def graduate(state: LearnerState) -> None:
@@ -71,7 +71,7 @@ def graduate(state: LearnerState) -> None:
     if not graduated or state.model is None:
         return
     if roles.students:
-        _ask_for_teacher(state)
+        _ask_for_teacher(state, REFRESH_STEPS)
     elif state.teacher_inputs <= set(roles.present):  # sensors were added, and none removed
         state.model.weigh_teacher(state.recipe.old_expert)
         state.schedule.demand(REFIT_STEPS)
