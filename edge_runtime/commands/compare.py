@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import with_log_options
 
 
 @with_log_options
@@ -34,6 +34,7 @@ def compare(
     from edge_runtime.report.truth import read_truth
     from edge_runtime.sensor_map import load_map
     from edge_runtime.training import known_methods
+    from sensor_adapters.logs.options import merge_log_flags
     from sensor_adapters.rejects import Rejects
 
     methods = known_methods([*dict.fromkeys(name.strip() for names in method or () for name in names.split(","))])

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import with_log_options
 from sensor_adapters.errors import InputError
 
 
@@ -21,6 +21,7 @@ def _say(text: str) -> None:
 def _draft_from_logs(paths: list[str], log_flags: dict[str, Any]) -> str:
     from edge_runtime.map_drafting.drafting import draft_map, task_name
     from edge_runtime.map_drafting.log_survey import survey_logs
+    from sensor_adapters.logs.options import merge_log_flags
 
     found, log, rejects = survey_logs(paths, merge_log_flags(None, log_flags))
     if rejects.total:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import with_log_options
 
 
 @with_log_options
@@ -23,6 +23,7 @@ def inspect(
     from edge_runtime.map_drafting.description import describe, render
     from edge_runtime.map_drafting.log_survey import survey_logs
     from edge_runtime.sensor_map import load_map
+    from sensor_adapters.logs.options import merge_log_flags
 
     sensor_map = load_map(config) if config else None
     options = merge_log_flags(sensor_map.log if sensor_map else None, log_flags)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import sys
 from collections.abc import Sequence
@@ -11,17 +10,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import with_log_options
 from edge_runtime.commands.options.state import TaskOption, open_state_dir
+from edge_runtime.common.collecting import seldom_collecting
 from sensor_adapters.errors import InputError
 
 if TYPE_CHECKING:
     from edge_runtime.sensor_map import SensorMap
 
-YOUNG_OBJECTS = 100_000  # between two looks for cycles, of which a replay makes few. Each full look goes through torch.
-
 
 @with_log_options
+@seldom_collecting()
 def replay(
     logs: Annotated[list[Path], typer.Argument(metavar="LOG...", help="Logs or recordings, or - for standard input.")],
     config: Annotated[Path | None, typer.Option(metavar="MAP", help="By default inferred from the log.")] = None,
@@ -46,12 +45,11 @@ def replay(
     log_flags: dict[str, Any],
 ) -> None:
     """Run a recorded log through the pipeline, and show how well it predicted."""
-    gc.set_threshold(YOUNG_OBJECTS)
-
     from edge_runtime import replay as replaying
     from edge_runtime.replay import terminal
     from edge_runtime.report.review import Review, Wanted
     from edge_runtime.sensor_map import load_map
+    from sensor_adapters.logs.options import merge_log_flags
     from sensor_adapters.rejects import Rejects
 
     if speed is not None and not 0 < speed < math.inf:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from edge_runtime.commands.options.logs import merge_log_flags, with_log_options
+from edge_runtime.commands.options.logs import with_log_options
 from edge_runtime.commands.options.state import StateDirOption, TaskOption, open_state_dir
 from sensor_adapters.errors import InputError
 
@@ -47,6 +47,7 @@ def teach(
     """
     from edge_runtime.sensor_map import load_map
     from edge_runtime.teaching import Pairing, Refused, open_pupil
+    from sensor_adapters.logs.options import merge_log_flags
 
     pairing, sensor_map = Pairing.parsed(pair or (), classes or ()), load_map(config) if config else None
     options, status = merge_log_flags(sensor_map.log if sensor_map else None, log_flags), 0

@@ -6,6 +6,7 @@ import logging
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +16,8 @@ from edge_runtime.sensor_map import SensorMap, parse_map
 from edge_runtime.store.state import StateDir
 from edge_runtime.store.state.runtime import saved_map
 from sensor_adapters.errors import InputError
-from sensor_adapters.logs import open_logs
+from sensor_adapters.logs import Log, open_logs
+from sensor_adapters.logs.files import LogFile
 from sensor_adapters.logs.options import LogOptions
 from sensor_adapters.readings import Batch
 from sensor_adapters.rejects import Rejects
@@ -49,11 +51,7 @@ def open_input(
     Where the map came from, and what it assumes, is then logged and added to `notes`.
     """
 
-    def say(note: str) -> None:
-        log.warning("%s", note)
-        if notes is not None:
-            notes.append(note)
-
+    say = partial(_say, notes)
     recordings = [path for path in paths if is_recording(path)]
     if recordings and len(recordings) < len(paths):
         raise InputError(f"{recordings[0]} is a recording, and cannot be replayed together with other logs")
@@ -64,15 +62,36 @@ def open_input(
                 "merged into one signal. For two machines, replay one, and give the other to `edge-runtime teach`"
             )
         yield read_recordings(paths, rejects), sensor_map or _map_of_recording(paths, state_dir, say)
-    elif sensor_map:
+    else:
+        with open_log(paths, sensor_map, rejects, options, state_dir, notes) as opened:
+            yield opened
+
+
+@contextmanager
+def open_log(
+    paths: Sequence[str | Path | LogFile],
+    sensor_map: SensorMap | None,
+    rejects: Rejects,
+    options: LogOptions | None = None,
+    state_dir: StateDir | None = None,
+    notes: list[str] | None = None,
+) -> Iterator[tuple[Log, SensorMap]]:
+    """Like `open_input`, for what is known to be no recording."""
+    if sensor_map:
         with open_logs(paths, options or sensor_map.log, sensor_map.sensors, rejects, sensor_map.labels) as opened:
             yield opened, sensor_map
     else:
         from edge_runtime.map_drafting import infer_map
 
         with open_logs(paths, options or LogOptions.model_validate({})) as opened:
-            sensor_map = _adopt(infer_map(opened)[0], state_dir, say)
+            sensor_map = _adopt(infer_map(opened)[0], state_dir, partial(_say, notes))
             yield opened.with_map(sensor_map.sensors, rejects, sensor_map.labels), sensor_map
+
+
+def _say(notes: list[str] | None, note: str) -> None:
+    log.warning("%s", note)
+    if notes is not None:
+        notes.append(note)
 
 
 def _clash(recordings: Sequence[str | Path]) -> tuple[Path, Path] | None:
@@ -89,7 +108,7 @@ def _map_of_recording(paths: Sequence[str | Path], state_dir: StateDir | None, s
     from edge_runtime.map_drafting.survey import survey
 
     if Path(paths[0]).is_dir() and (recorded_with := saved_map(StateDir(Path(paths[0])))):
-        say(f"no --config was given, so the map is the one saved in {paths[0]}")
+        say(f"you gave no map, so the map is the one saved in {paths[0]}")
         return recorded_with
     text = draft_map(survey(recording_batches(paths)), None, str(paths[0]), "recording")
     return _adopt(parse_map(text, "the inferred map"), state_dir, say)
@@ -107,13 +126,13 @@ def _adopt(inferred: SensorMap, state_dir: StateDir | None, say: Callable[[str],
         )
         every = task.every if task.every == "message" else format_duration(task.every)
         say(
-            f"no --config was given, so the map is inferred from the log: sensors {sensors}; classes {classes}; "
+            f"you gave no map, so the map is inferred from the log: sensors {sensors}; classes {classes}; "
             f"a frame every {every}. `edge-runtime init --from LOG` writes it out for editing."
         )
         for note in assumptions(inferred):
             say(note)
         return inferred
-    say("no --config was given, so the map is the saved one, with any new sensors inferred from the log")
+    say("you gave no map, so the map is the saved one, with any new sensors inferred from the log")
     # The saved map does not say how payloads are decoded, which a capture needs.
     found = {name: each for name, each in inferred.sensors.items() if name not in saved.sensors or each.format}
     found = {name: _framed_as_saved(each, saved.sensors.get(name), saved.task.window) for name, each in found.items()}

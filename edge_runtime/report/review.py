@@ -21,7 +21,7 @@ from edge_runtime.report.lanes import class_lanes
 from edge_runtime.report.page import render
 from edge_runtime.report.scored import Scored
 from edge_runtime.report.story import Story
-from edge_runtime.report.truth import read_truth
+from edge_runtime.report.truth import TruthColumn, read_truth
 from edge_runtime.report.what_if import Without, loss_lines, parse_death
 from edge_runtime.report.wording import fraction, is_dated, moment, percent, places
 from edge_runtime.sensor_map import SensorMap
@@ -35,9 +35,10 @@ from sensor_adapters.rejects import Rejects
 @dataclass(frozen=True)
 class Wanted:
     report: Path | None = None
-    truth: Path | None = None
+    truth: Path | TruthColumn | None = None
     fail_under: float | None = None
     without: Sequence[str] = ()
+    accuracy: bool = False  # even if nothing else needs it
 
 
 class Review:
@@ -86,6 +87,11 @@ class Review:
         if path := self._wanted.report:
             path.write_text(render(self._data(status, recorded, logs, what_if)), encoding="utf-8")
             yield f"The report is in {path}."
+
+    @property
+    def accuracy(self) -> float | None:
+        """After the replay: against the truth, or else the log's own labels. None if no frame has any."""
+        return self._scored.accuracy if self._answers.last else None
 
     def failure(self) -> str | None:
         """Why the check that --fail-under asks for has failed, if it has."""

@@ -208,8 +208,10 @@ def _may_be_log(name: str) -> bool:
     return not hidden and not name.lower().endswith(_NOT_LOGS) and not Path(name).name.upper().startswith("README")
 
 
-def find_files(given: str | Path, encoding: str | None, scratch: Callable[[], Path]) -> list[LogFile]:
+def find_files(given: str | Path | LogFile, encoding: str | None, scratch: Callable[[], Path]) -> list[LogFile]:
     """The logs at a path. `-` is standard input. A pipe is copied into `scratch()`, as it can be read only once."""
+    if isinstance(given, LogFile):
+        return [given]
     name, path = str(given), Path(given)
     try:
         if name == "-" or not (path.is_file() or path.is_dir()):

@@ -10,7 +10,7 @@ from pathlib import Path
 from sensor_adapters.errors import InputError, suggest
 from sensor_adapters.logs.context import Column, Findings
 from sensor_adapters.logs.doubts import doubts
-from sensor_adapters.logs.files import find_files
+from sensor_adapters.logs.files import LogFile, find_files
 from sensor_adapters.logs.names.binding import Binding, Name, listed, match
 from sensor_adapters.logs.names.bookkeeping import set_aside
 from sensor_adapters.logs.names.naming import name_columns, shown
@@ -196,7 +196,7 @@ class Log:
 
 
 def open_logs(
-    paths: Sequence[str | Path],
+    paths: Sequence[str | Path | LogFile],
     options: LogOptions | None = None,
     sensors: Mapping[str, SensorSettings] | None = None,
     rejects: Rejects | None = None,

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, field_validator
 
+from sensor_adapters.errors import InputError
 from sensor_adapters.logs.time.dates import parse_stamp
 from sensor_adapters.settings import Settings
 from sensor_adapters.value_types import MapPath, Name, find_zone
@@ -85,3 +87,13 @@ class LogOptions(Settings):
         if text not in (None, "s", "ms", "us", "ns", "excel") and "%" not in (text or ""):
             raise ValueError("write s, ms, us, ns, excel, or a pattern such as %d.%m.%Y %H:%M")
         return text
+
+
+def merge_log_flags(options: LogOptions | None, log_flags: Mapping[str, Any]) -> LogOptions:
+    """The map's `log` section, overridden by the command line."""
+    try:
+        return LogOptions.model_validate({**(options.model_dump() if options else {}), **log_flags})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        flag = "--" + str(problem["loc"][0]).replace("_", "-")
+        raise InputError(f"{flag}: {problem['msg'].removeprefix('Value error, ')}") from None

@@ -4,15 +4,10 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
-
-from sensor_adapters.errors import InputError
-
-if TYPE_CHECKING:
-    from sensor_adapters.logs.options import LogOptions
 
 # Written out, as building them from LogOptions would load pydantic for every `--help`.
 FLAGS = {
@@ -52,16 +47,3 @@ def with_log_options(command: Callable[..., None]) -> Callable[..., None]:
     wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     del wrapper.__wrapped__
     return wrapper
-
-
-def merge_log_flags(options: LogOptions | None, log_flags: Mapping[str, Any]) -> LogOptions:
-    """The map's `log` section, overridden by the command line."""
-    from pydantic import ValidationError
-
-    from sensor_adapters.logs.options import LogOptions
-
-    try:
-        return LogOptions.model_validate({**(options.model_dump() if options else {}), **log_flags})
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(f"{_flag(str(problem['loc'][0]))}: {problem['msg'].removeprefix('Value error, ')}") from None

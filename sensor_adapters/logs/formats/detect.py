@@ -12,7 +12,8 @@ from sensor_adapters.logs.formats.json import read_json
 from sensor_adapters.logs.guessing.lines import Row, has_values, read_line
 from sensor_adapters.logs.tables.header import COMMENTS, find_header
 from sensor_adapters.logs.tables.label_file import has_intervals, read_label_file
-from sensor_adapters.logs.tables.reader import read_table
+from sensor_adapters.logs.tables.reader import read_table, read_typed_table
+from sensor_adapters.logs.tables.typed import TypedTable
 from sensor_adapters.logs.vocabulary import time_rank
 from sensor_adapters.readings import Batch
 
@@ -84,6 +85,8 @@ def _is_from_port(context: FileContext) -> bool:
 
 
 def read_file(context: FileContext) -> Iterator[Batch]:
+    if isinstance(context.file, TypedTable):
+        return read_typed_table(context, context.file)
     start = context.file.first_bytes()
     if arrays.is_wav(start):
         return arrays.read_wav(context)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import repeat
 
 import numpy as np
@@ -11,18 +12,22 @@ from numpy.typing import NDArray
 
 from sensor_adapters.logs.cells import Cells, Kind, kind_of, label_name
 from sensor_adapters.logs.context import PARTS, FileContext
+from sensor_adapters.logs.files import cleaned
 from sensor_adapters.logs.messages import LoggedMessage, Messages
+from sensor_adapters.logs.order import CELLS
 from sensor_adapters.logs.rows import Series, scatter
 from sensor_adapters.logs.tables.columns import find_layout
 from sensor_adapters.logs.tables.fast_path import Grid, read_grid
 from sensor_adapters.logs.tables.header import Header, distinct, is_header, split_line, trimmed
 from sensor_adapters.logs.tables.splitting import Columns, Splitter
+from sensor_adapters.logs.tables.typed import TypedTable
 from sensor_adapters.logs.time.dates import with_colons
 from sensor_adapters.logs.timestamps import Times
 from sensor_adapters.logs.vocabulary import Spellings
 from sensor_adapters.readings import Batch, Label
 
 _CAMPBELL, _CAMPBELL_MISSING = ("TOA5", "TOACI1"), -7999
+_SAMPLED_ROWS = 300  # of a typed table, from which the roles of its columns are found
 
 
 class _Table:
@@ -51,13 +56,26 @@ class _Table:
         context.findings.formats[kind] = None
 
     def read(self, first: int, text: list[str]) -> Iterator[Batch]:
-        layout = self.layout
         if batch := self._read_clean(first, text):
             yield batch
             return
         lines, columns = self._splitter.split(first, text)
-        if not lines:
-            return
+        if lines:
+            yield from self._read_cells(lines, columns)
+
+    def read_typed(self, table: TypedTable, rows: slice) -> Iterator[Batch]:
+        layout, names, lines = self.layout, list(table.columns), range(rows.start + 1, rows.stop + 1)
+        is_wide = not layout.origin and layout.channel is None
+        given = ((index, table.numbers(names[index], rows)) for index in layout.values if is_wide)
+        numbers = {index: values for index, values in given if values is not None}
+        texts = [[""] * len(lines) if index in numbers else table.texts(name, rows) for index, name in enumerate(names)]
+        yield from self._read_cells(lines, texts, numbers)
+
+    def _read_cells(
+        self, lines: Sequence[int], columns: Columns, numbers: Mapping[int, NDArray[np.float64]] | None = None
+    ) -> Iterator[Batch]:
+        """`numbers` has the columns that need no reading, each under its index."""
+        layout, numbers = self.layout, numbers or {}
         if layout.payload is not None:
             yield from self._read_messages(lines, columns, layout.payload)
             return
@@ -69,15 +87,19 @@ class _Table:
                 self._splitter.refuse(lines[row], "unreadable time", [column[row] for column in columns])
             times, lines, keys = times[good], [lines[row] for row in good], keys and [keys[row] for row in good]
             columns = [[column[row] for row in good] for column in columns]
+            numbers = {index: values[good] for index, values in numbers.items()}
         labels = () if layout.label is None else _labels(times, columns[layout.label])
         if keys is not None:
             yield from self._read_keyed(times, lines, columns, keys, list(labels))
             return
-        used = [index for index in layout.values if any(columns[index])]
+        used = [i for i in layout.values if (not np.isnan(numbers[i]).all() if i in numbers else any(columns[i]))]
         names = tuple((self._origin, self._names[index]) for index in used)
         values = np.empty((len(used), len(times)))
         for place, (index, name) in enumerate(zip(used, names, strict=True)):
-            values[place] = self._cells.read(columns[index], lines, lambda _, name=name: name)  # type: ignore[misc]
+            if index in numbers:
+                values[place] = numbers[index]
+            else:
+                values[place] = self._cells.read(columns[index], lines, lambda _, name=name: name)  # type: ignore[misc]
         yield Batch(times, names, values.T, labels)
 
     def _read_clean(self, first: int, text: list[str]) -> Batch | None:
@@ -207,6 +229,29 @@ def read_table(context: FileContext, header: Header) -> Iterator[Batch]:
             context.findings.skipped[context.file.name, "the logger's mark for no reading"] += int(missing.sum())
             batch.values[missing] = np.nan
         yield batch
+
+
+def read_typed_table(context: FileContext, table: TypedTable) -> Iterator[Batch]:
+    """With no column of times, and no rate, its rows are a second apart."""
+    if not table.size:
+        raise context.error("has no rows")
+    reader = _Table(context, _header_of(table))
+    if not reader.layout.time:
+        if not context.options.rate:
+            context.note("no column holds the time, so the rows are taken to be a second apart; --rate says otherwise")
+        seconds = np.arange(table.size) / (context.options.rate or 1)
+        table = TypedTable(table.name, {"elapsed [s]": seconds, **table.columns})
+        options = context.options.model_copy(update={"time": "elapsed [s]", "time_format": "s"})
+        reader = _Table(replace(context, options=options), _header_of(table))
+    step = max(CELLS // len(table.columns), 1)
+    for start in range(0, table.size, step):
+        context.file.position = min(start + step, table.size)
+        yield from reader.read_typed(table, slice(start, context.file.position))
+
+
+def _header_of(table: TypedTable) -> Header:
+    sample = zip(*(table.texts(name, slice(_SAMPLED_ROWS)) for name in table.columns), strict=True)
+    return Header(",", distinct([cleaned(name) for name in table.columns]), 1, [*map(list, sample)])
 
 
 def _read_tables(context: FileContext, header: Header) -> Iterator[Batch]:
