@@ -17,8 +17,7 @@ CHANCE_ERRORS = 3.0  # standard errors, from which a difference is believed
 USUAL_QUANTILES = (0.02, 0.98)  # Beyond them lie wrong readings and wrong labels.
 INSIDE_SHARE = 0.75  # of a channel's readings must lie in another's range, for it to read like that
 CHANGING_SHARE = 0.5  # of the frames. If a channel changes in so many, one like it that never does is frozen.
-#: A level within so many deviations of zero says nothing of the gain. Then the noise may be so many times weaker.
-CENTRED_DEVIATIONS, MOST_NOISE_RATIO = 3.0, 3.0
+FLAT_SHARE = 0.03  # of the distance between the classes. A smaller deviation is only noise, and shows no gain.
 
 
 class Series(NamedTuple):
@@ -50,7 +49,9 @@ class Series(NamedTuple):
         """The spread over a short time, which does not depend on the loads that a machine has had. 0 if it rests."""
         if self.has_windows:
             return mean(self.spread) if np.median(given(self.spread)) > 0 else 0.0
-        return noise(self.level) if np.ptp(np.quantile(self.level, [0.25, 0.75])) > 0 else 0.0
+        return (
+            steps if (steps := noise(self.level)) and np.ptp(np.quantile(given(self.level), [0.25, 0.75])) > 0 else 0.0
+        )
 
 
 class Tolerance(NamedTuple):
@@ -58,7 +59,8 @@ class Tolerance(NamedTuple):
 
     of_range: float  # a share of that range
     of_extent: float  # plus a share of the distance between the classes
-    gain: float = 1.0  # and the spread within its windows may be so many times larger or smaller
+    gain: float  # Its spread may be so many times smaller,
+    is_side_by_side: bool  # and is measured over a short time unless both have met the same loads.
 
 
 def fit(source: Series, target: Series, gain: float | None = None) -> Conversion:
@@ -87,7 +89,7 @@ def reads_like(new: Series, old: Series, extent: Series, tolerance: Tolerance) -
     """Whether a channel's level and spread lie where another's do. `extent` has that one's typical value in each class.
 
     >>> old, extent = (Series(x, x * np.nan) for x in (20 + np.sin(np.arange(99.0)), np.array([20.0, 40])))
-    >>> [reads_like(old._replace(level=old.level + x), old, extent, Tolerance(0, 0.1)) for x in (1, 5)]
+    >>> [reads_like(old._replace(level=old.level + x), old, extent, Tolerance(0, 0.1, 2, True)) for x in (1, 5)]
     [True, False]
     """
     level, old_level = given(new.level), given(old.level)
@@ -95,25 +97,26 @@ def reads_like(new: Series, old: Series, extent: Series, tolerance: Tolerance) -
         return True
     if len(level) < 2 or (np.ptp(level) == 0 and np.mean(np.diff(old_level) != 0) > CHANGING_SHARE):
         return False
-    low, high, margin = _range(old_level, extent.level, tolerance)
-    if not _is_inside(level, low - margin, high + margin):
+    weak, strong = (new.deviation, old.deviation) if tolerance.is_side_by_side else (new.noise, old.noise)
+    if weak * tolerance.gain < strong and not is_flat(old, extent):
         return False
-    if old.has_windows:
-        low, high, margin = _range(given(old.spread), extent.spread, tolerance)
-        return _is_inside(given(new.spread), low / tolerance.gain - margin, high * tolerance.gain + margin)
-    is_mostly_noise = np.diff(old_level).std() > max(old.deviation, margin / 4)
-    is_centred = is_mostly_noise and abs(old.mean) < CENTRED_DEVIATIONS * old.deviation
-    return not is_centred or MOST_NOISE_RATIO * new.deviation >= old.deviation
+    if not _is_inside(level, old_level, extent.level, tolerance):
+        return False
+    # Side by side the deviations hold the windows' spreads, and have been compared.
+    return (
+        tolerance.is_side_by_side or not old.has_windows or _is_inside(new.spread, old.spread, extent.spread, tolerance)
+    )
 
 
-def _range(values: Doubles, by_class: Doubles, tolerance: Tolerance) -> tuple[float, float, float]:
-    """Its two ends, and the margin beyond them."""
-    low, high = np.quantile(values, USUAL_QUANTILES).tolist()
-    return low, high, tolerance.of_range * (high - low) + tolerance.of_extent * width(by_class)
+def is_flat(series: Series, extent: Series) -> bool:
+    """Near zero a channel never is, as only its spread can show its gain."""
+    return series.deviation <= FLAT_SHARE * min(max(map(width, extent)), abs(series.mean))
 
 
-def _is_inside(values: Doubles, low: float, high: float) -> bool:
-    return len(values) > 1 and bool(np.mean((low <= values) & (values <= high)) >= INSIDE_SHARE)
+def _is_inside(new: Doubles, old: Doubles, by_class: Doubles, tolerance: Tolerance) -> bool:
+    new, (low, high) = given(new), np.quantile(given(old), USUAL_QUANTILES)
+    margin = tolerance.of_range * (high - low) + tolerance.of_extent * width(by_class)
+    return len(new) > 1 and bool(np.mean((low - margin <= new) & (new <= high + margin)) >= INSIDE_SHARE)
 
 
 def typical(frames: np.ndarray) -> Doubles:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import tempfile
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from edge_runtime.common.collecting import seldom_collecting
 from edge_runtime.exporting import export_predictor
@@ -27,6 +30,8 @@ from sensor_adapters.logs import open_logs
 from sensor_adapters.logs.options import LogOptions, merge_log_flags
 from sensor_adapters.logs.tables.typed import TypedTable
 from sensor_adapters.rejects import Rejects
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -77,21 +82,21 @@ def replay_table(
         raise TypeError(f"replay_table has no keyword {keyword!r}; {suggest(keyword, LogOptions.model_fields)}")
     flags = log_options if label is None else log_options | {"label": str(label)}
     options = merge_log_flags(given_map.log if given_map else None, flags)
-    for name, keyword in ((label, "label"), (truth, "truth")):
-        if name is not None and str(name) not in whole.columns:
-            raise InputError(f"{whole.name}: has no column {name!r} for {keyword}; {suggest(str(name), whole.columns)}")
-    truth = None if truth is None or str(truth) == options.label else str(truth)
+    truth = None if truth is None else str(truth)
+    _check_columns(whole, options, flags.get("label"), truth)
+    # A column of that name is no reading, even where the labels are taken from another.
+    readings = whole.without(truth, "label" if options.label not in (None, "label") else None)
     with ExitStack() as stack:
         if onnx and not state_dir:
             state_dir = stack.enter_context(tempfile.TemporaryDirectory(prefix="edge-runtime-"))
         folder = StateDir(Path(state_dir)) if state_dir else None
-        log, used_map = stack.enter_context(
-            open_log([whole.without(truth)], given_map, rejects, options, folder, notes)
-        )
+        opened, used_map = stack.enter_context(open_log([readings], given_map, rejects, options, folder, notes))
         wanted = Wanted(Path(report) if report else None, _truth(whole, truth, options, stack), accuracy=True)
-        review, records = Review(wanted, log, used_map, options, rejects, notes), _Records()
-        status = replay(log, used_map, [records, *review.observers], rejects=rejects, state_dir=folder)
+        review, records = Review(wanted, opened, used_map, options, rejects, notes), _Records()
+        status = replay(opened, used_map, [records, *review.observers], rejects=rejects, state_dir=folder)
         list(review.conclude(status, [Path(whole.name)]))
+        if onnx and not status["model_version"]:
+            raise InputError(f"{whole.name}: no predictor was learned from it, so there is nothing for {onnx}")
         if onnx and folder:
             export_predictor(folder, Path(onnx))
     predictions, events = tables.prediction_table(records.predictions, frame), tables.event_table(records.events, frame)
@@ -101,7 +106,23 @@ def replay_table(
 def _map(given: SensorMap | Mapping[str, Any] | PathLike | None) -> SensorMap | None:
     if given is None or isinstance(given, SensorMap):
         return given
-    return parse_map(json.dumps(dict(given), indent=1)) if isinstance(given, Mapping) else load_map(Path(given))
+    if isinstance(given, Mapping):
+        return parse_map(json.dumps(dict(given), indent=1, default=_plain))
+    return load_map(Path(given))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
+
+
+def _check_columns(table: TypedTable, options: LogOptions, label: str | None, truth: str | None) -> None:
+    for name, keyword in ((label, "label"), (truth, "truth")):
+        if name is not None and name not in table.columns:
+            raise InputError(f"{table.name}: has no column {name!r} for {keyword}; {suggest(name, table.columns)}")
+    if truth is not None and truth == options.label:
+        raise InputError(f"{table.name}: {truth!r} has the labels that are learned, so it cannot be the truth too")
+    if truth is not None and not (options.label or options.labels or "label" in table.without(truth).columns):
+        log.warning("the truth is not learned, and there are no other labels; name a column of them with label=")
 
 
 def _truth(table: TypedTable, name: str | None, options: LogOptions, stack: ExitStack) -> TruthColumn | None:

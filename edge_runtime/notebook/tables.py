@@ -13,6 +13,7 @@ import numpy as np
 from edge_runtime.records import Event, Prediction
 from edge_runtime.status.event_text import event_text
 from sensor_adapters.errors import InputError
+from sensor_adapters.logs.names.bookkeeping import is_unix
 from sensor_adapters.logs.tables.typed import TypedColumn, TypedTable
 
 NAME = "table"  # in messages, where a file's name would stand
@@ -34,9 +35,15 @@ def _with_plain_columns(table: Any) -> Any:
         raise InputError(f"{NAME}: has several columns called {twice[0]!r}")
     table, index = table.set_axis(names, axis=1), table.index
     levels = [index.get_level_values(number) for number in range(index.nlevels)]
-    wanted = (each for each in levels if each.name is not None or each.dtype.kind not in "iu")
-    added = {"time" if each.name is None else str(each.name): each for each in wanted}
-    return table.reset_index(drop=True).assign(**{name: each for name, each in added.items() if name not in names})
+    added = {name: each for each in levels if (name := _name_of_index(each)) and name not in names}
+    return table.reset_index(drop=True).assign(**added)
+
+
+def _name_of_index(index: Any) -> str | None:
+    if index.name is not None:
+        return str(index.name)
+    counts_rows = index.dtype.kind in "iu" and not (len(index) and is_unix(index.max()))
+    return None if counts_rows else "index" if index.inferred_type == "string" else "timestamp"
 
 
 def as_log(frame: nw.DataFrame[Any]) -> TypedTable:
@@ -49,8 +56,8 @@ def _values(column: nw.Series[Any]) -> TypedColumn:
     if isinstance(kind, nw.Datetime):
         naive = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if kind.time_zone else column
         return naive.to_numpy()
-    if kind == nw.Duration:
-        return np.asarray(column.to_numpy() / np.timedelta64(1, "s"))
+    if kind in (nw.Duration, nw.Float32):  # As text, a float32 has the digits that it was written with.
+        return column.to_numpy()
     if (kind == nw.Boolean or kind.is_integer()) and not column.null_count():
         return np.asarray(column.to_numpy(), bool if kind == nw.Boolean else np.int64)
     if kind.is_numeric():

@@ -30,7 +30,7 @@ def _mismatch_text(sensor: str | None, details: Mapping[str, Any]) -> str:
     return (
         f"{sensor} does not read as {details['replaces']} usually did.{''.join(readings)} That may be a real fault: "
         "look at the machine. If the gain or the offset is another, set `scale` and `offset` in the map. "
-        + ("The old model is used all the same." if details["inherits"] else "Until then the old model is not used.")
+        + ("The old model is used all the same." if details["inherits"] else "Until then the old model is not trusted.")
     )
 
 

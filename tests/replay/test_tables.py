@@ -42,6 +42,10 @@ SHAPES = {
     "with an index of times": lambda table: table.set_index("time"),
     "with such an index that has no name": lambda table: table.set_index("time").rename_axis(None),
     "with the time as index and column": lambda table: table.set_index("time", drop=False),
+    "with an index of Unix time": lambda table: table.drop(columns="time").set_axis(TIMES.as_unit("s").asi8),
+    "with an index of names": lambda table: table.set_axis([f"row {number}" for number in range(ROWS)]),
+    "with the time of day beside the index": lambda table: table.set_axis(TIMES).assign(time=TIMES.time),
+    "with the classes as numbers too": lambda table: table.assign(label=np.arange(ROWS) // 30 % 2),
     "in another zone": lambda table: table.assign(time=TIMES.tz_localize("UTC").tz_convert("Asia/Tokyo")),
     "with times as text": lambda table: table.assign(time=TIMES.strftime("%d.%m.%Y %H:%M:%S")),
     "with Unix time": lambda table: table.assign(time=TIMES.as_unit("ns").asi8),
@@ -106,6 +110,18 @@ def test_rows_with_no_time_follow_each_other(light_learner, caplog, options, ste
     assert ("a second apart" in caplog.text) == (not options)
 
 
+@pytest.mark.parametrize("name", ["time", "millis", "Time [min]"])
+def test_a_duration_keeps_its_length_whatever_unit_its_name_has(light_learner, name):
+    table = pump().assign(time=TIMES - TIMES[0]).rename(columns={"time": name})
+    times = replay_table(table, label="state", start="2026-03-14T13:00").predictions["time"]
+    assert times.iloc[-1] == TIMES[-1].tz_localize("UTC")
+
+
+def test_labels_of_single_precision_keep_their_digits(light_learner):
+    table = pump().assign(state=np.float32([0.1, 0.2])[np.arange(ROWS) // 30 % 2])
+    assert replay_table(table, label="state").status["classes"] == ["0.1", "0.2"]
+
+
 def test_bad_cells_are_skipped_and_named_by_their_row(light_learner):
     table = pump()
     table.loc[9, "probe.x"], table.loc[19, "time"], table.loc[29, "probe.x"] = np.inf, pd.NaT, np.nan
@@ -132,6 +148,13 @@ def test_with_no_prediction_the_table_still_has_its_columns(light_learner, make)
     [
         (pump(), {"label": "stat"}, InputError, "no column 'stat' for label; did you mean 'state'"),
         (pump(), {"truth": "true"}, InputError, "no column 'true' for truth"),
+        (pump(), {"label": "state", "truth": "state"}, InputError, "cannot be the truth too"),
+        (
+            pump().drop(columns="state").head(2),
+            {"sensor_map": MAP, "onnx": "model.onnx"},
+            InputError,
+            "no predictor was learned",
+        ),
         (pump(), {"timezon": "UTC"}, TypeError, "did you mean 'timezone'"),
         (pump(), {"timezone": "Mars"}, InputError, "timezone"),
         (pump().head(0), {}, InputError, "has no rows"),

@@ -90,6 +90,26 @@ def test_the_map_s_word_does_not_vouch_for_a_sensor_that_fails_to_follow_the_old
     assert verdicts(loop) == []
 
 
+@pytest.mark.parametrize("replaces", [{"new": "old"}, None])
+def test_a_newcomer_with_a_fraction_of_the_gain_never_calls_the_fault_ok(replaces):
+    loop = Loop({"new": lambda flow: {"flow": 32 + 0.2 * (flow - 32)}}, replaces=replaces, motor=False)
+    loop.play("ok", 200, "old", "new")
+    loop.play("ok", 60, "new")
+    assert "ok" not in loop.play("valve", 40, "new")[5:]
+
+
+def test_with_no_overlap_a_replacement_that_sends_only_faint_noise_gives_no_ok_until_it_is_mended():
+    loop = Loop({"new": lambda _: {"flow": 32}}, replaces={"new": "old"}, motor=False)
+    loop.alter = {"new.flow": lambda value: 32 + 0.1 * (value - 32)}
+    loop.play("ok", 10)
+    loop.play("ok", 100, "new")
+    assert loop.bench.events("sensor_changed")
+    assert "ok" not in loop.play("valve", 40, "new")
+    loop.alter, loop.meters["new"] = None, same
+    loop.play("ok", 150, "new")
+    assert min(loop.found("new").values()) >= 0.9
+
+
 def test_false_alarms_are_not_sightings_of_a_fault():
     loop = Loop({"new": same})
     for _ in range(8):
@@ -154,7 +174,7 @@ def test_another_gain_or_offset_is_reported_and_gives_no_ok_until_it_is_mended(m
 def test_the_only_sensor_s_replacement_is_checked_too():
     loop = died(lambda flow: {"flow": 16.7 * flow}, motor=False)
     loop.play("ok", 100, "new")
-    assert [each.details["inherits"] for each in loop.bench.events("sensor_changed")] == [True]
+    assert [each.details["inherits"] for each in loop.bench.events("sensor_changed")] == [False]
 
 
 def test_the_last_predictor_from_before_the_overlap_stays_on_the_shelf(tmp_path):

@@ -10,15 +10,14 @@ from trainer.channels import Channel, Conversion, channels_of
 from trainer.layout import Ints
 from trainer.memory.store import Memory
 from trainer.numerics.correlation import Doubles, correlations, explained, independent, move_together
-from trainer.series import Series, Tolerance, is_chance, mean, reads_like, typical, variance, width
+from trainer.series import Series, Tolerance, is_chance, is_flat, mean, reads_like, typical, variance
 
 FEWEST_PAIRED = 16  # frames in which both reported
 LEAST_CORRELATION, LEAST_DEVIATIONS = 0.4, 4.5  # of their changes, and how far that is beyond luck
 MIXED_SHARE = 0.15  # of the variance of a channel's changes, that other channels may explain beyond its twin
 SPREAD_RATIO = 2.0  # within which two channels can have one unit
 #: Side by side they meet the same loads, so their ranges need no margin. The map's `replaces` allows more.
-SIDE_BY_SIDE, AS_THE_MAP_SAYS = Tolerance(0, 0.1, SPREAD_RATIO), Tolerance(0, 0.5, SPREAD_RATIO)
-FLAT_SHARE = 0.03  # of the distance between the classes. A channel that moves less need not follow its twin.
+SIDE_BY_SIDE, AS_THE_MAP_SAYS = (Tolerance(0, share, SPREAD_RATIO, is_side_by_side=True) for share in (0.1, 0.5))
 #: A channel follows something slow if it correlates so well with its own past, up to so many frames before.
 SLOW_CORRELATION, SLOW_LAG = 0.4, 8
 
@@ -103,8 +102,9 @@ def read_the_same(new: Series, old: Series, extent: Series, named: bool) -> bool
     tolerance = AS_THE_MAP_SAYS if named else SIDE_BY_SIDE
     if not (reads_like(new, old, extent, tolerance) and reads_like(old, new, extent, tolerance)):
         return False
-    is_flat = high <= FLAT_SHARE * min(max(map(width, extent)), abs(old.mean))
-    return is_flat or correlation(new.level, old.level) >= SLOW_CORRELATION or not (is_slow(new) or is_slow(old))
+    if is_flat(new, extent) and is_flat(old, extent):
+        return True
+    return correlation(new.level, old.level) >= SLOW_CORRELATION or not (is_slow(new) or is_slow(old))
 
 
 def follows_slowly(new: Series, old: Series) -> bool:

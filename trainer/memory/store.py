@@ -371,6 +371,10 @@ class Memory:
         self.kept.values[rows, layout.slices[name]] = rearranged(history, theirs, ours, np.nan)
         self.kept.real[:, layout.flags([name])] |= self.kept.witnesses[:, layout.flags([original])]
 
+    def doubt_stand_in(self, name: str, original: str) -> None:
+        """Take the history that a sensor has got from another for a mere estimate."""
+        self.kept.real[:, self.layout.flags([name])] &= ~self.kept.witnesses[:, self.layout.flags([original])]
+
     def sightings(self, present: Bools) -> Floats:
         """How many kept frames of each class each sensor has. `present` has a flag for each frame and sensor."""
         kept = self.kept

@@ -47,6 +47,7 @@ from trainer.old3s.model import Model, SavedModel
 from trainer.old3s.replacements import Replacements
 from trainer.old3s.rounds import Rounds
 from trainer.old3s.schedule import QUIET_FRAMES, REFIT_STEPS, REFRESH_STEPS
+from trainer.old3s.sensor_roles import USABLE_FRAMES
 from trainer.old3s.state import LearnerState
 from trainer.old3s.surprise import SurpriseTest
 from trainer.recipe import Recipe
@@ -158,9 +159,13 @@ class Old3s(Learner):
         busy = self._rounds.slices_left or self._handover.relabelled or self._updates or state.teaching
         if busy or self._corrections.affine or self._additions.divides or not state.roles.is_unchanged_by(first):
             return 1
-        ends = [self._examined_at + EXAMINE_EVERY, state.filing_at, *([self._drift.next_look] if state.model else [])]
+        ends = [self._next_examination, state.filing_at, *([self._drift.next_look] if state.model else [])]
         frames = range(now + 1, min(ends))
         return 1 + bisect_left(frames, True, key=state.schedule.due)
+
+    @property
+    def _next_examination(self) -> int:
+        return self._examined_at + (USABLE_FRAMES if self._replacements.are_awaited(self._state) else EXAMINE_EVERY)
 
     def observe_all(self, frames: Frames) -> None:
         self._state.memory.add_all(frames.stamps, frames.features)
@@ -224,7 +229,7 @@ class Old3s(Learner):
     def learn(self, steps: int | None = None) -> bool:
         state, rounds, now = self._state, self._rounds, self._state.memory.count
         left = math.inf if steps is None else steps
-        if now - self._examined_at >= EXAMINE_EVERY or rounds.follows_labels_closely():
+        if now >= self._next_examination or rounds.follows_labels_closely():
             is_mistaken = self._examine()
             if state.model and rounds.refresh_discriminants(state.model, is_mistaken):
                 self._publish(state.model, keeps_references=True)
@@ -279,7 +284,9 @@ class Old3s(Learner):
         state, memory, model = self._state, self._state.memory, self._state.model
         self._examined_at = memory.count
         state.schedule.examined(memory.frequency.sum())
-        self._updates += self._replacements.look(state)
+        self._updates += (mismatches := list(self._replacements.look(state)))
+        if model and mismatches:  # The predictor says which sensors have seen each class.
+            self._publish(model)
         if model and self._jumps.due(memory.count):
             self._look_for_jumps(model)
         rows = memory.unexamined()

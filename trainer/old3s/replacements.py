@@ -18,7 +18,8 @@ from trainer.old3s.state import LearnerState
 from trainer.series import Series, Tolerance, reads_like, typical
 
 RECENT_FRAMES = 64  # of the old sensor, which show how it read at the end
-NEVER_SIDE_BY_SIDE = Tolerance(0.5, 0.1)  # The load or the weather may have changed in between.
+#: The load or the weather may have changed in between, and a newer sensor may have less noise.
+NEVER_SIDE_BY_SIDE = Tolerance(0.5, 0.1, 3.0, is_side_by_side=False)
 
 
 def _waiting_to_inherit(state: LearnerState) -> dict[str, str]:
@@ -51,19 +52,27 @@ class Replacements:
         """The sensors whose frames are still needed."""
         return set((_waiting_to_inherit(state) | self.unchecked).values())
 
+    def are_awaited(self, state: LearnerState) -> bool:
+        """Whether one answers unchecked, or has failed its check. Then `look` should come often."""
+        return any(name in state.roles.present for name in (*self.unchecked, *self.reported))
+
     def stand_in(self, state: LearnerState) -> bool:
         """Let the replacements inherit at once, if no other sensor can answer meanwhile. True if any did."""
         targets = state.memory.targets_by_sensor()
         inheriting = (
             {} if any(targets[name] >= USABLE_FRAMES for name in state.roles.present) else _waiting_to_inherit(state)
         )
+        inheriting = {name: old for name, old in inheriting.items() if name not in self.reported}
         for name, original in inheriting.items():
             state.memory.stand_in(name, original)
         self.unchecked |= inheriting
         return bool(inheriting)
 
     def look(self, state: LearnerState) -> Iterator[Notice]:
-        """Check the replacements. One inherits as soon as it reads as the old sensor did in some class."""
+        """Check the replacements. One inherits as soon as it reads as the old sensor did in some class.
+
+        One that had to inherit at once, and reads like no class, waits again. No fault then counts as seen by it.
+        """
         memory, waiting = state.memory, _waiting_to_inherit(state) if state.model else {}
         self.unchecked = {name: old for name, old in self.unchecked.items() if name in state.roles.members}
         self.reported = [name for name in self.reported if name in waiting]
@@ -75,12 +84,16 @@ class Replacements:
                 continue
             new = rearranged(new, _columns(memory, name), _columns(memory, original), np.nan)
             notice, familiar = _compare(memory, name, original, new.astype(np.float64))
+            if name in self.unchecked and not familiar:  # The class may have changed within these frames.
+                familiar = any(_compare(memory, name, original, x.astype(np.float64))[1] for x in np.split(new, 2))
             if notice and name not in self.reported:
                 self.reported.append(name)
-                inherits = familiar or name in self.unchecked
-                yield Notice(notice.event, name, {**notice.details, "inherits": inherits})
-            if not self.unchecked.pop(name, None) and familiar:
+                yield Notice(notice.event, name, {**notice.details, "inherits": familiar})
+            has_inherited = self.unchecked.pop(name, None)
+            if familiar and not has_inherited:
                 _inherit(state, name, original)
+            elif has_inherited and not familiar:
+                memory.doubt_stand_in(name, original)
 
 
 def _compare(memory: Memory, name: str, original: str, new: Doubles) -> tuple[Notice | None, bool]:

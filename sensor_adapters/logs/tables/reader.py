@@ -27,6 +27,7 @@ from sensor_adapters.logs.vocabulary import Spellings
 from sensor_adapters.readings import Batch, Label
 
 _CAMPBELL, _CAMPBELL_MISSING = ("TOA5", "TOACI1"), -7999
+_ELAPSED = "elapsed [s]"  # the column that a table with no times is given
 _SAMPLED_ROWS = 300  # of a typed table, from which the roles of its columns are found
 
 
@@ -235,14 +236,16 @@ def read_typed_table(context: FileContext, table: TypedTable) -> Iterator[Batch]
     """With no column of times, and no rate, its rows are a second apart."""
     if not table.size:
         raise context.error("has no rows")
-    reader = _Table(context, _header_of(table))
-    if not reader.layout.time:
-        if not context.options.rate:
+    options, header = context.options, _header_of(table)
+    time = [list(table.columns)[index] for index in find_layout(context.aside(), header).time]
+    if not time:
+        if not options.rate:
             context.note("no column holds the time, so the rows are taken to be a second apart; --rate says otherwise")
-        seconds = np.arange(table.size) / (context.options.rate or 1)
-        table = TypedTable(table.name, {"elapsed [s]": seconds, **table.columns})
-        options = context.options.model_copy(update={"time": "elapsed [s]", "time_format": "s"})
-        reader = _Table(replace(context, options=options), _header_of(table))
+        table = TypedTable(table.name, {_ELAPSED: np.arange(table.size) / (options.rate or 1), **table.columns})
+        options, header = options.model_copy(update={"time": _ELAPSED}), _header_of(table)
+    if not time or all(map(table.is_duration, time)):
+        options = options.model_copy(update={"time_format": "s"})
+    reader = _Table(replace(context, options=options), header)
     step = max(CELLS // len(table.columns), 1)
     for start in range(0, table.size, step):
         context.file.position = min(start + step, table.size)

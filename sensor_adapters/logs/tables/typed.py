@@ -14,7 +14,7 @@ TypedColumn = NDArray[Any]
 
 
 class TypedTable(LogFile):
-    """It stands where a file does. A column has numbers, text, or `datetime64` times on a wall clock.
+    """It stands where a file does. A column has numbers, text, durations, or times on a wall clock.
 
     The times of the columns that are `in_utc` name that zone.
     """
@@ -23,12 +23,12 @@ class TypedTable(LogFile):
         self.name, self.columns, self.in_utc = name, columns, in_utc
         self.size, self.position, self.damage = min(map(len, columns.values()), default=0), 0, None  # in rows
 
-    def without(self, name: str | None) -> TypedTable:
-        return TypedTable(self.name, {key: each for key, each in self.columns.items() if key != name}, self.in_utc)
+    def without(self, *names: str | None) -> TypedTable:
+        return TypedTable(self.name, {key: each for key, each in self.columns.items() if key not in names}, self.in_utc)
 
     def texts(self, name: str, rows: slice) -> list[str]:
         """As a CSV file would have them."""
-        values = self.columns[name][rows]
+        values = self._values(name, rows)
         if values.dtype.kind == "M":
             zone: Any = "UTC" if name in self.in_utc else "naive"
             cells = np.where(np.isnat(values), "", np.datetime_as_string(values, "us", zone))
@@ -38,5 +38,13 @@ class TypedTable(LogFile):
 
     def numbers(self, name: str, rows: slice) -> NDArray[np.float64] | None:
         """None unless each is a number or missing."""
-        values = self.columns[name][rows]
+        values = self._values(name, rows)
         return values.astype(np.float64) if values.dtype.kind in "biuf" and not np.isinf(values).any() else None
+
+    def is_duration(self, name: str) -> bool:
+        """Its values are given in seconds, whatever unit its name has."""
+        return self.columns[name].dtype.kind == "m"
+
+    def _values(self, name: str, rows: slice) -> TypedColumn:
+        values = self.columns[name][rows]
+        return values / np.timedelta64(1, "s") if self.is_duration(name) else values
