@@ -24,14 +24,17 @@ import torch
 from river import forest
 
 from benchmarks import pipeline, serving
-from benchmarks.long_logs import write_tennessee, write_vibration, write_week
+from benchmarks.long_logs import WEEK, write_tennessee, write_vibration, write_week
 from benchmarks.release import ROOT, last_release, python
 from benchmarks.scenarios.baselines import features
 from benchmarks.scenarios.cuts import SCENARIOS
 from benchmarks.serving import Figures, spread
+from edge_runtime import replay_table
+from edge_runtime.common.collecting import seldom_collecting
 from edge_runtime.pipeline import Pipeline
 from edge_runtime.predictor import Predictors
-from edge_runtime.replay import open_input
+from edge_runtime.replay import PredictionFile, open_input
+from edge_runtime.replay import replay as replay_log
 from edge_runtime.sensor_map import load_map
 from sensor_adapters.rejects import Rejects
 from trainer.devices import check, choice, timing
@@ -103,6 +106,23 @@ def beside_the_release(what: str, write: Callable[[Path], None], rounds: int) ->
         scored = (folder / "truth.csv").exists()
         scores = f"; {_accuracy(folder)}; the peer's {_accuracy(folder, release)}" if scored else ""
     return {f"replay of {what}, beside the last release": compared(seconds) + scores}
+
+
+def data_frame(_: Path, rounds: int) -> Figures:
+    """Both in this process, so neither pays for imports."""
+
+    def from_the_file() -> None:
+        with seldom_collecting(), open_input([folder / "log.csv"], sensor_map, Rejects()) as (log, _):
+            replay_log(log, sensor_map, [PredictionFile(folder / "out.csv")])
+
+    figures = {}
+    for what, frames in (("an hour", 3600), ("a week", WEEK)):
+        with tempfile.TemporaryDirectory() as name:
+            write_week(folder := Path(name), frames)
+            table, sensor_map = pd.read_csv(folder / "log.csv", dtype={"label": str}), load_map(folder / "map.yaml")
+            seconds = race(partial(replay_table, table, sensor_map), from_the_file, rounds + (frames < WEEK))
+        figures[f"replay_table of {what} at 1 Hz, beside the same as CSV"] = compared(seconds[:, -rounds:])
+    return figures
 
 
 def many_sensors(_: Path, rounds: int) -> Figures:
@@ -202,6 +222,7 @@ PARTS: dict[str, Callable[[Path, int], Figures]] = {
     "week": lambda _, rounds: beside_the_release("a week at 1 Hz", write_week, rounds),
     "vibration": lambda _, rounds: beside_the_release("60,000 windows at 25 Hz", write_vibration, rounds),
     "plant": lambda data, rounds: beside_the_release("Tennessee Eastman", partial(write_tennessee, data=data), rounds),
+    "table": data_frame,
     "sensors": many_sensors,
     "reading": reading,
     "predictor": predictor,

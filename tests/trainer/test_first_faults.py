@@ -31,7 +31,9 @@ def answers(width, faults, **learner):
     return {name: machine.run(name, 20) for name in machine.levels}
 
 
-def test_a_few_steps_are_enough_for_classes_that_had_no_label_so_far():
+@pytest.mark.parametrize("widest_discriminant", [512, 0])
+def test_a_few_steps_are_enough_for_classes_that_had_no_label_so_far(monkeypatch, widest_discriminant):
+    monkeypatch.setattr("trainer.network.discriminant.MOST_FEATURES", widest_discriminant)
     for name, said in answers(12, faults=4, effort=0.3).items():
         assert said.count(name) >= 19
 
