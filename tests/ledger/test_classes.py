@@ -53,7 +53,7 @@ def test_a_class_that_an_answer_named_lasts_as_long_as_any_of_its_labels(rig_for
 
 @pytest.mark.torch
 def test_a_class_keeps_the_frames_that_a_correction_leaves_although_the_learner_had_thinned_them(rig_for, monkeypatch):
-    for name in ("KEPT", "RECENT", "SPARE"):
+    for name in ("KEPT_FRAMES", "RECENT_FRAMES", "SPARE_FRAMES"):
         monkeypatch.setattr(store, name, 256)
     rig, noise = rig_for({"effort": 0.05}), random.Random(0)
     fault = rig.run(1140, lambda: {"s": {"x": noise.gauss(1, 0.3)}})
@@ -67,7 +67,7 @@ def test_a_class_keeps_the_frames_that_a_correction_leaves_although_the_learner_
 
 @pytest.mark.torch
 def test_a_late_label_teaches_a_learner_that_is_full_its_whole_span(rig_for, monkeypatch):
-    for name, size in {"KEPT": 1024, "RECENT": 256, "SPARE": 256}.items():
+    for name, size in {"KEPT_FRAMES": 1024, "RECENT_FRAMES": 256, "SPARE_FRAMES": 256}.items():
         monkeypatch.setattr(store, name, size)
     rig = rig_for({"effort": 0.05})
     fault = rig.run(500, level(1))
