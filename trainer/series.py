@@ -17,6 +17,7 @@ CHANCE_ERRORS = 3.0  # standard errors, from which a difference is believed
 USUAL_QUANTILES = (0.02, 0.98)  # Beyond them lie wrong readings and wrong labels.
 INSIDE_SHARE = 0.75  # of a channel's readings must lie in another's range, for it to read like that
 CHANGING_SHARE = 0.5  # of the frames. If a channel changes in so many, one like it that never does is frozen.
+COMPARED_STRETCHES, CALM_SHARE = 20, 0.1  # of a history, and the share of them that count as calm
 FLAT_SHARE = 0.03  # of the distance between the classes. A smaller deviation is only noise, and shows no gain.
 
 
@@ -97,8 +98,7 @@ def reads_like(new: Series, old: Series, extent: Series, tolerance: Tolerance) -
         return True
     if len(level) < 2 or (np.ptp(level) == 0 and np.mean(np.diff(old_level) != 0) > CHANGING_SHARE):
         return False
-    weak, strong = (new.deviation, old.deviation) if tolerance.is_side_by_side else (new.noise, old.noise)
-    if weak * tolerance.gain < strong and not is_flat(old, extent):
+    if _is_weaker(new, old, tolerance) and not is_flat(old, extent):
         return False
     if not _is_inside(level, old_level, extent.level, tolerance):
         return False
@@ -111,6 +111,16 @@ def reads_like(new: Series, old: Series, extent: Series, tolerance: Tolerance) -
 def is_flat(series: Series, extent: Series) -> bool:
     """Near zero a channel never is, as only its spread can show its gain."""
     return series.deviation <= FLAT_SHARE * min(max(map(width, extent)), abs(series.mean))
+
+
+def _is_weaker(new: Series, old: Series, tolerance: Tolerance) -> bool:
+    """A short stretch may fall in a calm time, so it is held against the calm stretches of the other's history."""
+    if tolerance.is_side_by_side:
+        return tolerance.gain * new.deviation < old.deviation
+    length = len(new.level)
+    starts = np.linspace(0, max(len(old.level) - length, 0), COMPARED_STRETCHES).astype(np.int64)
+    noises = [Series(*(each[start : start + length] for each in old)).noise for start in starts]
+    return bool(tolerance.gain * new.noise < np.quantile(noises, CALM_SHARE))
 
 
 def _is_inside(new: Doubles, old: Doubles, by_class: Doubles, tolerance: Tolerance) -> bool:
