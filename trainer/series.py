@@ -50,9 +50,8 @@ class Series(NamedTuple):
         """The spread over a short time, which does not depend on the loads that a machine has had. 0 if it rests."""
         if self.has_windows:
             return mean(self.spread) if np.median(given(self.spread)) > 0 else 0.0
-        return (
-            steps if (steps := noise(self.level)) and np.ptp(np.quantile(given(self.level), [0.25, 0.75])) > 0 else 0.0
-        )
+        steps = noise(self.level)
+        return steps if steps and np.ptp(np.quantile(given(self.level), [0.25, 0.75])) > 0 else 0.0
 
 
 class Tolerance(NamedTuple):

@@ -69,13 +69,18 @@ def test_the_discriminant_gives_up_its_lead_when_the_labels_have_long_stopped():
     assert machine.learner.report()["discriminant"] == pytest.approx(1 / 3)
 
 
-def test_the_discriminant_has_little_say_where_no_straight_line_parts_the_classes():
-    plant, random = Plant(names="a", classes=["inner", "outer"], effort=1), np.random.default_rng(0)
-    for stamp in range(1500):
+def with_one_class_inside_another(frames, effort):
+    plant, random = Plant(names="a", classes=["inner", "outer"], effort=effort), np.random.default_rng(0)
+    for stamp in range(frames):
         values = random.normal(size=4).astype(np.float32)
         plant.learner.observe(Frame(stamp, {"a": values}))
         plant.learner.label("inner" if abs(values[0]) < 0.7 else "outer", stamp, stamp)
         plant.learner.learn()
+    return plant
+
+
+def test_the_discriminant_has_little_say_where_no_straight_line_parts_the_classes():
+    plant = with_one_class_inside_another(1500, effort=1)
     assert plant.learner.report()["discriminant"] < 0.1
 
 
@@ -145,12 +150,7 @@ def test_a_lead_that_was_won_on_wrong_labels_ends_when_they_are_undone():
 
 
 def test_a_discriminant_that_mixes_up_two_classes_is_dropped_when_one_is_declared_healthy():
-    plant, random = Plant(names="a", classes=["inner", "outer"], effort=0.2), np.random.default_rng(0)
-    for stamp in range(300):
-        values = random.normal(size=4).astype(np.float32)
-        plant.learner.observe(Frame(stamp, {"a": values}))
-        plant.learner.label("inner" if abs(values[0]) < 0.7 else "outer", stamp, stamp)
-        plant.learner.learn()
+    plant = with_one_class_inside_another(300, effort=0.2)
     assert plant.learner.report()["discriminant"] > 0
     plant.learner.declare_healthy(["inner"])
     assert plant.learner.report()["discriminant"] == 0

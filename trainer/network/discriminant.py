@@ -46,9 +46,8 @@ class Discriminant(NamedTuple):
     share: float = 0.0  # of the joint answer, beside the network
 
     def probabilities(self, scaled: Tensor) -> Tensor:
-        return torch.addmm(scaled.new_tensor(self.bias), scaled.nan_to_num(0), scaled.new_tensor(self.weights)).softmax(
-            -1
-        )
+        logits = torch.addmm(scaled.new_tensor(self.bias), scaled.nan_to_num(0), scaled.new_tensor(self.weights))
+        return logits.softmax(-1)
 
     def can_answer(self, scaled: Tensor) -> Tensor:
         return ~scaled[:, torch.as_tensor(self.needs, device=scaled.device)].isnan().any(1, keepdim=True)

@@ -12,11 +12,8 @@ from numpy.typing import NDArray
 from trainer.layout import Ints
 
 NONE = -1
-NEWEST_FRAMES, OLDER_FRAMES, OLDER_STRIDE = (
-    2048,
-    4096,
-    32,
-)  # of each class the newest frames are kept, and a thin sample of older ones
+#: Of each class the newest frames are kept, and a thin sample of older ones.
+NEWEST_FRAMES, OLDER_FRAMES, OLDER_STRIDE = 2048, 4096, 32
 STAMP, SERIAL, LABEL, TAUGHT, ANSWERED, UNAIDED = range(6)
 
 
